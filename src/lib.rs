@@ -2,6 +2,8 @@
 
 mod error;
 pub mod partitioner;
+#[cfg(feature = "producer")]
+mod protocol;
 pub mod record;
 
 pub use error::{Error, ErrorKind, Result};

@@ -1,0 +1,57 @@
+//! The requests that this crate speaks, and in which versions.
+
+use std::ops::RangeInclusive;
+
+/// One kind of request.
+#[derive(Debug)]
+pub(super) struct Api {
+    pub name: &'static str,
+    pub key: i16,
+    pub versions: RangeInclusive<i16>,
+    /// The first version with varint lengths and tagged fields.
+    pub flexible_from: i16,
+}
+
+impl Api {
+    const fn new(
+        name: &'static str,
+        key: i16,
+        versions: RangeInclusive<i16>,
+        flexible_from: i16,
+    ) -> Self {
+        Self {
+            name,
+            key,
+            versions,
+            flexible_from,
+        }
+    }
+}
+
+// Each range starts at the newest version of Kafka 2.1.
+pub(super) const PRODUCE: Api = Api::new("Produce", 0, 7..=13, 9);
+pub(super) const METADATA: Api = Api::new("Metadata", 3, 7..=13, 9);
+pub(super) const INIT_PRODUCER_ID: Api = Api::new("InitProducerId", 22, 1..=5, 2);
+pub(super) const SASL_HANDSHAKE: Api = Api::new("SaslHandshake", 17, 1..=1, i16::MAX);
+pub(super) const SASL_AUTHENTICATE: Api = Api::new("SaslAuthenticate", 36, 0..=2, 2);
+// The exception: any broker, however old, must be able to say what it speaks.
+pub(super) const API_VERSIONS: Api = Api::new("ApiVersions", 18, 0..=4, 3);
+
+/// The newest version of each request that both this crate and one broker speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Versions {
+    pub produce: i16,
+    pub metadata: i16,
+    /// `None` on a Kafka-like service with no idempotence.
+    pub init_producer_id: Option<i16>,
+    pub sasl_handshake: Option<i16>,
+    pub sasl_authenticate: Option<i16>,
+}
+
+/// What starts every request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RequestHeader<'a> {
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client_id: &'a str,
+}

@@ -1,0 +1,30 @@
+//! The six Kafka requests that a producer needs, for brokers 2.1 to 4.4.
+//!
+//! A request is encoded as a whole frame, length first. A reply is decoded from a frame that
+//! [`FrameSplitter`] has cut from the stream: the length is gone and the correlation id comes
+//! first. No decoder reserves memory on the word of a count in the reply.
+
+mod api;
+mod api_versions;
+mod error_code;
+mod frame;
+mod init_producer_id;
+mod metadata;
+mod produce;
+mod reader;
+#[cfg(feature = "sasl")]
+pub(crate) mod sasl;
+mod writer;
+
+pub(crate) use api::{RequestHeader, Versions};
+pub(crate) use api_versions::{ApiVersionsRequest, Negotiation};
+pub(crate) use error_code::ErrorCode;
+pub(crate) use frame::{FrameSplitter, MAX_REPLY_LEN, correlation_id};
+pub(crate) use init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
+pub(crate) use metadata::{
+    Broker, MetadataRequest, MetadataResponse, PartitionMetadata, TopicId, TopicMetadata,
+};
+pub(crate) use produce::{
+    LeaderHint, PartitionResponse, ProduceBatch, ProduceRequest, ProduceResponse, RecordError,
+    TopicRef,
+};
