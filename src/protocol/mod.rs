@@ -14,6 +14,8 @@ mod produce;
 mod reader;
 #[cfg(feature = "sasl")]
 pub(crate) mod sasl;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub(crate) use api::{RequestHeader, Versions};
