@@ -1,0 +1,164 @@
+//! Topics and their records, through Kafka's own admin client and consumer.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::agent::Reply;
+use crate::{Cluster, Node, wait_until};
+
+/// A record as Kafka's Java consumer saw it. `None` is null, which is not the same as empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConsumedRecord {
+    /// Its partition.
+    pub partition: u32,
+    /// Its offset.
+    pub offset: i64,
+    /// Milliseconds since the Unix epoch.
+    pub timestamp: i64,
+    /// Its key.
+    pub key: Option<Vec<u8>>,
+    /// Its value.
+    pub value: Option<Vec<u8>>,
+    /// Its headers' names and values, in order.
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+/// Where a partition lives, as node ids.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionState {
+    /// Its leader, if it has one.
+    pub leader: Option<i32>,
+    /// All its replicas.
+    pub replicas: Vec<i32>,
+    /// The replicas that are in sync.
+    pub in_sync: Vec<i32>,
+}
+
+impl Cluster {
+    /// Creates a topic named `prefix` and a number that is unique in this process.
+    #[track_caller]
+    pub fn new_topic(&self, prefix: &str, partitions: u32, configs: &[(&str, &str)]) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        // Relaxed: the number only has to be unique.
+        let topic = format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        self.create_topic(&topic, partitions, configs);
+        topic
+    }
+
+    /// Creates a topic and waits until every partition's leader serves it.
+    #[track_caller]
+    pub fn create_topic(&self, topic: &str, partitions: u32, configs: &[(&str, &str)]) {
+        let partitions = partitions.to_string();
+        self.agent
+            .call("create", &with_configs(&[topic, &partitions], configs))
+            .done();
+    }
+
+    /// Raises a topic's partition count to `partitions` and waits until the new ones are served.
+    #[track_caller]
+    pub fn grow_topic(&self, topic: &str, partitions: u32) {
+        self.agent
+            .call("grow", &[topic, &partitions.to_string()])
+            .done();
+    }
+
+    /// Changes a topic's settings and waits until a broker reports the new values.
+    #[track_caller]
+    pub fn configure_topic(&self, topic: &str, configs: &[(&str, &str)]) {
+        self.agent
+            .call("configure", &with_configs(&[topic], configs))
+            .done();
+    }
+
+    /// Deletes a topic and waits until it is no longer listed.
+    #[track_caller]
+    pub fn delete_topic(&self, topic: &str) {
+        self.agent.call("delete", &[topic]).done();
+    }
+
+    /// Deletes all of a topic's records and frees their space. Its end offsets stay.
+    #[track_caller]
+    pub fn empty_topic(&self, topic: &str) {
+        self.agent.call("empty", &[topic]).done();
+    }
+
+    /// The names of all topics but Kafka's internal ones.
+    #[track_caller]
+    pub fn topics(&self) -> Vec<String> {
+        self.agent.call("list", &[""; 0]).rows(Reply::text)
+    }
+
+    /// Each partition's leader and replicas.
+    #[track_caller]
+    pub fn partitions(&self, topic: &str) -> Vec<PartitionState> {
+        self.agent
+            .call("describe", &[topic])
+            .rows(|row| PartitionState {
+                leader: Some(row.int()).filter(|id| *id >= 0),
+                replicas: row.list(Reply::int),
+                in_sync: row.list(Reply::int),
+            })
+    }
+
+    /// A partition's leader, once it has one.
+    #[track_caller]
+    pub fn leader(&self, topic: &str, partition: u32) -> &Node {
+        let mut leader = None;
+        wait_until(&format!("{topic}-{partition} has a leader"), || {
+            leader = self.partitions(topic)[partition as usize].leader;
+            leader.is_some()
+        });
+        self.node(leader.expect("just seen"))
+    }
+
+    /// Waits until every partition of a topic has a leader and all its replicas in sync.
+    #[track_caller]
+    pub fn wait_until_in_sync(&self, topic: &str) {
+        wait_until(&format!("all replicas of {topic} are in sync"), || {
+            let partitions = self.partitions(topic);
+            partitions
+                .iter()
+                .all(|p| p.leader.is_some() && p.in_sync.len() == p.replicas.len())
+        });
+    }
+
+    /// Each partition's end offset: how many records it has ever taken.
+    #[track_caller]
+    pub fn end_offsets(&self, topic: &str) -> Vec<i64> {
+        self.agent.call("offsets", &[topic]).rows(Reply::long)
+    }
+
+    /// Every record now in a topic, by partition and then by offset.
+    #[track_caller]
+    pub fn read(&self, topic: &str) -> Vec<ConsumedRecord> {
+        let mut records = self
+            .agent
+            .call("read", &[topic])
+            .rows(|row| ConsumedRecord {
+                partition: row.int().cast_unsigned(),
+                offset: row.long(),
+                timestamp: row.long(),
+                key: row.bytes(),
+                value: row.bytes(),
+                headers: row.list(|header| (header.text(), header.bytes())),
+            });
+        // Stable, so each partition keeps the order in which the consumer returned it.
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    /// The partition that the Java producer chooses for each key.
+    #[track_caller]
+    pub fn java_partitions(&self, keys: &[impl AsRef<[u8]>], partitions: u32) -> Vec<u32> {
+        let partitions = partitions.to_string();
+        let mut arguments = vec![partitions.as_bytes()];
+        arguments.extend(keys.iter().map(AsRef::as_ref));
+        self.agent
+            .call("partition", &arguments)
+            .rows(|row| row.int().cast_unsigned())
+    }
+}
+
+fn with_configs<'a>(first: &[&'a str], configs: &[(&'a str, &'a str)]) -> Vec<&'a str> {
+    let pairs = configs.iter().flat_map(|&(name, value)| [name, value]);
+    first.iter().copied().chain(pairs).collect()
+}

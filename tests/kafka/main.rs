@@ -1,0 +1,3 @@
+//! Tests against real Kafka. They are one binary so that they can share brokers.
+
+mod versions;
