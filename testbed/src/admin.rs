@@ -75,7 +75,8 @@ impl Cluster {
         self.agent.call("delete", &[topic]).done();
     }
 
-    /// Deletes all of a topic's records and frees their space. Its end offsets stay.
+    /// Deletes all of a topic's records. Its end offsets stay. Their space comes back at the next
+    /// `log.retention.check.interval.ms`.
     #[track_caller]
     pub fn empty_topic(&self, topic: &str) {
         self.agent.call("empty", &[topic]).done();

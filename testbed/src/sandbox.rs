@@ -15,9 +15,9 @@ read -r _
 tries=0
 while [ "$tries" -lt 20 ] && kill -s KILL -- "-$1"; do
     tries=$((tries + 1))
-    sleep 0.1
+    command -p sleep 0.1
 done
-rm -rf -- "$2"
+command -p rm -rf -- "$2"
 "#;
 
 pub(crate) struct Sandbox {

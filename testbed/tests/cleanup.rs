@@ -56,14 +56,16 @@ fn live_members(group: Pid) -> usize {
 
 #[test]
 fn without_java_and_maven_it_says_what_to_install() {
-    let empty = tempfile::tempdir().unwrap();
+    let (empty, temp) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let output = Command::new(env!("CARGO_BIN_EXE_testbed"))
         .env("PATH", empty.path())
+        .env("TMPDIR", temp.path())
         .env("XDG_CACHE_HOME", empty.path())
         .output()
         .unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success());
+    assert_eq!(temp.path().read_dir().unwrap().count(), 0);
     assert!(
         message.contains("cannot run `mvn`") && message.contains("a JDK (17 or later)"),
         "{message}"
