@@ -37,6 +37,14 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<Listed<'_>>, String> {
             "an address cannot hold credentials; use sasl.username and sasl.password".into(),
         );
     }
+    // Java logs a list in square brackets, and JSON writes it so.
+    let in_brackets = list
+        .strip_prefix('[')
+        .and_then(|list| list.strip_suffix(']'));
+    parse_entries(list).or_else(|fault| in_brackets.map_or(Err(fault), parse_entries))
+}
+
+fn parse_entries(list: &str) -> Result<Vec<Listed<'_>>, String> {
     list.split(|c: char| c == ',' || c == ';' || c.is_whitespace())
         .map(|entry| entry.trim_matches(['"', '\'']))
         .filter(|entry| !entry.is_empty())
@@ -45,7 +53,7 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<Listed<'_>>, String> {
             parse_entry(entry).map_err(|fault| match entry.split_once('=') {
                 // A stray backslash has joined the next line, which may be a secret.
                 Some(_) => format!("entry {} is a setting, not host:port", index + 1),
-                None => format!("{entry:?} {fault}"),
+                None => format!("\"{entry:.300}\" {fault}"),
             })
         })
         .collect()

@@ -1,5 +1,6 @@
 //! The typed way to set things.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::partitioner::{Partitioner, Partitioning};
-use crate::record::{Codec, Compression};
+use crate::record::Compression;
 
 /// Collects settings for a [`Config`].
 ///
@@ -29,6 +30,8 @@ pub struct ConfigBuilder {
     pub(super) token_source: Option<TokenSource>,
     /// The first key that only librdkafka has.
     pub(super) librdkafka_key: Option<&'static str>,
+    /// Keys that ask for something missing, and why they cannot have it.
+    pub(super) refused: BTreeMap<String, &'static str>,
     pub(super) errors: Vec<Error>,
 }
 
@@ -36,11 +39,6 @@ impl ConfigBuilder {
     /// Checks the settings, reads the certificate files that they name, and fills in the defaults.
     pub fn build(self) -> Result<Config> {
         resolve::resolve(&self)
-    }
-
-    /// Sets one setting by its Java or librdkafka name.
-    pub fn set(self, key: impl AsRef<str>, value: impl Into<String>) -> Self {
-        self.put(key.as_ref().to_owned().leak(), value.into())
     }
 
     fn put(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -132,15 +130,20 @@ impl ConfigBuilder {
 
     /// How old metadata may get, and so how soon added partitions are noticed.
     pub fn metadata_max_age(self, time: Duration) -> Self {
-        self.put_millis("metadata.max.age.ms", time)
+        self.put("topic.metadata.refresh.interval.ms", "")
+            .put_millis("metadata.max.age.ms", time)
     }
 
-    /// A [`Codec`], or a [`Compression`] with a level. Each codec is a cargo feature.
+    /// A [`Codec`](crate::record::Codec), or a [`Compression`] with a level. Each codec is a cargo feature.
     pub fn compression(self, compression: impl Into<Compression>) -> Self {
         let Compression { codec, level } = compression.into();
         let level = level.map_or_else(String::new, |level| level.to_string());
-        self.put("compression.type", resolve::codec_name(codec))
-            .put(level_key(codec).unwrap_or("compression.level"), level)
+        self.put("compression.level", "")
+            .put("compression.type", resolve::codec_name(codec))
+            .put(
+                resolve::level_key(codec).unwrap_or("compression.level"),
+                level,
+            )
     }
 
     /// How many worker threads compress batches.
@@ -152,6 +155,7 @@ impl ConfigBuilder {
     pub fn partitioning(mut self, partitioning: Partitioning) -> Self {
         self.partitioning = Some(partitioning);
         self.put("partitioner", "")
+            .put("partitioner.class", "")
             .put("partitioner.ignore.keys", "")
     }
 
@@ -254,6 +258,7 @@ impl ConfigBuilder {
         self.token_source = None;
         self.put("sasl.mechanism", mechanism)
             .put("sasl.jaas.config", "")
+            .put("sasl.oauthbearer.token.endpoint.url", "")
             .put("sasl.username", username)
             .put("sasl.password", password)
     }
@@ -279,15 +284,5 @@ impl ConfigBuilder {
     /// The size at which the spool starts a new segment file.
     pub fn spool_segment_bytes(self, bytes: u64) -> Self {
         self.put("spool.segment.bytes", bytes.to_string())
-    }
-}
-
-/// Java's setting for the codec's level.
-pub(super) fn level_key(codec: Codec) -> Option<&'static str> {
-    match codec {
-        Codec::Gzip => Some("compression.gzip.level"),
-        Codec::Lz4 => Some("compression.lz4.level"),
-        Codec::Zstd => Some("compression.zstd.level"),
-        Codec::None | Codec::Snappy => None,
     }
 }

@@ -73,9 +73,8 @@ impl Value {
         self.exact().trim()
     }
 
-    /// The text of a number or a word, without the quotes that a shell or YAML habit adds.
     pub(super) fn word(&self) -> &str {
-        self.text().trim_matches(['"', '\''])
+        word(self.exact())
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -160,12 +159,22 @@ impl fmt::Display for Value {
         let end = text
             .char_indices()
             .enumerate()
-            .find(|(count, (_, c))| *count == 100 || c.is_control() || *c == '=');
+            .find(|(count, (_, c))| *count == 300 || c.is_control() || *c == '=');
         match end {
             Some((_, (end, _))) => write!(f, "{}={}...", self.key, &text[..end]),
             None => write!(f, "{}={text}", self.key),
         }
     }
+}
+
+/// A number, word or list, without the quotes or trailing comment that a shell or YAML habit adds.
+/// Free text keeps both, as it does in Java.
+pub(super) fn word(text: &str) -> &str {
+    let comment = text
+        .match_indices('#')
+        .find(|(at, _)| text[..*at].ends_with([' ', '\t']));
+    let text = comment.map_or(text, |(at, _)| &text[..at]);
+    text.trim().trim_matches(['"', '\''])
 }
 
 /// The text that [`Value::millis`] reads back as `time`.

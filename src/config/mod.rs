@@ -6,9 +6,12 @@
 mod address;
 mod builder;
 mod given;
+mod jaas;
+mod keys;
 mod resolve;
 mod resolved;
 mod security;
+mod text;
 
 pub(crate) use address::BrokerAddress;
 pub use builder::ConfigBuilder;

@@ -89,6 +89,8 @@ pub(crate) struct TlsConfig {
     pub(crate) identity: Option<ClientIdentity>,
     /// If `false`, the chain is still verified; only the name in it is not.
     pub(crate) verify_hostname: bool,
+    /// If `false`, TLS 1.2 is offered too.
+    pub(crate) require_tls13: bool,
 }
 
 /// A client certificate. Both parts may be the same text, as in Java's PEM key store.
@@ -186,6 +188,15 @@ impl TokenSource {
         callback: impl Fn() -> Result<OAuthToken, CallbackError> + Send + Sync + 'static,
     ) -> Self {
         Self(Arc::new(callback))
+    }
+
+    /// Adds the extensions of a JAAS line to each token.
+    pub(super) fn with_extensions(self, extensions: Vec<(String, String)>) -> Self {
+        Self::new(move || {
+            let mut token = (self.0)()?;
+            token.extensions.extend_from_slice(&extensions);
+            Ok(token)
+        })
     }
 
     /// A token that is safe to frame. This runs the user's code, which may block or panic.
