@@ -1,14 +1,22 @@
 //! Kafka record accumulators and a producer.
 
+pub mod accumulator;
 #[cfg(feature = "producer")]
 pub mod config;
 mod error;
 pub mod partitioner;
+pub mod pool;
 #[cfg(feature = "producer")]
 mod protocol;
 pub mod record;
+mod signal;
+mod sync;
+mod time;
+mod wait;
 
+pub use accumulator::{Delivered, Delivery};
 #[cfg(feature = "producer")]
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use record::{Header, Record};
+pub use time::Now;

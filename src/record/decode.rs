@@ -74,7 +74,10 @@ impl<'a> DecodedBatch<'a> {
                 default_timestamp: base_timestamp,
             };
             let start = bytes.len();
-            bytes.resize(start + encode::fit(&record, slot, usize::MAX).bytes, 0);
+            bytes.resize(
+                start + encode::fit(&record, slot, usize::MAX, u32::MAX).bytes,
+                0,
+            );
             encode::write(&record, slot, &mut bytes[start..]);
             header.record_count += 1;
             header.max_timestamp = header.max_timestamp.max(view.timestamp);

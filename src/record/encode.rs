@@ -65,9 +65,10 @@ pub(crate) fn lone_batch_len(record: &Record<'_>) -> u64 {
     HEADER_LEN as u64 + record_len(record, 0, 0)
 }
 
-/// How many of `records` fit in `room` bytes. A negative timestamp ends the run as well.
+/// How many of `records` fit in `room` bytes, in a batch of at most `max_count` records.
+/// A negative timestamp ends the run as well.
 #[inline(always)]
-pub(crate) fn fit(records: &[Record<'_>], slot: Slot, room: usize) -> Fit {
+pub(crate) fn fit(records: &[Record<'_>], slot: Slot, room: usize, max_count: u32) -> Fit {
     let mut fit = Fit {
         count: 0,
         bytes: 0,
@@ -76,8 +77,9 @@ pub(crate) fn fit(records: &[Record<'_>], slot: Slot, room: usize) -> Fit {
     for record in records {
         let timestamp = record.timestamp.unwrap_or(slot.default_timestamp);
         let delta = timestamp.wrapping_sub(slot.base_timestamp);
-        let len = record_len(record, delta, slot.index + fit.count as u32);
-        if len > (room - fit.bytes) as u64 || timestamp < 0 {
+        let index = slot.index + fit.count as u32;
+        let len = record_len(record, delta, index);
+        if len > (room - fit.bytes) as u64 || timestamp < 0 || index >= max_count {
             break;
         }
         fit.count += 1;

@@ -67,6 +67,12 @@ impl BatchHeader {
         self.encode_with(|checked| crc32c::crc32c_append(crc32c::crc32c(checked), body))
     }
 
+    /// Writes the header in front of the body that `batch` already holds.
+    pub(crate) fn write_into(&self, batch: &mut [u8]) {
+        let (header, body) = batch.split_at_mut(HEADER_LEN);
+        header.copy_from_slice(&self.encode(body));
+    }
+
     /// The header's bytes; `checksum` gets the part of them that the checksum covers.
     pub(crate) fn encode_with(&self, checksum: impl FnOnce(&[u8]) -> u32) -> [u8; HEADER_LEN] {
         let mut bytes = [0; HEADER_LEN];

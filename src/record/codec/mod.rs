@@ -135,9 +135,10 @@ impl Compressor {
     }
 
     /// The compressed form of `body`, which can be the longer of the two.
-    pub fn compress<'a>(&'a mut self, body: &'a [u8]) -> Result<&'a [u8]> {
+    pub fn compress(&mut self, body: &[u8]) -> Result<&[u8]> {
         let Some(encoder) = &mut self.encoder else {
-            return Ok(body);
+            body.clone_into(&mut self.output);
+            return Ok(&self.output);
         };
         let bound = encoder.bound(body.len());
         if self.output.len() < bound || self.output.len() > bound.max(KEPT_OUTPUT_LEN) {

@@ -1,0 +1,78 @@
+//! What an append returns.
+
+use std::fmt;
+
+use super::queue::{self, Attempt};
+use super::results::{Completion, Delivery};
+use crate::sync::Arc;
+
+/// Where the records of one append went: for keeping state of your own, to be matched with
+/// [`SealedBatch::number`](super::SealedBatch::number).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Receipt {
+    /// The partition.
+    pub partition: u32,
+    /// The batch's number within the partition, from zero.
+    pub batch: u64,
+    /// The index in that batch of the first record appended.
+    pub index: u32,
+}
+
+/// A successful append. Ignoring it costs nothing.
+pub struct Appended<'w> {
+    pub(super) completion: &'w Arc<Completion>,
+    pub(super) attempt: Attempt,
+}
+
+impl Appended<'_> {
+    /// How many records were appended: one, or the leading part of a run.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.attempt.count as usize
+    }
+
+    /// Where they went.
+    #[inline]
+    pub fn receipt(&self) -> Receipt {
+        Receipt {
+            partition: self.completion.partition,
+            batch: self.completion.number,
+            index: self.attempt.index,
+        }
+    }
+
+    /// The result to come of the first, or only, record.
+    #[inline]
+    pub fn delivery(&self) -> Delivery {
+        Delivery::new(self.completion.clone(), self.attempt.index)
+    }
+
+    /// The result to come of each record.
+    pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
+        let Attempt { index, count, .. } = self.attempt;
+        (index..index + count).map(|index| Delivery::new(self.completion.clone(), index))
+    }
+
+    /// Whether this append made a batch ready to take: it sealed a full one, or was the last
+    /// writer out of a sealed one. A sleeping [`Drainer`](super::Drainer) is woken in any case;
+    /// this is for callers that take turns at draining.
+    #[inline]
+    pub fn filled_batch(&self) -> bool {
+        self.attempt.edges & (queue::FILLED | queue::LEFT_LAST) != 0
+    }
+
+    /// Whether this append opened a batch, and so started a linger.
+    #[inline]
+    pub fn opened_batch(&self) -> bool {
+        self.attempt.edges & queue::OPENED != 0
+    }
+}
+
+impl fmt::Debug for Appended<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Appended")
+            .field("receipt", &self.receipt())
+            .field("count", &self.count())
+            .finish()
+    }
+}

@@ -1,0 +1,424 @@
+//! The one consumer of an accumulator's batches.
+
+use std::fmt;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::Accumulator;
+use super::partition::{Partition, TopicPartition};
+use super::queue::{NotTaken, Queue};
+use super::results::Delivered;
+use super::schedule::{Schedule, Status};
+use super::sealed_batch::{Observer, SealedBatch};
+use super::table::Core;
+use crate::error::Result;
+use crate::sync::{self, Arc, Ordering};
+use crate::{signal, wait};
+
+/// How often the pool is told the time while anyone waits for it.
+const POOL_TICK: Duration = Duration::from_millis(25);
+
+/// Takes batches out of an accumulator, each partition's in order. There is one for each
+/// accumulator; put it in a mutex for threads to take turns.
+///
+/// A batch is *ready* once it is full or flushed, its linger has passed, the pool is short of
+/// memory, or the accumulator is closed. A ready batch keeps filling until it is taken.
+/// The work of every call follows the partitions that have batches, not the idle ones.
+///
+/// A loop of your own has three steps: take what you can, ask for
+/// [`next_deadline`](Self::next_deadline), and sleep until then or until
+/// [`changed`](Self::changed). [`next_batch`](Self::next_batch) does all three for a thread.
+///
+/// Dropping it closes the accumulator and fails every batch still inside.
+pub struct Drainer<A: Accumulator> {
+    core: Arc<Core<A::Queue>>,
+    /// By slot.
+    lanes: Vec<Option<Lane<A::Queue>>>,
+    schedule: Schedule,
+    observer: Option<Observer>,
+    /// Something has happened that the owner must look at before it sleeps.
+    news: bool,
+    closed: bool,
+    next_pool_tick: Option<Instant>,
+    /// Scratch lists for `drain`, kept for their capacity.
+    passed: Vec<usize>,
+    served: Vec<usize>,
+}
+
+struct Lane<Q: Queue> {
+    partition: Arc<Partition<Q>>,
+    cursor: Q::Cursor,
+}
+
+impl<A: Accumulator> Drainer<A> {
+    pub(super) fn new(core: Arc<Core<A::Queue>>) -> Self {
+        Self {
+            core,
+            lanes: Vec::new(),
+            schedule: Schedule::default(),
+            observer: None,
+            news: false,
+            closed: false,
+            next_pool_tick: None,
+            passed: Vec::new(),
+            served: Vec::new(),
+        }
+    }
+
+    /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
+    /// result of its first record. It runs before the records' callbacks, under the same rules.
+    pub fn observe(
+        &mut self,
+        observer: impl Fn(&SealedBatch, &Result<Delivered>) + Send + Sync + 'static,
+    ) {
+        self.observer = Some(std::sync::Arc::new(observer));
+    }
+
+    /// Blocks until a batch is ready. `None` once the accumulator is closed and empty, or at once
+    /// if it would have to wait inside a callback.
+    pub fn next_batch(&mut self) -> Option<SealedBatch> {
+        loop {
+            if let Some(batch) = self.take_ready(Instant::now()) {
+                return Some(batch);
+            }
+            if self.is_finished() {
+                return None;
+            }
+            let deadline = self.next_deadline(Instant::now());
+            wait::block_until(deadline, |cx| self.poll_changed(cx)).ok()?;
+        }
+    }
+
+    /// A ready batch from the partition whose turn it is.
+    pub fn take_ready(&mut self, now: Instant) -> Option<SealedBatch> {
+        self.collect();
+        self.advance(now);
+        loop {
+            let slot = self.schedule.next_turn()?;
+            let taken = self.take_front(slot, usize::MAX);
+            self.examine(slot);
+            if let Ok(batch) = taken {
+                return Some(batch);
+            }
+        }
+    }
+
+    /// Adds to `out` the batches for one request: the oldest of each partition that `choose`
+    /// accepts, up to `max_bytes` in all, though a first batch is taken whatever its size.
+    ///
+    /// Ready partitions take turns across calls. If any was taken, lingering batches fill the
+    /// room that is left, since a request is going anyway.
+    pub fn drain(
+        &mut self,
+        now: Instant,
+        max_bytes: usize,
+        mut choose: impl FnMut(&TopicPartition) -> bool,
+        out: &mut Vec<SealedBatch>,
+    ) {
+        self.collect();
+        self.advance(now);
+        let (mut passed, mut served) = (
+            std::mem::take(&mut self.passed),
+            std::mem::take(&mut self.served),
+        );
+        let mut taken_bytes = 0;
+        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
+            if !choose(this.id(slot)) {
+                return Offer::Declined;
+            }
+            let room = if *taken_bytes == 0 {
+                usize::MAX
+            } else {
+                max_bytes.saturating_sub(*taken_bytes)
+            };
+            match this.take_front(slot, room) {
+                Ok(batch) => {
+                    *taken_bytes += batch.size();
+                    out.push(batch);
+                }
+                Err(NotTaken::WriterInside) => {}
+                Err(NotTaken::TooLarge) => return Offer::NoRoom,
+            }
+            served.push(slot);
+            Offer::Served
+        };
+        let mut outcome = Offer::Declined;
+        while outcome != Offer::NoRoom
+            && let Some(slot) = self.schedule.next_turn()
+        {
+            outcome = offer(self, slot, &mut taken_bytes);
+            if outcome != Offer::Served {
+                passed.push(slot);
+            }
+        }
+        self.schedule.restore_turns(&mut passed);
+        if taken_bytes > 0 && outcome != Offer::NoRoom {
+            passed.extend(self.schedule.lingering().map(|(slot, _)| slot));
+            for slot in passed.drain(..) {
+                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
+                    // The take may have sealed it before finding that it had grown.
+                    self.examine(slot);
+                    break;
+                }
+            }
+        }
+        served.drain(..).for_each(|slot| self.examine(slot));
+        (self.passed, self.served) = (passed, served);
+    }
+
+    /// The oldest batch of one partition, ready or not. `None` too while a writer is inside it.
+    pub fn take(&mut self, partition: &TopicPartition) -> Option<SealedBatch> {
+        self.collect();
+        let slot = partition.slot();
+        if self.schedule.status(slot) == Status::Idle
+            || !Arc::ptr_eq(&self.id(slot).0, &partition.0)
+        {
+            return None;
+        }
+        let taken = self.take_front(slot, usize::MAX);
+        self.examine(slot);
+        taken.ok()
+    }
+
+    /// Adds to `out` every batch opened at or before `cutoff`, for you to fail.
+    pub fn take_expired(&mut self, cutoff: Instant, out: &mut Vec<SealedBatch>) {
+        self.collect();
+        let slots: Vec<_> = self
+            .schedule
+            .ready()
+            .chain(self.schedule.lingering())
+            .collect();
+        for (slot, _) in slots {
+            while let Status::Ready(opened_at) | Status::Lingering(opened_at) =
+                self.schedule.status(slot)
+                && opened_at <= cutoff
+            {
+                out.extend(self.take_front(slot, usize::MAX));
+                self.examine(slot);
+            }
+        }
+    }
+
+    /// The partitions that have a batch to take, each with the time its oldest was opened and
+    /// whether that one is ready.
+    pub fn pending(
+        &mut self,
+        now: Instant,
+    ) -> impl Iterator<Item = (&TopicPartition, Instant, bool)> {
+        self.collect();
+        self.advance(now);
+        let this = &*self;
+        let ready = this
+            .schedule
+            .ready()
+            .map(|(slot, at)| (this.id(slot), at, true));
+        ready.chain(
+            this.schedule
+                .lingering()
+                .map(|(slot, at)| (this.id(slot), at, false)),
+        )
+    }
+
+    /// When to look again even if nothing [`changed`](Self::changed): the end of the next linger,
+    /// or sooner while someone waits for the pool. Batches that you have already seen ready and
+    /// left do not count.
+    pub fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
+        if self.advance(now) {
+            return Some(now);
+        }
+        let linger_end = self
+            .schedule
+            .oldest_lingering()
+            .map(|since| since + self.core.settings.linger);
+        linger_end.into_iter().chain(self.next_pool_tick).min()
+    }
+
+    /// Ready if, since it was last ready, a batch became ready or was taken, the deadline moved,
+    /// or the accumulator closed or finished.
+    ///
+    /// Make it the last call before you sleep, `next_deadline` aside: the others withdraw the waker.
+    pub fn poll_changed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            self.collect();
+            if std::mem::take(&mut self.news) {
+                return Poll::Ready(());
+            }
+            // A batch opened from now on lingers past the deadline that is already running.
+            let wanted = match self.schedule.oldest_lingering() {
+                Some(_) => signal::ANY & !signal::OPENED,
+                None => signal::ANY,
+            };
+            if self.core.signal.arm(wanted, cx.waker()) {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// [`poll_changed`](Self::poll_changed) as a future. Safe to cancel.
+    pub async fn changed(&mut self) {
+        std::future::poll_fn(|cx| self.poll_changed(cx)).await;
+    }
+
+    /// Blocks until [`changed`](Self::changed), [`next_deadline`](Self::next_deadline) or `timeout`.
+    pub fn wait(&mut self, timeout: Duration) -> Result<()> {
+        let deadline = self
+            .next_deadline(Instant::now())
+            .into_iter()
+            .chain(wait::deadline_after(timeout))
+            .min();
+        wait::block_until(deadline, |cx| self.poll_changed(cx)).map(drop)
+    }
+
+    /// Whether the accumulator is closed and its last batch has been taken.
+    pub fn is_finished(&mut self) -> bool {
+        self.collect();
+        self.closed
+            && self
+                .core
+                .topics
+                .load_full()
+                .values()
+                .all(|topic| topic.gate.is_closed_and_empty())
+    }
+
+    /// Forgets a topic, and returns `true`, unless one of its records still has no result. Its
+    /// writers then get [`UnknownTopic`](crate::ErrorKind::UnknownTopic); it can be added again.
+    pub fn retire_topic(&mut self, name: &str) -> bool {
+        let Some(topic) = self.core.find(name) else {
+            return true;
+        };
+        // The gate vouches for batches still inside. Only we take batches out, so this check of
+        // those outside stays true.
+        let all_finished = |partition: &Arc<Partition<A::Queue>>| {
+            partition.id.0.progress.finished_records() == partition.queue.appended()
+        };
+        if !topic.partitions.load_full().iter().all(all_finished) {
+            return false;
+        }
+        let Some(partitions) = self.core.retire(&topic) else {
+            return false;
+        };
+        for partition in partitions.iter() {
+            self.lanes.get_mut(partition.id.slot()).map(Option::take);
+        }
+        true
+    }
+
+    fn id(&self, slot: usize) -> &TopicPartition {
+        &self.lanes[slot]
+            .as_ref()
+            .expect("a scheduled slot has a lane")
+            .partition
+            .id
+    }
+
+    /// Catches up with what writers have announced.
+    fn collect(&mut self) {
+        let events = self.core.signal.take();
+        self.closed |= events & signal::CLOSED != 0;
+        self.news |= events & (signal::CLOSED | signal::SHORTAGE) != 0;
+        // Bounded, or busy writers could keep us here for ever. Later ones raise the signal again.
+        for _ in 0..self.core.changed.len() {
+            let Some(partition) = self.core.changed.pop() else {
+                break;
+            };
+            let slot = partition.id.slot();
+            if partition.gate.is_retired() || matches!(self.schedule.status(slot), Status::Ready(_))
+            {
+                continue;
+            }
+            if self.lanes.len() <= slot {
+                self.lanes.resize_with(slot + 1, || None);
+            }
+            self.lanes[slot].get_or_insert_with(|| Lane {
+                partition,
+                cursor: Default::default(),
+            });
+            self.examine(slot);
+        }
+        if self.closed || events & signal::SHORTAGE != 0 || self.core.pool.has_waiters() {
+            self.news |= self.schedule.promote(|_| true);
+        }
+    }
+
+    /// Applies the passing of time. Returns whether a batch became ready.
+    fn advance(&mut self, now: Instant) -> bool {
+        if !self.core.pool.has_waiters() {
+            self.next_pool_tick = None;
+        } else if self.next_pool_tick.is_none_or(|tick| tick <= now) {
+            self.core.pool.tick(now);
+            self.next_pool_tick = Some(now + POOL_TICK);
+        }
+        let linger = self.core.settings.linger;
+        let promoted = self.schedule.promote(|since| since + linger <= now);
+        self.news |= promoted;
+        promoted
+    }
+
+    /// Schedules a partition by the state of its oldest batch.
+    fn examine(&mut self, slot: usize) {
+        let Lane { partition, cursor } = self.lanes[slot]
+            .as_mut()
+            .expect("an announced slot has a lane");
+        let mut front = partition.queue.front(cursor);
+        // Behind a sealed batch the announcements stay set, so that writers need not wake us:
+        // taking it brings us back here. Otherwise clear them first and then look again.
+        if !front.is_some_and(|front| front.sealed) {
+            // Acquire pairs with `Core::announce`.
+            partition.announced.swap(0, Ordering::Acquire);
+            front = partition.queue.front(cursor);
+        }
+        let status = match front {
+            None => Status::Idle,
+            Some(front) if front.sealed => Status::Ready(front.opened_at),
+            Some(front) => Status::Lingering(front.opened_at),
+        };
+        let deadline_before = self.schedule.oldest_lingering();
+        self.schedule.set(slot, status);
+        self.news |= matches!(status, Status::Ready(_))
+            || self.schedule.oldest_lingering() != deadline_before;
+    }
+
+    /// The caller must `examine` the slot afterwards, unless the batch was too large.
+    fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<SealedBatch, NotTaken> {
+        let Lane { partition, cursor } = self.lanes[slot]
+            .as_mut()
+            .expect("a scheduled slot has a lane");
+        let taken = partition.queue.take(cursor, max_bytes)?;
+        partition.gate.leave();
+        partition.note_taken(taken.batch.len, taken.batch.limit, &self.core.settings);
+        self.news = true;
+        Ok(SealedBatch::new(
+            taken,
+            partition.id.clone(),
+            self.observer.clone(),
+        ))
+    }
+}
+
+#[derive(PartialEq)]
+enum Offer {
+    Declined,
+    Served,
+    NoRoom,
+}
+
+impl<A: Accumulator> Drop for Drainer<A> {
+    fn drop(&mut self) {
+        self.core.close();
+        while !self.is_finished() {
+            // Nothing is ready only while a writer finishes an append begun before the close.
+            if self.take_ready(Instant::now()).is_none() {
+                sync::yield_now();
+            }
+        }
+    }
+}
+
+impl<A: Accumulator> fmt::Debug for Drainer<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Drainer")
+            .field("closed", &self.closed)
+            .finish_non_exhaustive()
+    }
+}

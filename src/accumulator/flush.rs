@@ -1,0 +1,56 @@
+//! Waiting for everything appended so far.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use super::partition::TopicPartition;
+use super::queue::Queue;
+use super::table::Core;
+use crate::error::{Error, ErrorKind, Result};
+use crate::{signal, wait};
+
+/// Resolves when every record appended before the flush began has its result, good or bad, and
+/// its callback has run. The batches were made ready at the start; dropping this only stops waiting.
+#[derive(Debug)]
+pub struct Flush {
+    /// Each partition still waited for, with the number of batches that must finish.
+    targets: Vec<(TopicPartition, u64)>,
+}
+
+impl Flush {
+    pub(super) fn begin<Q: Queue>(core: &Core<Q>) -> Self {
+        let mut targets = Vec::new();
+        core.for_each_partition(|partition| {
+            let batches = partition.queue.seal();
+            if partition.id.0.progress.finished_batches() < batches {
+                core.announce(partition, signal::SEALED);
+                targets.push((partition.id.clone(), batches));
+            }
+        });
+        Self { targets }
+    }
+
+    /// Blocks for up to `timeout`.
+    pub fn wait(mut self, timeout: Duration) -> Result<()> {
+        wait::block_until(wait::deadline_after(timeout), |cx| {
+            Pin::new(&mut self).poll(cx)
+        })?
+        .ok_or_else(|| {
+            let message = format!("the flush did not finish within {timeout:?}");
+            Error::new(ErrorKind::TimedOut, message)
+        })
+    }
+}
+
+impl Future for Flush {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        while let Some((partition, batches)) = self.targets.last() {
+            ready!(partition.0.progress.poll_finished(*batches, cx.waker()));
+            self.targets.pop();
+        }
+        Poll::Ready(())
+    }
+}

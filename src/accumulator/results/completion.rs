@@ -1,0 +1,142 @@
+//! The results of one batch's records, and those who wait for them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::task::Waker;
+
+use super::Delivered;
+use crate::error::Result;
+use crate::sync::{AtomicI64, AtomicU32, Mutex, Ordering};
+use crate::wait;
+
+const NO_OFFSET: i64 = -1;
+
+pub(super) enum Waiter {
+    Task(Waker),
+    Callback(Box<dyn FnOnce(Result<Delivered>) + Send>),
+}
+
+pub struct Completion {
+    pub(crate) partition: u32,
+    pub(crate) number: u64,
+    /// The usual result, readable without the lock: the whole batch acknowledged at this offset.
+    /// Relaxed, as the number is the entire result and publishes nothing else.
+    base_offset: AtomicI64,
+    /// The sealed batches among which the records are divided, and which have not finished.
+    pieces: AtomicU32,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Any other result: by first index, a run's end and the result of its first record.
+    runs: BTreeMap<u32, (u32, Result<Delivered>)>,
+    /// A waiter keeps its position, so a future that is polled again replaces its own waker.
+    waiters: Vec<(u32, Option<Waiter>)>,
+}
+
+impl Completion {
+    pub(crate) fn new(partition: u32, number: u64) -> Self {
+        Self {
+            partition,
+            number,
+            base_offset: AtomicI64::new(NO_OFFSET),
+            pieces: AtomicU32::new(1),
+            state: Mutex::new(State::default()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn usual_result(&self, index: u32) -> Option<Delivered> {
+        let base_offset = self.base_offset.load(Ordering::Relaxed);
+        (base_offset != NO_OFFSET).then(|| Delivered::Acknowledged {
+            partition: self.partition,
+            offset: Some(base_offset.saturating_add(index.into())),
+            log_append_time: None,
+        })
+    }
+
+    fn result_in(&self, state: &State, index: u32) -> Option<Result<Delivered>> {
+        self.usual_result(index).map(Ok).or_else(|| {
+            let (start, (end, first)) = state.runs.range(..=index).next_back()?;
+            (index < *end).then(|| first.clone().map(|first| first.advanced(index - start)))
+        })
+    }
+
+    pub(super) fn result(&self, index: u32) -> Option<Result<Delivered>> {
+        self.result_in(&self.state.lock(), index)
+    }
+
+    /// The result if there is one. Otherwise `waiter` is taken, and kept at `position`.
+    pub(super) fn result_or_wait(
+        &self,
+        index: u32,
+        position: &mut Option<u32>,
+        waiter: &mut Option<Waiter>,
+    ) -> Option<Result<Delivered>> {
+        let mut state = self.state.lock();
+        let result = self.result_in(&state, index);
+        if result.is_none() {
+            let at = *position.get_or_insert(state.waiters.len() as u32) as usize;
+            if at == state.waiters.len() {
+                state.waiters.push((index, None));
+            }
+            // Swapped, so that the caller drops a replaced waker with the lock released.
+            std::mem::swap(&mut state.waiters[at].1, waiter);
+        }
+        result
+    }
+
+    /// Settles a piece of the batch, whose first record got `first`. `members` are the indexes
+    /// that its records had in the batch; `None` stands for all of them.
+    pub(crate) fn resolve(&self, members: Option<&[Range<u32>]>, first: &Result<Delivered>) {
+        let mut state = self.state.lock();
+        match (members, first) {
+            (
+                None,
+                &Ok(Delivered::Acknowledged {
+                    partition,
+                    offset: Some(offset @ 0..),
+                    log_append_time: None,
+                }),
+            ) if partition == self.partition => {
+                self.base_offset.store(offset, Ordering::Relaxed);
+            }
+            (None, _) => drop(state.runs.insert(0, (u32::MAX, first.clone()))),
+            (Some(members), _) => {
+                let mut distance = 0;
+                for run in members {
+                    let result = first.clone().map(|first| first.advanced(distance));
+                    state.runs.insert(run.start, (run.end, result));
+                    distance += run.end - run.start;
+                }
+            }
+        }
+        let mut waiters = std::mem::take(&mut state.waiters);
+        let due: Vec<_> = waiters
+            .iter_mut()
+            .filter_map(|(index, waiter)| Some((self.result_in(&state, *index)?, waiter.take()?)))
+            .collect();
+        if members.is_some() {
+            state.waiters = waiters;
+        }
+        drop(state);
+        for (result, waiter) in due {
+            wait::isolate(|| match waiter {
+                Waiter::Task(waker) => waker.wake(),
+                Waiter::Callback(callback) => callback(result),
+            });
+        }
+    }
+
+    pub(crate) fn add_piece(&self) {
+        // Relaxed: the caller owns an unfinished piece, so the count cannot reach zero meanwhile.
+        self.pieces.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Returns `true` for the last piece.
+    pub(crate) fn finish_piece(&self) -> bool {
+        // AcqRel: the last piece goes on to release flushes, which must see every piece's results.
+        self.pieces.fetch_sub(1, Ordering::AcqRel) == 1
+    }
+}

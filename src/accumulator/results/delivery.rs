@@ -1,0 +1,92 @@
+//! A handle on one record's result.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::Delivered;
+use super::completion::{Completion, Waiter};
+use crate::error::Result;
+use crate::sync::Arc;
+use crate::wait;
+
+/// The result of one accepted record, to come. Await it on any executor, [`wait`](Self::wait)
+/// for it, or give it a [callback](Self::on_result).
+///
+/// It holds no pool memory, and dropping it does not cancel the record.
+pub struct Delivery {
+    completion: Arc<Completion>,
+    index: u32,
+    position: Option<u32>,
+}
+
+impl Delivery {
+    #[inline]
+    pub(crate) fn new(completion: Arc<Completion>, index: u32) -> Self {
+        Self {
+            completion,
+            index,
+            position: None,
+        }
+    }
+
+    /// The result, if it has come.
+    #[inline]
+    pub fn try_result(&self) -> Option<Result<Delivered>> {
+        let usual = self.completion.usual_result(self.index);
+        usual.map(Ok).or_else(|| self.completion.result(self.index))
+    }
+
+    /// Blocks until the result comes. Inside a callback, which must not wait, it returns
+    /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead, and the record goes on its way.
+    #[inline]
+    pub fn wait(mut self) -> Result<Delivered> {
+        self.try_result().unwrap_or_else(|| {
+            wait::block(|cx| Pin::new(&mut self).poll(cx))
+                .unwrap_or_else(|error| Err(error.with_may_be_written(true)))
+        })
+    }
+
+    /// Blocks for up to `timeout`; `None` if the result is still to come. Inside a callback it
+    /// does not block.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Delivered>> {
+        let deadline = wait::deadline_after(timeout);
+        wait::block_until(deadline, |cx| Pin::new(&mut *self).poll(cx)).ok()?
+    }
+
+    /// Calls `callback` with the result: on the thread that completes the batch, or here and now
+    /// if that has already happened. Keep it short. A panic in it is contained, and a call in it
+    /// that would wait for deliveries returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
+    pub fn on_result(mut self, callback: impl FnOnce(Result<Delivered>) + Send + 'static) {
+        let mut waiter = Some(Waiter::Callback(Box::new(callback)));
+        let result = self
+            .completion
+            .result_or_wait(self.index, &mut self.position, &mut waiter);
+        if let (Some(result), Some(Waiter::Callback(callback))) = (result, waiter) {
+            wait::isolate(|| callback(result));
+        }
+    }
+}
+
+impl Future for Delivery {
+    type Output = Result<Delivered>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        if let Some(delivered) = this.completion.usual_result(this.index) {
+            return Poll::Ready(Ok(delivered));
+        }
+        let mut waiter = Some(Waiter::Task(cx.waker().clone()));
+        let result = this
+            .completion
+            .result_or_wait(this.index, &mut this.position, &mut waiter);
+        result.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Delivery").field(&self.try_result()).finish()
+    }
+}

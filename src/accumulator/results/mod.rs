@@ -1,0 +1,63 @@
+//! What became of each record. Results are kept once a batch, so a record that nobody asks about
+//! costs nothing.
+
+mod completion;
+mod delivery;
+mod progress;
+
+pub use completion::Completion;
+pub use delivery::Delivery;
+pub(super) use progress::Progress;
+
+/// A record's successful end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivered {
+    /// The broker has it, to the extent that `acks` asks.
+    Acknowledged {
+        /// The partition that it is in.
+        partition: u32,
+        /// Its offset. The broker gives none under `acks=0`.
+        offset: Option<i64>,
+        /// The broker's timestamp, if that replaced the record's.
+        log_append_time: Option<i64>,
+    },
+    /// No broker has acknowledged it. It is synced to the spool on disk and will be sent from there.
+    Spooled {
+        /// The partition that it is bound for.
+        partition: u32,
+    },
+}
+
+impl Delivered {
+    /// The record's partition.
+    pub fn partition(&self) -> u32 {
+        let (Self::Acknowledged { partition, .. } | Self::Spooled { partition }) = *self;
+        partition
+    }
+
+    /// The record's offset, if a broker gave one.
+    pub fn offset(&self) -> Option<i64> {
+        match *self {
+            Self::Acknowledged { offset, .. } => offset,
+            Self::Spooled { .. } => None,
+        }
+    }
+
+    /// Whether it went to the spool rather than to a broker.
+    pub fn is_spooled(&self) -> bool {
+        matches!(self, Self::Spooled { .. })
+    }
+
+    /// The result of the record `distance` further on in the same batch.
+    fn advanced(mut self, distance: u32) -> Self {
+        if let Self::Acknowledged {
+            offset: Some(offset),
+            ..
+        } = &mut self
+        {
+            *offset = offset.saturating_add(distance.into());
+        }
+        self
+    }
+}

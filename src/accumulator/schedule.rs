@@ -1,0 +1,125 @@
+//! The drainer's private view of which partitions have a batch, and whose turn it is.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::time::Instant;
+
+/// A partition's oldest batch, with the time it was opened.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Status {
+    /// There is none that could be taken.
+    #[default]
+    Idle,
+    Lingering(Instant),
+    Ready(Instant),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    status: Status,
+    in_turns: bool,
+    in_timers: bool,
+}
+
+/// Both lists hold a slot at most once, and drop it lazily when its status has moved on.
+#[derive(Default)]
+pub(super) struct Schedule {
+    entries: Vec<Entry>,
+    turns: VecDeque<usize>,
+    /// Oldest on top. The top is always current; an entry below may be older than its batch.
+    timers: BinaryHeap<Reverse<(Instant, usize)>>,
+}
+
+impl Schedule {
+    pub fn status(&self, slot: usize) -> Status {
+        self.entries
+            .get(slot)
+            .map_or(Status::Idle, |entry| entry.status)
+    }
+
+    pub fn set(&mut self, slot: usize, status: Status) {
+        if self.entries.len() <= slot {
+            self.entries.resize(slot + 1, Entry::default());
+        }
+        let entry = &mut self.entries[slot];
+        entry.status = status;
+        match status {
+            Status::Ready(_) if !entry.in_turns => {
+                entry.in_turns = true;
+                self.turns.push_back(slot);
+            }
+            Status::Lingering(opened_at) if !entry.in_timers => {
+                entry.in_timers = true;
+                self.timers.push(Reverse((opened_at, slot)));
+            }
+            _ => {}
+        }
+        self.refresh_top_timer();
+    }
+
+    fn refresh_top_timer(&mut self) {
+        while let Some(&Reverse((since, slot))) = self.timers.peek()
+            && self.entries[slot].status != Status::Lingering(since)
+        {
+            self.timers.pop();
+            match self.entries[slot].status {
+                Status::Lingering(opened_at) => self.timers.push(Reverse((opened_at, slot))),
+                _ => self.entries[slot].in_timers = false,
+            }
+        }
+    }
+
+    /// When the longest-lingering batch was opened.
+    pub fn oldest_lingering(&self) -> Option<Instant> {
+        self.timers.peek().map(|Reverse((since, _))| *since)
+    }
+
+    /// Makes lingering batches ready, oldest first, while `is_due`. Returns whether any was.
+    pub fn promote(&mut self, is_due: impl Fn(Instant) -> bool) -> bool {
+        let mut any = false;
+        while let Some(&Reverse((since, slot))) = self.timers.peek()
+            && is_due(since)
+        {
+            self.set(slot, Status::Ready(since));
+            any = true;
+        }
+        any
+    }
+
+    /// The ready slot whose turn it is. Give it back with `restore_turns`, or `set` it.
+    pub fn next_turn(&mut self) -> Option<usize> {
+        loop {
+            let slot = self.turns.pop_front()?;
+            self.entries[slot].in_turns = false;
+            if let Status::Ready(_) = self.entries[slot].status {
+                return Some(slot);
+            }
+        }
+    }
+
+    /// Puts slots that were passed over back at the front, in their order.
+    pub fn restore_turns(&mut self, slots: &mut Vec<usize>) {
+        for slot in slots.drain(..).rev() {
+            self.entries[slot].in_turns = true;
+            self.turns.push_front(slot);
+        }
+    }
+
+    pub fn ready(&self) -> impl Iterator<Item = (usize, Instant)> {
+        self.turns
+            .iter()
+            .filter_map(|&slot| match self.entries[slot].status {
+                Status::Ready(opened_at) => Some((slot, opened_at)),
+                _ => None,
+            })
+    }
+
+    pub fn lingering(&self) -> impl Iterator<Item = (usize, Instant)> {
+        self.timers
+            .iter()
+            .filter_map(|&Reverse((_, slot))| match self.entries[slot].status {
+                Status::Lingering(opened_at) => Some((slot, opened_at)),
+                _ => None,
+            })
+    }
+}

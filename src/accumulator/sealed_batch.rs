@@ -1,0 +1,307 @@
+//! A batch that has left the accumulator and waits for its result.
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::partition::TopicPartition;
+use super::queue::Taken;
+use super::results::{Completion, Delivered};
+use super::storage::Storage;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pool::Size;
+use crate::record::{BatchHeader, Codec, Compressor, DecodedBatch, HEADER_LEN, Stamp};
+use crate::sync::Arc;
+use crate::wait;
+
+pub(super) type Observer = std::sync::Arc<dyn Fn(&SealedBatch, &Result<Delivered>) + Send + Sync>;
+
+/// One partition's records, in Kafka's v2 format, and the duty to give them a result.
+///
+/// End it with [`complete`](Self::complete) or [`fail`](Self::fail). Dropping it fails its records
+/// as [`Abandoned`](ErrorKind::Abandoned). Its buffer returns to the pool once the batch and all
+/// the `Bytes` taken from it are gone, so a slow socket never sees recycled memory.
+pub struct SealedBatch {
+    /// `None` once the records have their result, or live on elsewhere.
+    storage: Option<Storage>,
+    finished: bool,
+    header: BatchHeader,
+    uncompressed_len: usize,
+    limit: usize,
+    opened_at: Instant,
+    partition: TopicPartition,
+    completion: Arc<Completion>,
+    /// After a split, the indexes that these records had in the original batch.
+    members: Option<Vec<Range<u32>>>,
+    /// Whether the bytes have been handed out, and so may have reached a broker.
+    exposed: bool,
+    observer: Option<Observer>,
+}
+
+impl SealedBatch {
+    pub(super) fn new(taken: Taken, partition: TopicPartition, observer: Option<Observer>) -> Self {
+        let Taken {
+            batch,
+            completion,
+            opened_at,
+        } = taken;
+        Self {
+            header: batch.header(),
+            uncompressed_len: batch.len,
+            limit: batch.limit,
+            storage: Some(Storage::pooled(batch.buffer, batch.len)),
+            opened_at,
+            partition,
+            completion,
+            members: None,
+            finished: false,
+            exposed: false,
+            observer,
+        }
+    }
+
+    /// The partition that it is for.
+    pub fn partition(&self) -> &TopicPartition {
+        &self.partition
+    }
+
+    /// Its number within the partition, as in a [`Receipt`](super::Receipt). Pieces of a split keep it.
+    pub fn number(&self) -> u64 {
+        self.completion.number
+    }
+
+    /// The [`Receipt`](super::Receipt) index of each of its records: `0..record_count` until a split.
+    pub fn receipt_indexes(&self) -> impl Iterator<Item = u32> {
+        let whole = self.members.is_none().then_some(0..self.record_count());
+        whole
+            .into_iter()
+            .chain(self.members.iter().flatten().cloned())
+            .flatten()
+    }
+
+    /// The number of records, at least one.
+    pub fn record_count(&self) -> u32 {
+        self.header.record_count
+    }
+
+    /// Its size on the wire in bytes, header included.
+    pub fn size(&self) -> usize {
+        HEADER_LEN + self.header.body_len
+    }
+
+    /// Its size before any compression.
+    pub fn uncompressed_size(&self) -> usize {
+        self.uncompressed_len
+    }
+
+    /// The size to which it could have grown.
+    pub fn size_limit(&self) -> usize {
+        self.limit
+    }
+
+    /// How its body is compressed.
+    pub fn codec(&self) -> Codec {
+        self.header.codec
+    }
+
+    /// When its first record was appended.
+    pub fn opened_at(&self) -> Instant {
+        self.opened_at
+    }
+
+    /// Its records, decompressed if need be.
+    pub fn records(&self) -> Result<DecodedBatch<'_>> {
+        if self.storage.is_none() {
+            let message =
+                "the batch's records are no longer in memory: they were written to the spool";
+            return Err(Error::new(ErrorKind::Spool, message));
+        }
+        DecodedBatch::new(&self.header, self.body())
+    }
+
+    /// The whole batch under this stamp, checksummed and contiguous. The header is written in
+    /// place, unless bytes from an earlier call are still alive: then the batch is copied first.
+    pub fn stamp(&mut self, stamp: Stamp) -> Bytes {
+        let header = BatchHeader {
+            stamp,
+            ..self.header
+        };
+        self.exposed = true;
+        let storage = self
+            .storage
+            .as_mut()
+            .expect("the batch still has its bytes");
+        header.write_into(storage.make_mut());
+        storage.share()
+    }
+
+    /// The header under this stamp, and the body to write after it. This never copies, so it
+    /// suits vectored writes and retries.
+    pub fn stamp_parts(&mut self, stamp: Stamp) -> ([u8; HEADER_LEN], Bytes) {
+        self.exposed = true;
+        let header = BatchHeader {
+            stamp,
+            ..self.header
+        }
+        .encode(self.body());
+        (header, self.storage().share().slice(HEADER_LEN..))
+    }
+
+    /// Compresses the body, unless it is compressed already or would not shrink. The only scratch
+    /// space is the compressor's. On an error the batch is unchanged.
+    pub fn compress(&mut self, compressor: &mut Compressor) -> Result<()> {
+        let codec = compressor.codec();
+        if self.header.codec != Codec::None || codec == Codec::None {
+            return Ok(());
+        }
+        let body = compressor.compress(self.body())?;
+        let len = HEADER_LEN + body.len();
+        if len >= self.size() {
+            return Ok(());
+        }
+        // Moving to a smaller buffer frees budget. Powers of two keep the free lists few.
+        let size = len.next_power_of_two();
+        let smaller =
+            (size <= self.limit / 2).then(|| self.partition.0.pool.take_spare(Size::exactly(size)));
+        let mut storage = match smaller.flatten() {
+            Some(buffer) => Storage::pooled(buffer, len),
+            None => self.storage.take().expect("the batch still has its bytes"),
+        };
+        storage.truncate(len);
+        storage.make_mut()[HEADER_LEN..].copy_from_slice(body);
+        self.storage = Some(storage);
+        self.header.codec = codec;
+        self.header.body_len = body.len();
+        Ok(())
+    }
+
+    /// Moves the records that `choose` picks, by index in this batch, to a batch of their own.
+    /// Both keep their order and their records' results, and both are uncompressed.
+    ///
+    /// `Ok(None)`, with nothing changed, if it picks all or none. To halve a batch that a broker
+    /// finds too large: `batch.split_off(|index| index >= count / 2)`.
+    pub fn split_off(&mut self, choose: impl FnMut(u32) -> bool) -> Result<Option<Self>> {
+        let chosen: Vec<bool> = (0..self.record_count()).map(choose).collect();
+        let records = self.records()?;
+        let piece = |side: bool| {
+            let (header, bytes) = records.select(|index| chosen[index as usize] == side)?;
+            let members = self
+                .receipt_indexes()
+                .zip(&chosen)
+                .filter(|(_, chosen)| **chosen == side);
+            Some((
+                header,
+                self.storage().replaced_by(bytes),
+                runs_of(members.map(|(index, _)| index)),
+            ))
+        };
+        let (Some(kept), Some((header, storage, members))) = (piece(false), piece(true)) else {
+            return Ok(None);
+        };
+        self.completion.add_piece();
+        let moved = Self {
+            uncompressed_len: HEADER_LEN + header.body_len,
+            header,
+            storage: Some(storage),
+            members: Some(members),
+            partition: self.partition.clone(),
+            completion: self.completion.clone(),
+            observer: self.observer.clone(),
+            ..*self
+        };
+        (self.header, self.storage, self.members) = (kept.0, Some(kept.1), Some(kept.2));
+        self.uncompressed_len = self.size();
+        Ok(Some(moved))
+    }
+
+    /// Acknowledges the records: the first is at `base_offset`, and the rest follow. Callbacks run
+    /// here, on this thread.
+    pub fn complete(mut self, base_offset: Option<i64>, log_append_time: Option<i64>) {
+        self.finish(Ok(Delivered::Acknowledged {
+            partition: self.partition.index(),
+            offset: base_offset,
+            log_append_time,
+        }));
+    }
+
+    /// Gives the buffer back while the result is still to come, the bytes being on disk. The batch
+    /// must not be stamped, compressed or split afterwards.
+    #[cfg(feature = "spool")]
+    pub(crate) fn release_memory(&mut self) {
+        self.storage = None;
+    }
+
+    /// Reports the records as safely on disk, though not acknowledged.
+    pub fn spooled(mut self) {
+        let partition = self.partition.index();
+        self.finish(Ok(Delivered::Spooled { partition }));
+    }
+
+    /// Fails the records. Say with [`Error::with_may_be_written`] if they may be in the log anyway.
+    pub fn fail(mut self, error: Error) {
+        self.finish(Err(error));
+    }
+
+    /// Memory goes back before callbacks run, so that they can send; flushes are released last.
+    fn finish(&mut self, first: Result<Delivered>) {
+        if let Some(observer) = &self.observer {
+            wait::isolate(|| observer(self, &first));
+        }
+        self.storage = None;
+        self.finished = true;
+        self.completion.resolve(self.members.as_deref(), &first);
+        let was_last = self.members.is_none() || self.completion.finish_piece();
+        self.partition
+            .0
+            .progress
+            .advance(self.record_count(), was_last.then_some(self.number()));
+    }
+
+    fn storage(&self) -> &Storage {
+        self.storage
+            .as_ref()
+            .expect("the batch still has its bytes")
+    }
+
+    fn body(&self) -> &[u8] {
+        &self.storage().as_ref()[HEADER_LEN..]
+    }
+}
+
+fn runs_of(indexes: impl Iterator<Item = u32>) -> Vec<Range<u32>> {
+    let mut runs: Vec<Range<u32>> = Vec::new();
+    for index in indexes {
+        match runs.last_mut() {
+            Some(run) if run.end == index => run.end += 1,
+            _ => runs.push(index..index + 1),
+        }
+    }
+    runs
+}
+
+impl Drop for SealedBatch {
+    fn drop(&mut self) {
+        if !self.finished {
+            let message = format!(
+                "a batch for {} was dropped before it had a result",
+                self.partition
+            );
+            self.finish(Err(
+                Error::new(ErrorKind::Abandoned, message).with_may_be_written(self.exposed)
+            ));
+        }
+    }
+}
+
+impl fmt::Debug for SealedBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SealedBatch")
+            .field("partition", &self.partition)
+            .field("number", &self.number())
+            .field("records", &self.record_count())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,73 @@
+//! Where keyless records go: each writer fills a batch of its own, then moves on.
+
+use std::time::{Duration, Instant};
+
+use super::partition::Partition;
+use crate::sync::{Arc, AtomicUsize, Mutex, Ordering};
+
+/// How many partitions are compared when all have a backlog.
+const CANDIDATES: usize = 8;
+/// With no linger, a writer still stays long enough for records to share a batch under load.
+const MIN_STAY: Duration = Duration::from_millis(1);
+
+/// A writer's stay at a partition. It ends when the batch does, or at `until`: a slow broker
+/// takes its batches late, and must not get more records for it.
+#[derive(Clone, Copy)]
+pub(super) struct Stay {
+    pub partition: u32,
+    pub until: Instant,
+}
+
+pub(super) struct Rotation {
+    /// Relaxed: any value is a valid place to start.
+    cursor: AtomicUsize,
+    /// Left by dropped writers for new ones, so that short-lived writers still share batches.
+    unfinished: Mutex<Vec<Stay>>,
+}
+
+impl Rotation {
+    pub fn new(start: usize) -> Self {
+        Self {
+            cursor: AtomicUsize::new(start),
+            unfinished: Mutex::new(Vec::new()),
+        }
+    }
+
+    /// The next partition in turn that holds no memory, which also means that no other writer is
+    /// there. Failing that, the one with the least backlog. Stalled partitions come last.
+    pub fn next<Q: Default>(
+        &self,
+        partitions: &[Arc<Partition<Q>>],
+        now: Instant,
+        linger: Duration,
+    ) -> Stay {
+        let start = self.cursor.fetch_add(1, Ordering::Relaxed) % partitions.len();
+        let at = |step| (start + step) % partitions.len();
+        let mut best = (usize::MAX, 0);
+        let healthy =
+            (0..partitions.len()).filter(|step| !partitions[at(*step)].pool().is_stalled());
+        for step in healthy.take(CANDIDATES) {
+            best = best.min((partitions[at(step)].pool().held(), step));
+            if best.0 == 0 {
+                break;
+            }
+        }
+        let (_, skipped) = best;
+        if skipped > 0 {
+            // Or the partition after a skipped one would get that one's turn and its own.
+            self.cursor.fetch_add(skipped, Ordering::Relaxed);
+        }
+        Stay {
+            partition: at(skipped) as u32,
+            until: now + linger.max(MIN_STAY),
+        }
+    }
+
+    pub fn leave(&self, stay: Stay) {
+        self.unfinished.lock().push(stay);
+    }
+
+    pub fn resume(&self) -> Option<Stay> {
+        self.unfinished.lock().pop()
+    }
+}

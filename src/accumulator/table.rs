@@ -1,0 +1,205 @@
+//! The copy-on-write tables of topics and partitions, and the state that an accumulator's handles share.
+//!
+//! Readers take a snapshot and never wait. Changes are rare, and take turns under one lock. Copies
+//! share their partitions, so a stale snapshot only lacks the newest ones.
+
+use std::collections::BTreeMap;
+
+use super::admission::check_topic_name;
+use super::gate::Gate;
+use super::partition::{Identity, Partition};
+use super::queue::Queue;
+use super::results::Progress;
+use super::settings::Settings;
+use super::sticky::Rotation;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pool::BufferPool;
+use crate::signal::{self, Signal};
+use crate::sync::{Arc, ArcSwap, AtomicU32, CachePadded, Mutex, Ordering, SegQueue};
+
+const MAX_PARTITIONS: u32 = 200_000;
+
+pub(super) type Partitions<Q> = Arc<Vec<Arc<Partition<Q>>>>;
+type Topics<Q> = BTreeMap<std::sync::Arc<str>, Arc<TopicEntry<Q>>>;
+
+pub struct Core<Q> {
+    pub(super) settings: Settings,
+    pub(super) pool: BufferPool,
+    pub(super) topics: ArcSwap<Topics<Q>>,
+    /// Partitions that the drainer must look at, so that it never scans the idle ones.
+    pub(super) changed: SegQueue<Arc<Partition<Q>>>,
+    pub(super) signal: Arc<Signal>,
+    tenant: u64,
+    editor: Mutex<Editor>,
+}
+
+#[derive(Default)]
+struct Editor {
+    closed: bool,
+    next_slot: usize,
+    free_slots: Vec<usize>,
+}
+
+pub(super) struct TopicEntry<Q> {
+    pub name: std::sync::Arc<str>,
+    /// Never shrinks: partitions that a re-created topic has lost may still hold batches.
+    pub partitions: ArcSwap<Vec<Arc<Partition<Q>>>>,
+    count: AtomicU32,
+    pub gate: Arc<CachePadded<Gate>>,
+    pub rotation: CachePadded<Rotation>,
+}
+
+impl<Q> TopicEntry<Q> {
+    #[inline(always)]
+    pub fn count(&self) -> u32 {
+        // Acquire pairs with `set_topic`: a snapshot loaded after this has that many partitions.
+        self.count.load(Ordering::Acquire)
+    }
+}
+
+impl<Q: Queue> Core<Q> {
+    pub(super) fn new(settings: Settings, pool: BufferPool) -> Self {
+        let signal = Arc::new(Signal::new());
+        Self {
+            settings: settings.fitted_to(pool.budget()),
+            tenant: pool.admit(signal.clone()),
+            pool,
+            topics: ArcSwap::from_pointee(BTreeMap::new()),
+            changed: SegQueue::new(),
+            signal,
+            editor: Mutex::new(Editor::default()),
+        }
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<Arc<TopicEntry<Q>>> {
+        self.topics.load_full().get(name).cloned()
+    }
+
+    /// Creates the topic if need be, and gives it the count that `resize` makes of the current one.
+    pub(super) fn set_topic(
+        &self,
+        name: &str,
+        resize: impl FnOnce(u32) -> u32,
+    ) -> Result<Arc<TopicEntry<Q>>> {
+        check_topic_name(name)?;
+        let mut editor = self.editor.lock();
+        if editor.closed {
+            return Err(closed());
+        }
+        let known = self.find(name);
+        let count = resize(known.as_ref().map_or(0, |topic| topic.count()));
+        if !(1..=MAX_PARTITIONS).contains(&count) {
+            let message = format!(
+                "topic {name} cannot have {count} partitions: the range is 1 to {MAX_PARTITIONS}"
+            );
+            return Err(Error::new(ErrorKind::UnknownPartition, message));
+        }
+        let is_new = known.is_none();
+        let topic = known.unwrap_or_else(|| {
+            Arc::new(TopicEntry {
+                name: name.into(),
+                partitions: ArcSwap::from_pointee(Vec::new()),
+                count: AtomicU32::new(0),
+                gate: Arc::new(CachePadded::new(Gate::new())),
+                rotation: CachePadded::new(Rotation::new(
+                    self.settings.first_keyless_partition as usize,
+                )),
+            })
+        });
+        let existing = topic.partitions.load_full();
+        if existing.len() < count as usize {
+            let added = (existing.len() as u32..count)
+                .map(|index| self.new_partition(&mut editor, &topic, index));
+            topic
+                .partitions
+                .store(Arc::new(existing.iter().cloned().chain(added).collect()));
+        }
+        // Release pairs with `TopicEntry::count`.
+        topic.count.store(count, Ordering::Release);
+        if is_new {
+            self.edit_topics(|topics| drop(topics.insert(topic.name.clone(), topic.clone())));
+        }
+        Ok(topic)
+    }
+
+    fn new_partition(
+        &self,
+        editor: &mut Editor,
+        topic: &TopicEntry<Q>,
+        index: u32,
+    ) -> Arc<Partition<Q>> {
+        let slot = editor.free_slots.pop().unwrap_or_else(|| {
+            editor.next_slot += 1;
+            editor.next_slot - 1
+        });
+        let id = Identity {
+            topic: topic.name.clone(),
+            index,
+            slot,
+            pool: self.pool.partition_share(self.tenant),
+            progress: Progress::new(),
+        };
+        Arc::new(Partition::new(id, topic.gate.clone(), &self.settings))
+    }
+
+    /// The caller holds the editor's lock.
+    fn edit_topics(&self, edit: impl FnOnce(&mut Topics<Q>)) {
+        let mut topics = Topics::clone(&self.topics.load_full());
+        edit(&mut topics);
+        self.topics.store(Arc::new(topics));
+    }
+
+    /// Removes the topic if none of its batches is queued, and returns its partitions.
+    pub(super) fn retire(&self, topic: &TopicEntry<Q>) -> Option<Partitions<Q>> {
+        let mut editor = self.editor.lock();
+        if !topic.gate.try_retire() {
+            return None;
+        }
+        self.edit_topics(|topics| drop(topics.remove(&topic.name)));
+        let partitions = topic.partitions.load_full();
+        editor
+            .free_slots
+            .extend(partitions.iter().map(|partition| partition.id.slot()));
+        Some(partitions)
+    }
+
+    pub(super) fn close(&self) {
+        let mut editor = self.editor.lock();
+        editor.closed = true;
+        self.topics
+            .load_full()
+            .values()
+            .for_each(|topic| topic.gate.close());
+        drop(editor);
+        self.pool.dismiss(self.tenant);
+        self.signal.raise(signal::CLOSED);
+    }
+
+    pub(super) fn for_each_partition(&self, mut visit: impl FnMut(&Arc<Partition<Q>>)) {
+        for topic in self.topics.load_full().values() {
+            topic.partitions.load_full().iter().for_each(&mut visit);
+        }
+    }
+
+    /// Makes sure that the drainer looks at `partition`, with the urgency of `event`.
+    pub(super) fn announce(&self, partition: &Arc<Partition<Q>>, event: u8) {
+        // Release: if an announcement is already due and we add none, the drainer's clearing of
+        // this word is what shows it our batch.
+        let already = partition.announced.fetch_or(event, Ordering::Release);
+        if already & (event | signal::SEALED) == 0 {
+            self.changed.push(partition.clone());
+            self.signal.raise(event);
+        }
+    }
+}
+
+pub(super) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "closed: no more records are accepted")
+}
+
+pub(super) fn unknown_topic(name: &str) -> Error {
+    Error::new(
+        ErrorKind::UnknownTopic,
+        format!("topic {name:?} is not in the accumulator: it was never added, or was retired"),
+    )
+}

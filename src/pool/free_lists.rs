@@ -1,0 +1,79 @@
+//! Spare memory, kept by size class.
+
+use crate::sync::Shadow;
+
+const MIN_CAPACITY: usize = 128;
+/// Eight classes to each doubling, so that rounding up wastes at most an eighth.
+const STEP_BITS: u32 = 3;
+
+/// An allocation. Every byte is initialised, though it may be left over from an earlier batch.
+pub(crate) struct Block {
+    pub bytes: Vec<u8>,
+    pub shadow: Shadow,
+}
+
+impl Block {
+    pub(super) fn allocate(capacity: usize) -> Self {
+        Self {
+            bytes: vec![0; capacity],
+            shadow: Shadow::new(capacity),
+        }
+    }
+}
+
+fn step_bits(size: usize) -> u32 {
+    size.ilog2() - STEP_BITS
+}
+
+/// The smallest class size that holds `size` bytes.
+pub(super) fn round_up(size: usize) -> usize {
+    let size = size.max(MIN_CAPACITY);
+    size.checked_next_multiple_of(1 << step_bits(size))
+        .unwrap_or(size)
+}
+
+fn class_of(capacity: usize) -> usize {
+    let position =
+        |size: usize| ((step_bits(size) as usize) << STEP_BITS) + (size >> step_bits(size));
+    position(round_up(capacity)) - position(MIN_CAPACITY)
+}
+
+/// A stack for each class: the block freed last is the likeliest to be in cache.
+#[derive(Default)]
+pub(super) struct FreeLists {
+    classes: Vec<Vec<Block>>,
+    bytes: usize,
+}
+
+impl FreeLists {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn push(&mut self, block: Block) {
+        let class = class_of(block.bytes.len());
+        if self.classes.len() <= class {
+            self.classes.resize_with(class + 1, Vec::new);
+        }
+        self.bytes += block.bytes.len();
+        self.classes[class].push(block);
+    }
+
+    pub fn pop(&mut self, capacity: usize) -> Option<Block> {
+        let block = self.classes.get_mut(class_of(capacity))?.pop()?;
+        debug_assert_eq!(block.bytes.len(), capacity);
+        self.bytes -= capacity;
+        Some(block)
+    }
+
+    /// Frees blocks until at most `limit` bytes remain. Small ones go first: partitions start
+    /// small and grow, so those are the likeliest to be left over.
+    pub fn shrink_to(&mut self, limit: usize) {
+        for class in &mut self.classes {
+            while self.bytes > limit {
+                let Some(block) = class.pop() else { break };
+                self.bytes -= block.bytes.len();
+            }
+        }
+    }
+}

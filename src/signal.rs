@@ -1,0 +1,62 @@
+//! Wakes the drainer, only when it sleeps and only for events that it asked about.
+
+use std::task::Waker;
+
+use crate::sync::{AtomicU8, Mutex, Ordering};
+
+/// A batch was opened. A drainer already timing an older batch's linger need not wake for it.
+pub(crate) const OPENED: u8 = 1;
+/// A batch was sealed, or its last writer left.
+pub(crate) const SEALED: u8 = 2;
+/// The pool refused or queued a request.
+pub(crate) const SHORTAGE: u8 = 4;
+/// The accumulator is closed.
+pub(crate) const CLOSED: u8 = 8;
+pub(crate) const ANY: u8 = OPENED | SEALED | SHORTAGE | CLOSED;
+
+/// The upper half of the word holds the events that the sleeping drainer wants.
+const WANTED_SHIFT: u8 = 4;
+
+/// Events and interest share one word, so raising and arming are ordered by that word alone:
+/// whichever comes second sees the first, and no wake-up is lost.
+pub(crate) struct Signal {
+    word: AtomicU8,
+    waker: Mutex<Option<Waker>>,
+}
+
+impl Signal {
+    pub fn new() -> Self {
+        Self {
+            word: AtomicU8::new(0),
+            waker: Mutex::new(None),
+        }
+    }
+
+    pub fn raise(&self, event: u8) {
+        // Release shows the event's cause to `take`. Acquire pairs with `arm`, so that the lock
+        // below is taken after the waker was stored.
+        let before = self.word.fetch_or(event, Ordering::AcqRel);
+        let wanted = before >> WANTED_SHIFT;
+        if wanted & event != 0 && wanted & before == 0 {
+            let waker = self.waker.lock().take();
+            waker.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    /// The events since the last call. Also withdraws any interest.
+    pub fn take(&self) -> u8 {
+        // Acquire pairs with `raise`.
+        self.word.swap(0, Ordering::Acquire) & ANY
+    }
+
+    /// Asks for a wake-up on `wanted`. Returns `false` if such an event has already come.
+    pub fn arm(&self, wanted: u8, waker: &Waker) -> bool {
+        let stale = self.waker.lock().replace(waker.clone());
+        drop(stale);
+        // Release pairs with `raise`.
+        self.word
+            .fetch_or(wanted << WANTED_SHIFT, Ordering::Release)
+            & wanted
+            == 0
+    }
+}

@@ -1,0 +1,64 @@
+//! Blocking on anything that can be polled, so that each wait is written once, for wakers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{MUST_NOT_BLOCK, Parker};
+
+impl Wake for Parker {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.unpark();
+    }
+}
+
+/// `None` if the timeout is too long for the clock to reach.
+pub(crate) fn deadline_after(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
+}
+
+/// Polls until ready. `None` means that the deadline came first.
+pub(crate) fn block_until<T>(
+    deadline: Option<Instant>,
+    mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
+) -> Result<Option<T>> {
+    let parker = std::sync::Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
+    loop {
+        if let Poll::Ready(value) = poll(&mut Context::from_waker(&waker)) {
+            return Ok(Some(value));
+        }
+        if !may_block() {
+            return Err(would_deadlock());
+        }
+        if !parker.park(deadline) {
+            return Ok(None);
+        }
+    }
+}
+
+/// Polls until ready, with no time limit.
+pub(crate) fn block<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Result<T> {
+    Ok(block_until(None, poll)?.expect("there is no deadline to miss"))
+}
+
+pub(crate) fn may_block() -> bool {
+    !MUST_NOT_BLOCK.with(|flag| flag.get())
+}
+
+pub(crate) fn would_deadlock() -> Error {
+    Error::new(
+        ErrorKind::WouldDeadlock,
+        "a callback cannot wait for a result, a flush or pool memory: its own thread delivers the batches",
+    )
+}
+
+/// Runs code that must neither stop nor stall deliveries. Its waits fail, and its panic, which
+/// the panic hook has already reported, ends here as `None`.
+pub(crate) fn isolate<T>(code: impl FnOnce() -> T) -> Option<T> {
+    let outer = MUST_NOT_BLOCK.with(|flag| flag.replace(true));
+    let result = catch_unwind(AssertUnwindSafe(code));
+    MUST_NOT_BLOCK.with(|flag| flag.set(outer));
+    result.ok()
+}
