@@ -9,6 +9,8 @@ pub mod pool;
 #[cfg(feature = "producer")]
 mod protocol;
 pub mod record;
+#[cfg(feature = "producer")]
+mod sender;
 mod signal;
 mod sync;
 mod time;
@@ -19,4 +21,6 @@ pub use accumulator::{Delivered, Delivery};
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
 pub use record::{Header, Record};
+#[cfg(feature = "producer")]
+pub use sender::{BrokerState, BrokerStatus};
 pub use time::Now;
