@@ -37,6 +37,10 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<Listed<'_>>, String> {
             "an address cannot hold credentials; use sasl.username and sasl.password".into(),
         );
     }
+    if list.contains('=') {
+        // Not quoted either: a stray backslash has joined the next line, which may be a secret.
+        return Err("another setting runs on from the list; is there a stray backslash?".into());
+    }
     // Java logs a list in square brackets, and JSON writes it so.
     let in_brackets = list
         .strip_prefix('[')
@@ -48,14 +52,7 @@ fn parse_entries(list: &str) -> Result<Vec<Listed<'_>>, String> {
     list.split(|c: char| c == ',' || c == ';' || c.is_whitespace())
         .map(|entry| entry.trim_matches(['"', '\'']))
         .filter(|entry| !entry.is_empty())
-        .enumerate()
-        .map(|(index, entry)| {
-            parse_entry(entry).map_err(|fault| match entry.split_once('=') {
-                // A stray backslash has joined the next line, which may be a secret.
-                Some(_) => format!("entry {} is a setting, not host:port", index + 1),
-                None => format!("\"{entry:.300}\" {fault}"),
-            })
-        })
+        .map(|entry| parse_entry(entry).map_err(|fault| format!("\"{entry:.300}\" {fault}")))
         .collect()
 }
 

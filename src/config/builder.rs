@@ -139,7 +139,7 @@ impl ConfigBuilder {
         let Compression { codec, level } = compression.into();
         let level = level.map_or_else(String::new, |level| level.to_string());
         self.put("compression.level", "")
-            .put("compression.type", resolve::codec_name(codec))
+            .put("compression.type", codec.to_string())
             .put(
                 resolve::level_key(codec).unwrap_or("compression.level"),
                 level,

@@ -156,12 +156,14 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A stray backslash joins the next line of a file to this one, and that may be a secret.
         let text = self.text();
-        let end = text
-            .char_indices()
-            .enumerate()
-            .find(|(count, (_, c))| *count == 300 || c.is_control() || *c == '=');
-        match end {
-            Some((_, (end, _))) => write!(f, "{}={}...", self.key, &text[..end]),
+        let is_joined = |(at, c): &(usize, char)| match c {
+            ':' | ' ' => ["password", "config", "key", "pem", "secret", "info"]
+                .iter()
+                .any(|end| text[..*at].ends_with(end)),
+            c => c.is_control() || *c == '=' || *at >= 300,
+        };
+        match text.char_indices().find(is_joined) {
+            Some((end, _)) => write!(f, "{}={}...", self.key, &text[..end]),
             None => write!(f, "{}={text}", self.key),
         }
     }

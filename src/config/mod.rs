@@ -11,6 +11,8 @@ mod keys;
 mod resolve;
 mod resolved;
 mod security;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub(crate) use address::BrokerAddress;

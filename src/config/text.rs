@@ -167,6 +167,11 @@ fn is_name(key: &str) -> bool {
 }
 
 fn unknown(key: &str, may_quote: bool) -> String {
+    if key == "username" || key == "password" {
+        return format!(
+            "unknown setting {key}; did you mean sasl.{key}? If it continues sasl.jaas.config, the line before needs a backslash at its end"
+        );
+    }
     match keys::closest(key) {
         Some(meant) if is_name(key) => format!("unknown setting {key}; did you mean {meant}?"),
         Some(meant) => format!("unknown setting; did you mean {meant}?"),

@@ -15,16 +15,6 @@ pub(in crate::config) fn level_key(codec: Codec) -> Option<&'static str> {
     }
 }
 
-pub(in crate::config) fn codec_name(codec: Codec) -> &'static str {
-    match codec {
-        Codec::None => "none",
-        Codec::Gzip => "gzip",
-        Codec::Snappy => "snappy",
-        Codec::Lz4 => "lz4",
-        Codec::Zstd => "zstd",
-    }
-}
-
 pub(super) fn compression(given: &Given) -> Result<Compression> {
     let Some(chosen) = given
         .get("compression.type")
@@ -32,14 +22,13 @@ pub(super) fn compression(given: &Given) -> Result<Compression> {
     else {
         return Ok(Codec::None.into());
     };
-    let codecs = [
-        Codec::None,
-        Codec::Gzip,
-        Codec::Snappy,
-        Codec::Lz4,
-        Codec::Zstd,
-    ];
-    let codec = chosen.choice(&codecs.map(|codec| (codec_name(codec), codec)))?;
+    let codec = chosen.choice(&[
+        ("none", Codec::None),
+        ("gzip", Codec::Gzip),
+        ("snappy", Codec::Snappy),
+        ("lz4", Codec::Lz4),
+        ("zstd", Codec::Zstd),
+    ])?;
     let blame = |value: &Value, error: Error| invalid(format!("{value}: {error}"));
     Compressor::new(codec).map_err(|error| blame(chosen, error))?;
 

@@ -10,7 +10,7 @@ mod tls;
 
 use std::time::Duration;
 
-pub(super) use compression::{codec_name, level_key};
+pub(super) use compression::level_key;
 use compression::{compression, compression_threads};
 use limits::{backoff, delivery, sizes, timeouts};
 use partitioning::{partitioning, pinned};

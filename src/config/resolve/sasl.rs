@@ -95,7 +95,10 @@ fn credentials(builder: &ConfigBuilder, jaas: Option<Jaas>) -> Result<(String, S
         let key = format!("sasl.{name}");
         let text = match (
             options.get(name).map(String::as_str),
-            given.get(&key).map(Value::exact),
+            given
+                .get_even_empty(&key)
+                .map(Value::exact)
+                .filter(|text| !text.is_empty()),
         ) {
             (Some(one), Some(other)) if one != other => {
                 return Err(invalid(format!(

@@ -1,0 +1,54 @@
+mod addresses;
+#[cfg(all(feature = "tls", feature = "sasl", feature = "spool"))]
+mod docs;
+mod files;
+mod fuzz;
+mod names;
+mod rules;
+#[cfg(feature = "sasl")]
+mod sasl;
+#[cfg(feature = "tls")]
+mod tls;
+#[cfg(all(feature = "tls", feature = "sasl"))]
+mod vendors;
+
+use super::{Config, ConfigBuilder};
+use crate::ErrorKind;
+
+/// Well framed, which is all that settings check. rustls reads the contents.
+#[cfg(feature = "tls")]
+const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----\nY2VydA==\n-----END CERTIFICATE-----\n";
+#[cfg(feature = "tls")]
+const KEY: &str = "-----BEGIN PRIVATE KEY-----\naHVu\ndGVy\n-----END PRIVATE KEY-----\n";
+
+/// A builder with a broker and these lines of a properties file.
+fn with(lines: &str) -> ConfigBuilder {
+    Config::builder()
+        .bootstrap_servers("localhost:9092")
+        .properties(lines)
+}
+
+#[track_caller]
+fn built(lines: &str) -> Config {
+    with(lines).build().unwrap()
+}
+
+/// Checks that building fails with a message that has all of `words`, and returns the message.
+#[track_caller]
+fn refused(builder: ConfigBuilder, words: &[&str]) -> String {
+    let error = builder.build().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Config);
+    for word in words {
+        assert!(
+            error.message().contains(word),
+            "{word:?} is not in: {error}"
+        );
+    }
+    error.to_string()
+}
+
+/// Everything in a `Config` but its secrets, for comparing two.
+#[track_caller]
+fn shown(builder: ConfigBuilder) -> String {
+    format!("{:?}", builder.build().unwrap())
+}

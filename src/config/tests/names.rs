@@ -1,0 +1,121 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::config::keys::{self, Use};
+
+#[test]
+fn no_key_is_listed_twice() {
+    let mut seen = BTreeSet::new();
+    for key in keys::all() {
+        assert!(seen.insert(key.name), "{}", key.name);
+        if let Use::Sets(setting) = key.usage {
+            assert_eq!(keys::find(setting).unwrap().usage, key.usage);
+        }
+    }
+}
+
+/// The Java client's keys are checked against its own classes, in `tests/kafka/cli_settings.rs`.
+#[test]
+fn every_librdkafka_key_is_known_and_its_default_is_valid() {
+    let list = include_str!("../../../tests/settings/librdkafka-keys.txt");
+    let keys: Vec<_> = list
+        .lines()
+        .skip(1)
+        .map(|line| line.split_once('=').unwrap())
+        .collect();
+    assert!(keys.len() > 190);
+    for (name, default) in keys {
+        let key = keys::find(name).unwrap_or_else(|| panic!("{name} is unknown"));
+        let is_security = name.starts_with("sasl.") || name.starts_with("ssl.");
+        if !default.is_empty() && !is_security {
+            let outcome = with("").set(key.name, default).build();
+            assert!(outcome.is_ok(), "{name}={default}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn keys_that_cannot_matter_change_nothing() {
+    let lines = "group.id=g\nauto.offset.reset=earliest\nkey.serializer=x.Y\nschema.registry.ssl.key.password=p
+        interceptor.classes=\nssl.truststore.type=jks\nssl.protocol=TLSv1.2";
+    assert_eq!(shown(with(lines)), shown(with("")));
+}
+
+#[test]
+fn a_misspelt_key_suggests_the_right_one() {
+    for (wrong, right) in [
+        ("bootstrap.server", "bootstrap.servers"),
+        ("boostrap-servers", "bootstrap.servers"),
+        ("KAFKA_BOOTSTRAP_SERVERS", "bootstrap.servers"),
+        ("producer.linger.ms", "linger.ms"),
+        ("linger", "linger.ms"),
+        ("lingr.ms", "linger.ms"),
+        ("ack", "acks"),
+        ("enable.idempotency", "enable.idempotence"),
+        ("secruity.protocol", "security.protocol"),
+        ("sasl.jass.config", "sasl.jaas.config"),
+        ("ssl.trustore.location", "ssl.truststore.location"),
+    ] {
+        refused(
+            with("").set(wrong, "x"),
+            &[wrong, &format!("did you mean {right}?")],
+        );
+    }
+    assert_eq!(
+        refused(with("").set("favourite.colour", "x"), &[]),
+        "unknown setting favourite.colour"
+    );
+}
+
+#[test]
+fn a_key_that_asks_for_something_missing_says_so() {
+    for (key, value, reason) in [
+        ("transactional.id", "t", "transactions are not supported"),
+        ("interceptor.classes", "x.Y", "cannot be loaded"),
+        ("sasl.kerberos.keytab", "k", "Kerberos"),
+        ("sasl.oauthbearer.client.secret", "hunter2", "callback"),
+        (
+            "enable.ssl.certificate.verification",
+            "false",
+            "always verified",
+        ),
+        (
+            "ssl.cipher.suites",
+            "TLS_AES_256_GCM_SHA384",
+            "cannot be chosen",
+        ),
+        ("ssl.keystore.type", "PKCS11", "must be PEM"),
+        ("ssl.protocol", "TLSv1.1", "TLSv1.2"),
+    ] {
+        let message = refused(with("").set(key, value), &[key, reason]);
+        assert!(!message.contains("hunter2"));
+    }
+}
+
+#[test]
+fn security_settings_without_a_protocol_are_refused() {
+    for key in keys::all() {
+        let is_security = key.name.starts_with("ssl.") || key.name.starts_with("sasl.");
+        if is_security && matches!(key.usage, Use::Sets(_)) {
+            let message = refused(
+                with("").set(key.name, "hunter2"),
+                &[key.name, "security.protocol is not set"],
+            );
+            assert!(!message.contains("hunter2"));
+        }
+    }
+    for (protocol, line) in [
+        ("PLAINTEXT", "sasl.password=p"),
+        ("SSL", "sasl.password=p"),
+        ("SASL_PLAINTEXT", "ssl.ca.location=ca.pem"),
+    ] {
+        refused(
+            with(line).set("security.protocol", protocol),
+            &[protocol, "add security.protocol=SASL_SSL"],
+        );
+    }
+    refused(
+        with("").sasl_plain("u", "p"),
+        &["security.protocol is not set"],
+    );
+}
