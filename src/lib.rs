@@ -2,8 +2,12 @@
 
 pub mod accumulator;
 #[cfg(feature = "producer")]
+mod compress;
+#[cfg(feature = "producer")]
 pub mod config;
 mod error;
+#[cfg(feature = "producer")]
+mod net;
 pub mod partitioner;
 pub mod pool;
 #[cfg(feature = "producer")]

@@ -12,7 +12,6 @@ mod init_producer_id;
 mod metadata;
 mod produce;
 mod reader;
-#[cfg(feature = "sasl")]
 pub(crate) mod sasl;
 #[cfg(test)]
 mod tests;

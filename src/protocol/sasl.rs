@@ -2,20 +2,21 @@
 
 use bytes::Bytes;
 
-use super::api::{SASL_AUTHENTICATE, SASL_HANDSHAKE};
+use super::api;
 use super::reader::Reader;
 use super::writer::Writer;
 use super::{ErrorCode, RequestHeader};
 use crate::error::Result;
 
 pub(crate) fn handshake_request(header: RequestHeader<'_>, mechanism: &str) -> Bytes {
-    let mut writer = Writer::new(&SASL_HANDSHAKE, header, 2 + mechanism.len());
+    let mut writer = Writer::new(&api::SASL_HANDSHAKE, header, 2 + mechanism.len());
     writer.string(mechanism);
     writer.finish()
 }
 
+#[cfg(feature = "sasl")]
 pub(crate) fn authenticate_request(header: RequestHeader<'_>, message: &[u8]) -> Bytes {
-    let mut writer = Writer::new(&SASL_AUTHENTICATE, header, 6 + message.len());
+    let mut writer = Writer::new(&api::SASL_AUTHENTICATE, header, 6 + message.len());
     writer.length(message.len());
     writer.raw(message);
     writer.finish()
@@ -29,7 +30,7 @@ pub(crate) struct HandshakeResponse<'a> {
 
 impl<'a> HandshakeResponse<'a> {
     pub fn decode(frame: &'a [u8], version: i16) -> Result<Self> {
-        let mut reader = Reader::new(&SASL_HANDSHAKE, version, frame)?;
+        let mut reader = Reader::new(&api::SASL_HANDSHAKE, version, frame)?;
         Ok(Self {
             error: reader.error_code()?,
             mechanisms: reader.array(Reader::string)?,
@@ -38,6 +39,7 @@ impl<'a> HandshakeResponse<'a> {
 }
 
 /// Not `Debug`: a mechanism's messages are derived from secrets.
+#[cfg(feature = "sasl")]
 pub(crate) struct AuthenticateResponse<'a> {
     pub error: ErrorCode,
     pub error_message: Option<&'a str>,
@@ -46,9 +48,10 @@ pub(crate) struct AuthenticateResponse<'a> {
     pub session_lifetime_ms: i64,
 }
 
+#[cfg(feature = "sasl")]
 impl<'a> AuthenticateResponse<'a> {
     pub fn decode(frame: &'a [u8], version: i16) -> Result<Self> {
-        let mut reader = Reader::new(&SASL_AUTHENTICATE, version, frame)?;
+        let mut reader = Reader::new(&api::SASL_AUTHENTICATE, version, frame)?;
         let response = Self {
             error: reader.error_code()?,
             error_message: reader.nullable_string()?,

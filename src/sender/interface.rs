@@ -76,7 +76,9 @@ pub(crate) enum Event {
         error: Error,
     },
     /// The socket has taken the last byte of the frame.
-    Written { connection: ConnectionId },
+    Written {
+        connection: ConnectionId,
+    },
     /// One reply, without its length.
     Reply {
         connection: ConnectionId,

@@ -1,0 +1,246 @@
+//! Carries out the sender's actions, and turns what comes of them into its events.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Instant;
+
+use crossbeam::channel::{self, Receiver, Sender};
+use mio::{Events, Interest, Token};
+
+use super::connection::Connection;
+use super::poller::Poller;
+use super::setup::{Attempt, Connector, Established};
+use crate::compress::Workers;
+use crate::config::{BrokerAddress, Config};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::Codec;
+use crate::sender::{Action, CompressionJob, ConnectionId, Event};
+
+const READ_LEN: usize = 64 << 10;
+const EVENTS_PER_WAIT: usize = 256;
+
+/// Dropping it closes its sockets and ends its threads.
+pub(super) struct Network {
+    sockets: Sockets,
+    attempts: BTreeMap<ConnectionId, (Attempt, Instant)>,
+    workers: Option<Workers<CompressionJob>>,
+    poller: Poller,
+    ready: Events,
+    postbox: Postbox,
+    finished: Receiver<Finished>,
+}
+
+/// The open connections, and the events that the sender has yet to hear.
+struct Sockets {
+    open: BTreeMap<ConnectionId, Connection>,
+    connector: Arc<Connector>,
+    scratch: Box<[u8]>,
+    events: VecDeque<Event>,
+}
+
+/// Work that another thread has done.
+enum Finished {
+    Attempt(ConnectionId, Result<Established>),
+    Compression(CompressionJob),
+}
+
+#[derive(Clone)]
+struct Postbox(Sender<Finished>, Waker);
+
+impl Postbox {
+    fn post(&self, work: Finished) {
+        // If the network is gone, dropping the work is all that is left to do with it.
+        if self.0.send(work).is_ok() {
+            self.1.wake_by_ref();
+        }
+    }
+}
+
+impl Network {
+    pub fn new(config: &Config) -> Result<Self> {
+        let connector = Connector::new(config)?;
+        let poller = Poller::new().map_err(|cause| out_of_resources("create a poll", &cause))?;
+        let (outbox, finished) = channel::unbounded();
+        let postbox = Postbox(outbox, poller.waker());
+        let workers = (config.compression.codec != Codec::None).then(|| {
+            let postbox = postbox.clone();
+            Workers::start(
+                config.compression,
+                config.compression_threads,
+                |job: &mut CompressionJob| &mut job.batch,
+                move |job| postbox.post(Finished::Compression(job)),
+            )
+        });
+        Ok(Self {
+            sockets: Sockets {
+                open: BTreeMap::new(),
+                connector,
+                scratch: vec![0; READ_LEN].into(),
+                events: VecDeque::new(),
+            },
+            attempts: BTreeMap::new(),
+            workers: workers.transpose()?,
+            poller,
+            ready: Events::with_capacity(EVENTS_PER_WAIT),
+            postbox,
+            finished,
+        })
+    }
+
+    /// Ends the current or the next [`Self::wait`].
+    pub fn waker(&self) -> &Waker {
+        &self.postbox.1
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.sockets.events.pop_front()
+    }
+
+    /// Never blocks. Events can follow at once.
+    pub fn perform(&mut self, action: Action) {
+        match action {
+            Action::Connect {
+                connection,
+                address,
+                timeout,
+            } => self.connect(connection, address, Instant::now() + timeout),
+            Action::Write { connection, chunks } => {
+                if let Some(open) = self.sockets.open.get_mut(&connection) {
+                    open.queue(chunks);
+                    self.sockets.write(connection);
+                }
+            }
+            Action::Close { connection } => {
+                self.attempts.remove(&connection);
+                self.sockets.open.remove(&connection);
+            }
+            Action::Compress(job) => match &self.workers {
+                Some(workers) => workers.submit(job),
+                None => self.sockets.events.push_back(Event::Compressed(job)),
+            },
+        }
+    }
+
+    /// Sleeps until something happens or `deadline` passes, and queues the events.
+    ///
+    /// # Panics
+    /// If the system's poll fails, which only a closed descriptor can cause.
+    pub fn wait(&mut self, deadline: Option<Instant>) {
+        let setups = self.attempts.values().map(|(_, deadline)| *deadline);
+        let deadline = setups.chain(deadline).min();
+        if let Err(cause) = self.poller.wait(&mut self.ready, deadline) {
+            panic!("cannot poll the producer's sockets: {cause}");
+        }
+        for event in &self.ready {
+            let id = ConnectionId(event.token().0 as u64);
+            let is_closing = event.is_read_closed() || event.is_error();
+            if event.is_writable() {
+                self.sockets.write(id);
+            }
+            if event.is_readable() || is_closing {
+                self.sockets.read(id, is_closing);
+            }
+        }
+        while let Ok(work) = self.finished.try_recv() {
+            match work {
+                Finished::Attempt(id, outcome) => self.finish_attempt(id, outcome),
+                Finished::Compression(job) => self.sockets.events.push_back(Event::Compressed(job)),
+            }
+        }
+        self.expire_attempts();
+    }
+
+    fn connect(&mut self, id: ConnectionId, address: BrokerAddress, deadline: Instant) {
+        let postbox = self.postbox.clone();
+        let report = move |outcome| postbox.post(Finished::Attempt(id, outcome));
+        match self.sockets.connector.start(address, deadline, report) {
+            Ok(attempt) => drop(self.attempts.insert(id, (attempt, deadline))),
+            Err(cause) => self
+                .sockets
+                .fail(id, out_of_resources("start connecting", &cause)),
+        }
+    }
+
+    fn finish_attempt(&mut self, id: ConnectionId, outcome: Result<Established>) {
+        if self.attempts.remove(&id).is_none() {
+            return;
+        }
+        if let Err(error) = outcome.and_then(|established| self.adopt(id, established)) {
+            self.sockets.fail(id, error);
+        }
+    }
+
+    fn adopt(&mut self, id: ConnectionId, mut established: Established) -> Result<()> {
+        // Edge-triggered, so the interest never has to change: writable fires only after a full socket.
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        let socket = &mut established.transport.socket;
+        let registered = self
+            .poller
+            .registry()
+            .register(socket, Token(id.0 as usize), interest);
+        registered.map_err(|cause| out_of_resources("poll the socket", &cause))?;
+        let connection = Connection::new(established.transport, established.replies);
+        self.sockets.open.insert(id, connection);
+        self.sockets.events.push_back(Event::Connected {
+            connection: id,
+            versions: established.versions,
+            renew_at: established.renew_at,
+        });
+        Ok(())
+    }
+
+    /// An attempt watches its own deadline, but not from inside a name lookup or a callback.
+    fn expire_attempts(&mut self) {
+        self.attempts.retain(|&id, (attempt, deadline)| {
+            let has_time = Instant::now() < *deadline;
+            if !has_time {
+                self.sockets.fail(id, attempt.timed_out());
+            }
+            has_time
+        });
+    }
+}
+
+impl Sockets {
+    fn write(&mut self, connection: ConnectionId) {
+        match self.open.get_mut(&connection).map(Connection::write) {
+            None | Some(Ok(false)) => {}
+            Some(Ok(true)) => self.events.push_back(Event::Written { connection }),
+            Some(Err(error)) => {
+                // Replies that came before the failure spare their batches a retry.
+                self.read(connection, true);
+                if self.open.contains_key(&connection) {
+                    self.fail(connection, error);
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, connection: ConnectionId, is_closing: bool) {
+        let Some(open) = self.open.get_mut(&connection) else {
+            return;
+        };
+        let on_reply = |frame| self.events.push_back(Event::Reply { connection, frame });
+        if let Err(error) = open.read(&mut self.scratch, is_closing, on_reply) {
+            self.fail(connection, error);
+        }
+    }
+
+    fn fail(&mut self, connection: ConnectionId, error: Error) {
+        if self
+            .open
+            .remove(&connection)
+            .is_some_and(|closed| closed.is_unanswered())
+        {
+            self.connector.suspect_sasl();
+        }
+        self.events
+            .push_back(Event::Disconnected { connection, error });
+    }
+}
+
+fn out_of_resources(action: &str, cause: &io::Error) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("cannot {action}: {cause}"))
+}
