@@ -16,6 +16,8 @@ pub mod record;
 #[cfg(feature = "producer")]
 mod sender;
 mod signal;
+#[cfg(feature = "spool")]
+pub mod spool;
 mod sync;
 mod time;
 mod wait;

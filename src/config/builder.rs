@@ -285,4 +285,9 @@ impl ConfigBuilder {
     pub fn spool_segment_bytes(self, bytes: u64) -> Self {
         self.put("spool.segment.bytes", bytes.to_string())
     }
+
+    /// Whether replay may use `sendfile`, as it does by default on plaintext Linux connections.
+    pub fn spool_sendfile(self, enabled: bool) -> Self {
+        self.put("spool.sendfile", enabled.to_string())
+    }
 }

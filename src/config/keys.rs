@@ -144,7 +144,7 @@ const SETTINGS: &str = "
     ssl.truststore.location ssl.truststore.certificates
     ssl.keystore.location ssl.keystore.certificate.chain ssl.keystore.key
     sasl.mechanism sasl.jaas.config sasl.oauthbearer.token.endpoint.url
-    spool.dir spool.sync spool.max.bytes spool.segment.bytes";
+    spool.dir spool.sync spool.max.bytes spool.segment.bytes spool.sendfile";
 
 /// librdkafka's settings that have no exact twin in Java.
 const LIBRDKAFKA_SETTINGS: &str = "

@@ -149,6 +149,7 @@ pub(crate) struct SpoolConfig {
     pub(crate) max_bytes: u64,
     /// At most `max_bytes`.
     pub(crate) segment_bytes: u64,
+    pub(crate) sendfile: bool,
 }
 
 /// When the spool's writes are forced to the disk. Flush and close always force them.

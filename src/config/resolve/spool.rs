@@ -25,7 +25,12 @@ pub(super) fn spool(given: &Given) -> Result<Option<SpoolConfig>> {
     }
     let Some(dir) = given.get("spool.dir") else {
         // Whoever tunes a spool believes that there is one.
-        let names = ["spool.sync", "spool.max.bytes", "spool.segment.bytes"];
+        let names = [
+            "spool.sync",
+            "spool.max.bytes",
+            "spool.segment.bytes",
+            "spool.sendfile",
+        ];
         return match names.into_iter().find(|name| given.get(name).is_some()) {
             Some(name) => Err(invalid(format!(
                 "{name} is set, but the spool is off without spool.dir"
@@ -41,6 +46,9 @@ pub(super) fn spool(given: &Given) -> Result<Option<SpoolConfig>> {
         dir: dir.path(),
         sync: sync.unwrap_or(SpoolSync::Interval(ms(100))),
         max_bytes,
+        sendfile: given
+            .read("spool.sendfile", |value| value.boolean())?
+            .unwrap_or(true),
         // Space comes back a segment at a time, so a small spool needs small ones.
         segment_bytes: segment.unwrap_or(DEFAULT_SPOOL_SEGMENT_BYTES.min(max_bytes.div_ceil(8))),
     }))

@@ -1,0 +1,47 @@
+//! An append-only buffer on disk that carries a producer through an outage.
+//!
+//! Setting `spool.dir` turns it on. This module shows what is in one: [`list`] reads a directory,
+//! and a running producer reports a [`Status`]. `docs/spool.md` has the behaviour and the format.
+//!
+//! ```no_run
+//! for waiting in batchwright::spool::list("/var/spool/orders")?.partitions {
+//!     println!("{}-{}: {} records", waiting.topic, waiting.partition, waiting.records);
+//! }
+//! # Ok::<(), batchwright::Error>(())
+//! ```
+
+mod batch;
+mod checksum;
+mod disk;
+mod journal;
+mod layout;
+mod listing;
+mod message;
+mod position;
+mod queue;
+mod recovery;
+mod segment;
+mod set_aside;
+mod status;
+mod store;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+pub use listing::{Listing, SetAside, Waiting, list};
+pub use status::Status;
+
+pub(crate) use batch::StoredBatch;
+pub(crate) use disk::FileRange;
+#[cfg(test)]
+pub(crate) use disk::MemoryDisk;
+pub(crate) use message::{Body, Outgoing, PartitionKey, Prepared, Recovered, Reply, Request};
+pub(crate) use status::SharedStatus;
+pub(crate) use store::{Options, Store};
+pub(crate) use thread::SpoolThread;
+
+use crate::error::{Error, ErrorKind};
+
+fn error(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Spool, format!("spool.dir: {cause}"))
+}

@@ -1,0 +1,248 @@
+//! Carries out the sender's requests on a disk. It has no thread and no clock.
+//!
+//! Three rules keep a crash from losing or repeating anything:
+//! 1. A round's replies leave only after its journal entries are written. So a batch's stamp is on
+//!    disk before the batch is sent, and so is every acknowledgement that came before.
+//! 2. A segment is deleted only after the journal that says it is finished has been synced.
+//! 3. Records count as finished only once they are acknowledged, or durably set aside.
+
+mod replay;
+mod write;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::mem::take;
+use std::path::{Path, PathBuf};
+
+use super::disk::{Disk, Files};
+use super::journal::{Entry, Journal};
+use super::layout::{self, CLUSTER_ID, RESERVE, ROOT};
+use super::recovery::{self, State};
+use super::{PartitionKey, Recovered, Reply, Request, SharedStatus, error, set_aside};
+use crate::config::{Acks, Config, SpoolSync};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub dir: PathBuf,
+    pub max_bytes: u64,
+    pub segment_bytes: u64,
+    /// Disk space held back from segments: replay needs some for the journal before it frees any.
+    pub reserve_bytes: usize,
+    /// Sync after every round, and before a stamp is used.
+    pub sync_always: bool,
+    /// Whether a body may be a file range. Its bytes are then checked by the broker alone.
+    pub sendfile: bool,
+}
+
+impl Options {
+    /// `None` if the spool is off.
+    pub fn new(config: &Config) -> Option<Self> {
+        config.spool.as_ref().map(|spool| Self {
+            dir: spool.dir.clone(),
+            max_bytes: spool.max_bytes,
+            segment_bytes: spool.segment_bytes,
+            reserve_bytes: 1 << 20,
+            sync_always: spool.sync == SpoolSync::Always,
+            // With acks=0 the broker could not say that a body was damaged.
+            sendfile: spool.sendfile && config.tls.is_none() && config.acks != Acks::None,
+        })
+    }
+}
+
+pub(crate) struct Store {
+    disk: Box<dyn Disk>,
+    options: Options,
+    state: State,
+    journal: Journal,
+    status: SharedStatus,
+    is_cluster_id_unsaved: bool,
+    /// Set while the journal on disk is behind the state. Replay goes on, and appends do not.
+    save_error: Option<Error>,
+    has_reserve: bool,
+    segment_bytes: u64,
+    set_aside_bytes: u64,
+    /// Refused appends since the set-aside files were counted, which someone may have deleted.
+    refusals: u32,
+    unsynced: BTreeSet<PartitionKey>,
+    unsynced_dirs: BTreeSet<PathBuf>,
+    /// The queues in which records finished during this round.
+    advanced: BTreeSet<PartitionKey>,
+    undeliverable: VecDeque<replay::Undeliverable>,
+}
+
+impl Store {
+    /// Takes the directory, creating it if need be, and recovers what is in it.
+    pub fn open(options: Options) -> Result<(Self, Recovered)> {
+        let files = Files::lock(&options.dir).map_err(error)?;
+        Self::open_on(Box::new(files), options)
+    }
+
+    pub fn open_on(mut disk: Box<dyn Disk>, options: Options) -> Result<(Self, Recovered)> {
+        if !recovery::has_format(&mut *disk, &options.dir)? {
+            recovery::format(&mut *disk, &options.dir)?;
+        }
+        let mut store = Self::recover(disk, options).map_err(error)?;
+        store.end_round(false, &mut Vec::new());
+        let State { queues, .. } = &store.state;
+        let recovered = Recovered {
+            cluster_id: store.state.cluster_id.clone(),
+            partition_counts: store.state.partition_counts.clone().into_iter().collect(),
+            backlog: (queues
+                .iter()
+                .filter(|(_, queue)| queue.waiting_records() > 0))
+            .map(|(key, queue)| (key.clone(), queue.position.oldest()..queue.end))
+            .collect(),
+            status: store.status.clone(),
+        };
+        Ok((store, recovered))
+    }
+
+    fn recover(mut disk: Box<dyn Disk>, options: Options) -> io::Result<Self> {
+        let (state, torn_tails) = State::read(&mut *disk)?;
+        for (path, len) in torn_tails {
+            tracing::info!(
+                "cut an unfinished write off {}",
+                options.dir.join(&path).display()
+            );
+            match len {
+                0 => disk.remove(&path)?,
+                _ => disk.truncate(&path, len).and_then(|()| disk.sync(&path))?,
+            }
+        }
+        let status = SharedStatus::default();
+        status.lock().waiting_records = state.queues.values().map(|it| it.waiting_records()).sum();
+        Ok(Self {
+            journal: Journal::default(),
+            status,
+            is_cluster_id_unsaved: false,
+            save_error: None,
+            has_reserve: (disk.list(Path::new(ROOT))?.iter())
+                .any(|file| file.name == RESERVE && file.len == options.reserve_bytes as u64),
+            segment_bytes: state.queues.values().map(|queue| queue.bytes()).sum(),
+            set_aside_bytes: set_aside::total_bytes(&mut *disk)?,
+            refusals: 0,
+            unsynced: BTreeSet::new(),
+            unsynced_dirs: BTreeSet::new(),
+            advanced: state.queues.keys().cloned().collect(),
+            undeliverable: VecDeque::new(),
+            disk,
+            options,
+            state,
+        })
+    }
+
+    /// Handles one round of requests. [`Reply::Closed`] is left to whoever drops the store.
+    pub fn run(&mut self, requests: Vec<Request>, mut deliver: impl FnMut(Vec<Reply>)) {
+        let mut replies = Vec::new();
+        let mut is_sync_due = self.options.sync_always;
+        for request in requests {
+            is_sync_due |= matches!(request, Request::Sync | Request::Close);
+            replies.extend(self.handle(request));
+        }
+        self.set_aside_undeliverable();
+        if is_sync_due {
+            // Buffers go back to the pool without waiting for the disk.
+            let written = |reply: &mut Reply| matches!(reply, Reply::Appended { .. });
+            deliver(replies.extract_if(.., written).collect());
+            replies.push(Reply::Synced(self.sync_segments()));
+        }
+        self.end_round(is_sync_due, &mut replies);
+        if !replies.is_empty() {
+            deliver(replies);
+        }
+    }
+
+    fn handle(&mut self, request: Request) -> Option<Reply> {
+        match request {
+            Request::Append(key, batches) => return Some(self.append(key, &batches)),
+            Request::Read(key, from) => return Some(self.read(key, from)),
+            Request::Prepare {
+                key,
+                batch,
+                stamp,
+                verify,
+            } => {
+                return Some(Reply::Prepared {
+                    offset: batch.span().start,
+                    outcome: self.prepare(&key, batch, stamp, verify),
+                    key,
+                });
+            }
+            Request::Acknowledge(key, batch) => {
+                let count = self.finish(&key, &batch.records);
+                self.status.lock().delivered_records += count;
+            }
+            Request::SetAside(key, batch, cause) => self.refuse(key, batch, cause),
+            Request::RememberCluster(id) => {
+                self.state.cluster_id = Some(id);
+                self.is_cluster_id_unsaved = true;
+            }
+            Request::RememberPartitionCount(topic, count) if layout::is_topic(&topic) => {
+                self.journal.add(&topic, &Entry::PartitionCount(count));
+                self.state.partition_counts.insert(topic, count);
+            }
+            Request::RememberPartitionCount(..) | Request::Sync | Request::Close => {}
+        }
+        None
+    }
+
+    /// Saves the journal, and deletes the segments that it shows to be finished.
+    fn end_round(&mut self, is_sync_due: bool, replies: &mut Vec<Reply>) {
+        let advanced = take(&mut self.advanced);
+        let will_delete =
+            (advanced.iter()).any(|key| self.state.queues[key].has_finished_segment());
+        self.save(is_sync_due || will_delete);
+        // If the journal could not be saved, the disk is probably full, and only this can help.
+        for key in advanced {
+            let queue = self.state.queue(&key);
+            while let Some(segment) = queue.pop_finished_segment() {
+                match self.disk.remove(&queue.path(segment.base)) {
+                    Ok(()) => self.segment_bytes -= segment.len,
+                    Err(cause) => tracing::warn!("cannot delete a delivered segment: {cause}"),
+                }
+            }
+            if queue.waiting_records() == 0 {
+                replies.push(Reply::Drained(key, queue.end));
+            }
+        }
+        if will_delete && self.save_error.is_some() {
+            self.save(true);
+        }
+        self.status.lock().disk_bytes = self.segment_bytes + self.set_aside_bytes;
+    }
+
+    fn save(&mut self, sync: bool) {
+        let mut result = self.try_save(sync);
+        if result.is_err() && self.release_reserve() {
+            result = self.try_save(sync);
+        }
+        let cause = result.map_err(error).err();
+        if let (Some(cause), None) = (&cause, &self.save_error) {
+            tracing::error!(
+                "cannot save the spool's position, so a restart may repeat records: {cause}"
+            );
+            self.status.lock().last_error = Some(cause.clone());
+        }
+        self.save_error = cause;
+    }
+
+    fn try_save(&mut self, sync: bool) -> io::Result<()> {
+        self.journal
+            .save(&mut *self.disk, || self.state.summary())?;
+        if sync {
+            self.journal.sync(&mut *self.disk)?;
+        }
+        if let Some(id) = self
+            .state
+            .cluster_id
+            .as_ref()
+            .filter(|_| self.is_cluster_id_unsaved)
+        {
+            self.disk
+                .replace(Path::new(CLUSTER_ID), format!("{id}\n").as_bytes())?;
+            self.is_cluster_id_unsaved = false;
+        }
+        Ok(())
+    }
+}
