@@ -7,6 +7,8 @@ mod connection;
 mod network;
 mod outbox;
 mod poller;
+#[cfg(feature = "spool")]
+mod sendfile;
 mod setup;
 #[cfg(test)]
 mod tests;

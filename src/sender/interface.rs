@@ -19,6 +19,9 @@ pub(crate) struct ConnectionId(pub u64);
 #[derive(Debug)]
 pub(crate) enum Chunk {
     Bytes(Bytes),
+    /// A spooled batch's body, only for a plaintext connection on Linux.
+    #[cfg(feature = "spool")]
+    File(crate::spool::FileRange),
 }
 
 impl From<Bytes> for Chunk {

@@ -146,3 +146,45 @@ fn an_idle_connection_does_not_wake_the_thread() {
     drop(client);
     server.join().unwrap();
 }
+
+#[cfg(all(feature = "spool", target_os = "linux"))]
+#[test]
+fn file_ranges_go_out_in_place_and_a_file_cut_short_ends_the_connection() {
+    use std::io::Write;
+
+    let body = large_body();
+    let file = std::sync::Arc::new(tempfile::tempfile().unwrap());
+    (&*file).write_all(&body).unwrap();
+    let range = |position: usize, len| {
+        Chunk::File(crate::spool::FileRange {
+            file: file.clone(),
+            position: position as u64,
+            len,
+        })
+    };
+    let bytes = |bytes: &[u8]| Chunk::Bytes(bytes.to_vec().into());
+    let expected = [&body[7..], b"between", &body[3..9], b"end"].concat();
+    let request = [
+        bytes(&(expected.len() as u32).to_be_bytes()),
+        range(7, body.len() - 7),
+        bytes(b"between"),
+        range(3, 6),
+        bytes(b"end"),
+    ];
+    let (port, server) = serve(1, move |_, mut peer| {
+        peer.greet();
+        assert!(peer.frame() == expected);
+        assert_eq!(peer.until_closed().len(), 2);
+    });
+
+    let mut client = Client::connected_to(port);
+    assert!(matches!(
+        client.write(request).event(),
+        Event::Written { .. }
+    ));
+    assert_eq!(std::sync::Arc::strong_count(&file), 1);
+    client
+        .write([range(body.len() - 2, 10)])
+        .fails_with(ErrorKind::Unreachable, "spool file");
+    server.join().unwrap();
+}
