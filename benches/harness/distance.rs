@@ -1,0 +1,122 @@
+//! How far apart two cores are: the time a cache line takes there and back.
+//!
+//! A host moves virtual cores about, and contended rates follow. No fixed limit suits every
+//! processor, so "near" and "far" are judged against the other probes of the same run.
+
+use std::hint::spin_loop;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam::utils::CachePadded;
+
+use super::rounds::quantile;
+
+/// The time depends on which part of the shared cache a line belongs to, so several are used.
+const LINES: usize = 32;
+const BURSTS: usize = 25;
+const FINISHED: u32 = u32::MAX;
+/// Two threads that cannot get a core each would take a time slice for every trip.
+const PATIENCE: Duration = Duration::from_millis(20);
+/// Far is more than this many times the run's lower quartile.
+const FAR_FACTOR: f64 = 1.6;
+
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The median round trip in nanoseconds; `None` if two threads could not run at once.
+pub fn probe() -> Option<f64> {
+    if cores() < 2 {
+        return None;
+    }
+    // The values are the whole message, so Relaxed.
+    let lines: [CachePadded<AtomicU32>; LINES] = Default::default();
+    let echo = || {
+        for burst in 0..BURSTS as u32 {
+            for line in &lines {
+                while line.load(Ordering::Relaxed) == 2 * burst {
+                    spin_loop();
+                }
+                if line.swap(2 * burst + 2, Ordering::Relaxed) == FINISHED {
+                    return;
+                }
+            }
+        }
+    };
+    let deadline = Instant::now() + PATIENCE;
+    let time_burst = |burst: u32| {
+        let start = Instant::now();
+        for line in &lines {
+            line.store(2 * burst + 1, Ordering::Relaxed);
+            let mut spins = 0u32;
+            while line.load(Ordering::Relaxed) == 2 * burst + 1 {
+                spin_loop();
+                spins += 1;
+                if spins.is_multiple_of(4096) && Instant::now() > deadline {
+                    return None;
+                }
+            }
+        }
+        Some(start.elapsed().as_nanos() as f64 / LINES as f64)
+    };
+    thread::scope(|scope| {
+        scope.spawn(echo);
+        let trips: Option<Vec<f64>> = (0..BURSTS as u32).map(time_burst).collect();
+        (lines.iter()).for_each(|line| line.store(FINISHED, Ordering::Relaxed));
+        quantile(trips?, 0.5)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Distance {
+    Near,
+    Far,
+    /// The probes on either side of a slice disagreed, or failed.
+    Unknown,
+}
+
+/// Every probe of a run.
+#[derive(Default)]
+pub struct Probes(Vec<f64>);
+
+impl Probes {
+    pub fn take(&mut self) -> Option<f64> {
+        probe().inspect(|trip| self.0.push(*trip))
+    }
+
+    pub fn scale(&self) -> Scale {
+        let lower_quartile = quantile(self.0.clone(), 0.25);
+        Scale(lower_quartile.map_or(f64::INFINITY, |trip| trip * FAR_FACTOR))
+    }
+
+    pub fn summary(&self) -> String {
+        let Scale(limit) = self.scale();
+        let (near, far): (Vec<f64>, Vec<f64>) = self.0.iter().partition(|trip| **trip <= limit);
+        let far_share = 100.0 * far.len() as f64 / self.0.len() as f64;
+        let Some(near) = quantile(near, 0.5) else {
+            return "Core distance unknown: two threads never ran at once.".into();
+        };
+        let far = quantile(far, 0.5).map_or("they were never far".into(), |far| {
+            format!("far, {far:.0} ns, in {far_share:.1}% of probes")
+        });
+        format!(
+            "A cache line's round trip between cores: near (up to {limit:.0} ns), typically \
+             {near:.0} ns; {far}."
+        )
+    }
+}
+
+/// The longest round trip that counts as near.
+#[derive(Clone, Copy)]
+pub struct Scale(f64);
+
+impl Scale {
+    pub fn judge(self, probes: [Option<f64>; 2]) -> Distance {
+        match probes.map(|probe| probe.map(|trip| trip <= self.0)) {
+            [Some(true), Some(true)] => Distance::Near,
+            [Some(false), Some(false)] => Distance::Far,
+            _ => Distance::Unknown,
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The one loop that feeds every design, so that all do the same work.
+
+use std::hint::black_box;
+use std::slice;
+use std::time::Instant;
+
+use batchwright::partitioner::Partitioning;
+use batchwright::{Now, Record};
+
+use super::latency::{self, Latencies};
+use super::load::{Call, Load, RUN};
+use super::slice::{Course, Slice, Stop, Tally, on_threads};
+
+/// A thread reads each result this many records later, when most have come.
+const RESULTS_KEPT: usize = 4096;
+
+/// A way to gather records into batches.
+pub trait Design: Sync + 'static {
+    type Writer<'a>: Writer;
+
+    fn new(load: &Load) -> Self;
+
+    fn writer(&self, thread: usize) -> Self::Writer<'_>;
+
+    /// Drains the part-filled batches, once every writer has finished.
+    fn flush(&self) -> Tally;
+
+    /// The bytes held for records, in use or spare. Spare ones are kept, so this is also the peak.
+    fn memory(&self) -> usize;
+}
+
+/// One thread's way into a [`Design`].
+pub trait Writer {
+    /// A handle on one record's result.
+    type Handle;
+
+    /// Appends leading `records`: none if it must drain first. If there is a `handle`, it gets
+    /// the first record's.
+    fn append(
+        &mut self,
+        partition: Option<u32>,
+        records: &[Record<'_>],
+        now: &Now,
+        handle: Option<&mut Option<Self::Handle>>,
+    ) -> Step;
+
+    /// Takes the full batches, then checksums, acknowledges and recycles them outside every lock.
+    fn drain(&mut self, now: &Now);
+
+    fn offset(handle: &Self::Handle) -> Option<i64>;
+
+    /// All that this writer drained.
+    fn finish(self) -> Tally;
+}
+
+pub struct Step {
+    pub count: usize,
+    /// A batch is full or the pool is empty.
+    pub must_drain: bool,
+}
+
+/// A design under a load, with the design's type out of sight.
+pub trait Contender: Sync {
+    fn slice(&self, stop: Stop) -> Slice;
+    fn latencies(&self, stop: Stop) -> Latencies;
+    fn memory(&self) -> usize;
+}
+
+/// A design, ready to be put under any load.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub name: &'static str,
+    pub build: fn(&Load) -> Box<dyn Contender>,
+}
+
+impl Row {
+    pub const fn of<D: Design>(name: &'static str) -> Self {
+        Self {
+            name,
+            build: |load| Box::new((D::new(load), load.clone())),
+        }
+    }
+}
+
+impl<D: Design> Contender for (D, Load) {
+    fn slice(&self, stop: Stop) -> Slice {
+        let (design, load) = self;
+        let (counts, elapsed, allocations) = on_threads(load.threads, stop, |thread, course| {
+            let mut writer = design.writer(thread);
+            (feed(&mut writer, thread, load, course), writer.finish())
+        });
+        let flush_start = Instant::now();
+        let done = flush_and_check(design, counts);
+        Slice {
+            done,
+            elapsed: elapsed + flush_start.elapsed(),
+            allocations,
+        }
+    }
+
+    fn latencies(&self, stop: Stop) -> Latencies {
+        latency::measure(&self.0, &self.1, stop)
+    }
+
+    fn memory(&self) -> usize {
+        self.0.memory()
+    }
+}
+
+/// `counts` has what each writer appended and what it drained.
+pub fn flush_and_check(design: &impl Design, counts: Vec<(u64, Tally)>) -> Tally {
+    let appended: u64 = counts.iter().map(|(appended, _)| appended).sum();
+    let mut drained = design.flush();
+    drained += counts.into_iter().map(|(_, drained)| drained).sum();
+    assert_eq!(drained.records, appended, "records drained and appended");
+    drained
+}
+
+/// Each kind of call gets a loop of its own, as it would have in a real program.
+fn feed<W: Writer>(writer: &mut W, thread: usize, load: &Load, course: &Course) -> u64 {
+    // Threads start at different records, or they would take their keys in step.
+    let lap_count = load.records.len() / load.lap;
+    let mut laps = (load.records.chunks(load.lap).cycle()).skip(thread * lap_count / load.threads);
+    let mut next_lap = || laps.next().expect("the cycle is endless");
+    let mut dice = Dice(thread as u64);
+    let partitions = load.partitions;
+    let by_key = |record| Partitioning::Murmur2Random.route("bench", record, partitions);
+    match load.call {
+        Call::Single => course.run(load.lap, |now| {
+            for record in next_lap() {
+                append_one(writer, Some(dice.below(partitions)), record, now, None);
+            }
+        }),
+        Call::Run => course.run(load.lap, |now| {
+            for run in next_lap().chunks(RUN) {
+                append_all(writer, dice.below(partitions), run, now);
+            }
+        }),
+        Call::Keyed => course.run(load.lap, |now| {
+            for record in next_lap() {
+                append_one(writer, by_key(record), record, now, None);
+            }
+        }),
+        Call::KeyedWithResult => {
+            let mut handles = Vec::from_iter((0..RESULTS_KEPT).map(|_| None));
+            let mut sent = 0;
+            course.run(load.lap, |now| {
+                for record in next_lap() {
+                    let handle = &mut handles[sent % RESULTS_KEPT];
+                    black_box(handle.take().as_ref().map(W::offset));
+                    append_one(writer, by_key(record), record, now, Some(handle));
+                    sent += 1;
+                }
+            })
+        }
+        Call::Keyless => course.run(load.lap, |now| {
+            for record in next_lap() {
+                append_one(writer, None, record, now, None);
+            }
+        }),
+    }
+}
+
+#[inline(always)]
+fn append_one<W: Writer>(
+    writer: &mut W,
+    partition: Option<u32>,
+    record: &Record<'_>,
+    now: &Now,
+    mut handle: Option<&mut Option<W::Handle>>,
+) {
+    loop {
+        let step = writer.append(
+            partition,
+            slice::from_ref(record),
+            now,
+            handle.as_deref_mut(),
+        );
+        if step.must_drain {
+            writer.drain(now);
+        }
+        if step.count > 0 {
+            return;
+        }
+    }
+}
+
+#[inline(always)]
+pub fn append_all(writer: &mut impl Writer, partition: u32, mut run: &[Record<'_>], now: &Now) {
+    while !run.is_empty() {
+        let step = writer.append(Some(partition), run, now, None);
+        if step.must_drain {
+            writer.drain(now);
+        }
+        run = &run[step.count..];
+    }
+}
+
+/// Two multiplications a roll, so that choosing a partition adds little to any row.
+struct Dice(u64);
+
+impl Dice {
+    #[inline(always)]
+    fn below(&mut self, bound: u32) -> u32 {
+        self.0 = (self.0.wrapping_mul(6_364_136_223_846_793_005)).wrapping_add(1);
+        (((self.0 >> 32) * u64::from(bound)) >> 32) as u32
+    }
+}

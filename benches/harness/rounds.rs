@@ -1,0 +1,128 @@
+//! Rows take turns in short slices, and are compared round by round, so that a slow spell of the
+//! machine slows both sides of a ratio.
+
+use super::distance::{Distance, Probes, Scale};
+
+/// Fewer rounds than this at one distance give no figure.
+const MIN_ROUNDS: usize = 3;
+/// A smaller difference is a tie however steady it is: code layout alone moves a row this much.
+const TIE: f64 = 1.05;
+
+/// The value at `fraction` of the way through `values`, sorted.
+pub fn quantile(mut values: Vec<f64>, fraction: f64) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    let at = values.len().checked_sub(1)? as f64 * fraction;
+    Some((values[at.floor() as usize] + values[at.ceil() as usize]) / 2.0)
+}
+
+/// One row's result in each round, with the probes before and after it.
+pub struct Series<T = f64>(Vec<(T, [Option<f64>; 2])>);
+
+/// Calls `measure` with each row's index: once to warm up, then once a round. The order turns
+/// from round to round.
+pub fn interleave<T>(
+    rows: usize,
+    rounds: usize,
+    probes: &mut Probes,
+    mut measure: impl FnMut(usize) -> T,
+) -> Vec<Series<T>> {
+    let mut series = Vec::from_iter((0..rows).map(|_| Series(Vec::new())));
+    (0..rows).for_each(|row| drop(measure(row)));
+    let mut before = probes.take();
+    for round in 0..rounds {
+        for row in (0..rows).map(|turn| (turn + round) % rows) {
+            let result = measure(row);
+            let after = probes.take();
+            series[row].0.push((result, [before, after]));
+            before = after;
+        }
+    }
+    series
+}
+
+/// Which rounds go into a figure.
+#[derive(Clone, Copy)]
+pub struct View {
+    scale: Scale,
+    /// `Unknown` takes every round.
+    pub distance: Distance,
+}
+
+impl View {
+    /// Near and far, each if every row has enough rounds there. Failing both, all the rounds.
+    pub fn all_of<T>(rows: &[&Series<T>], scale: Scale) -> Vec<Self> {
+        let at = |distance| Self { scale, distance };
+        let has_enough = |view: &Self| {
+            let shared = |a: &Series<T>, b| a.pairs(b, *view).count() >= MIN_ROUNDS;
+            rows.iter().all(|a| rows.iter().all(|b| shared(a, b)))
+        };
+        let mut views = vec![at(Distance::Near), at(Distance::Far)];
+        views.retain(has_enough);
+        if views.is_empty() {
+            views.push(at(Distance::Unknown));
+        }
+        views
+    }
+
+    /// The first of [`all_of`](Self::all_of).
+    pub fn best_of<T>(rows: &[&Series<T>], scale: Scale) -> Self {
+        Self::all_of(rows, scale)[0]
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.distance {
+            Distance::Near => "near",
+            Distance::Far => "far",
+            Distance::Unknown => "mixed",
+        }
+    }
+
+    fn admits(self, probes: [Option<f64>; 2]) -> bool {
+        self.distance == Distance::Unknown || self.scale.judge(probes) == self.distance
+    }
+}
+
+impl<T> Series<T> {
+    pub fn map(&self, part: impl Fn(&T) -> f64) -> Series {
+        Series(self.0.iter().map(|(all, at)| (part(all), *at)).collect())
+    }
+
+    fn pairs<'a>(&'a self, other: &'a Self, view: View) -> impl Iterator<Item = (&'a T, &'a T)> {
+        (self.0.iter().zip(&other.0))
+            .filter(move |(ours, theirs)| view.admits(ours.1) && view.admits(theirs.1))
+            .map(|(ours, theirs)| (&ours.0, &theirs.0))
+    }
+}
+
+impl Series {
+    pub fn median(&self, view: View) -> f64 {
+        let values = self.pairs(self, view).map(|(value, _)| *value).collect();
+        quantile(values, 0.5).expect("a view has rounds")
+    }
+
+    /// This row's results over `other`'s in the same rounds.
+    pub fn over(&self, other: &Self, view: View) -> Ratio {
+        let ratios = Vec::from_iter(self.pairs(other, view).map(|(ours, theirs)| ours / theirs));
+        let at = |fraction| quantile(ratios.clone(), fraction).expect("a view has rounds");
+        Ratio {
+            low: at(0.25),
+            median: at(0.5),
+            high: at(0.75),
+        }
+    }
+}
+
+/// The quartiles of paired ratios.
+#[derive(Clone, Copy)]
+pub struct Ratio {
+    pub low: f64,
+    pub median: f64,
+    pub high: f64,
+}
+
+impl Ratio {
+    /// Whether neither side leads by more than [`TIE`] and in three rounds of four.
+    pub fn is_tie(self) -> bool {
+        (self.low..=self.high).contains(&1.0) || (1.0 / TIE..=TIE).contains(&self.median)
+    }
+}
