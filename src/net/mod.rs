@@ -4,6 +4,7 @@
 //! opened by `setup`, on threads of their own, and then served by the one I/O thread.
 
 mod connection;
+mod driver;
 mod network;
 mod outbox;
 mod poller;
@@ -16,3 +17,5 @@ mod timer;
 #[cfg(feature = "tls")]
 mod tls;
 mod transport;
+
+pub(crate) use driver::Driver;
