@@ -88,6 +88,14 @@ impl Error {
         self
     }
 
+    /// The same error in other words.
+    #[cfg(feature = "producer")]
+    pub(crate) fn with_message(&self, message: String) -> Self {
+        let mut reworded = self.clone();
+        Arc::make_mut(&mut reworded.0).message = message;
+        reworded
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -11,6 +11,8 @@ mod net;
 pub mod partitioner;
 pub mod pool;
 #[cfg(feature = "producer")]
+pub mod producer;
+#[cfg(feature = "producer")]
 mod protocol;
 pub mod record;
 #[cfg(feature = "producer")]
@@ -26,6 +28,8 @@ pub use accumulator::{Delivered, Delivery};
 #[cfg(feature = "producer")]
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "producer")]
+pub use producer::{Producer, ProducerBuilder, TopicWriter};
 pub use record::{Header, Record};
 #[cfg(feature = "producer")]
 pub use sender::{BrokerState, BrokerStatus};

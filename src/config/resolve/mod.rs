@@ -42,11 +42,14 @@ pub(super) fn resolve(builder: &ConfigBuilder) -> Result<Config> {
     let delivery = delivery(given)?;
     let sizes = sizes(given)?;
     let timeouts = timeouts(given)?;
-    let time = |name, default| Ok(given.read(name, Value::millis)?.unwrap_or(default));
+    let time =
+        |name, default| Ok::<_, crate::Error>(given.read(name, Value::millis)?.unwrap_or(default));
     let limit = |name, default| {
-        Ok(given
-            .read(name, Value::millis_or_off)?
-            .unwrap_or(Some(default)))
+        Ok::<_, crate::Error>(
+            given
+                .read(name, Value::millis_or_off)?
+                .unwrap_or(Some(default)),
+        )
     };
     let (partitioning, keyed_records_refused) = partitioning(builder)?;
     let protocol = protocol::protocol(builder, &listed)?;

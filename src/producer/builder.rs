@@ -1,0 +1,143 @@
+//! Putting a producer together.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::io_thread::{IoThread, PartitionHandler};
+use super::ledger::{BatchHandler, Ledger};
+use super::outcome::{BatchOutcome, PartitionChange};
+use super::shared::Shared;
+use super::{DefaultAccumulator, Producer, send};
+use crate::accumulator::{Accumulator, Settings};
+use crate::config::Config;
+use crate::error::{Error, ErrorKind, Result};
+use crate::net::Driver;
+use crate::pool::BufferPool;
+use crate::sender::Sender;
+
+/// Chooses a producer's accumulator and handlers. Everything else is in its [`Config`].
+///
+/// ```no_run
+/// use batchwright::accumulator::SegmentedAccumulator;
+/// use batchwright::{Config, Producer};
+///
+/// let producer = Producer::builder(Config::new("localhost:9092")?)
+///     .accumulator::<SegmentedAccumulator>()
+///     .on_batch(|batch| {
+///         if let Err(error) = batch.result() {
+///             eprintln!("lost {} records for {}: {error}", batch.record_count(), batch.topic());
+///         }
+///     })
+///     .build()?;
+/// # Ok::<(), batchwright::Error>(())
+/// ```
+#[must_use]
+pub struct ProducerBuilder<A = DefaultAccumulator> {
+    config: Config,
+    on_batch: Option<BatchHandler>,
+    on_partition_change: Option<PartitionHandler>,
+    accumulator: PhantomData<A>,
+}
+
+impl Producer {
+    /// Starts a producer. It connects in the background, so this does not wait for a broker; to
+    /// check at start-up that one is there, call [`partitions_for`](Self::partitions_for).
+    pub fn new(config: Config) -> Result<Self> {
+        Self::builder(config).build()
+    }
+
+    /// For another accumulator than the default, or for handlers.
+    pub fn builder(config: Config) -> ProducerBuilder {
+        ProducerBuilder {
+            config,
+            on_batch: None,
+            on_partition_change: None,
+            accumulator: PhantomData,
+        }
+    }
+}
+
+impl<A: Accumulator> ProducerBuilder<A> {
+    /// Uses accumulator `B`.
+    pub fn accumulator<B: Accumulator>(self) -> ProducerBuilder<B> {
+        ProducerBuilder {
+            config: self.config,
+            on_batch: self.on_batch,
+            on_partition_change: self.on_partition_change,
+            accumulator: PhantomData,
+        }
+    }
+
+    /// Has `handler` see how every batch ends, with the records of a failed one. Without a
+    /// handler, failures are logged through `tracing`.
+    ///
+    /// It runs on the I/O thread, so keep it short. As in any callback, a panic is contained and a
+    /// call that would wait for deliveries returns [`WouldDeadlock`](ErrorKind::WouldDeadlock).
+    /// If it holds a clone of the producer, only [`close`](Producer::close) can end the producer.
+    pub fn on_batch(mut self, handler: impl Fn(&BatchOutcome<'_>) + Send + Sync + 'static) -> Self {
+        self.on_batch = Some(Box::new(handler));
+        self
+    }
+
+    /// Has `handler` told, on the I/O thread, when a topic's partition count changes. A warning is
+    /// logged either way.
+    pub fn on_partition_change(
+        mut self,
+        handler: impl Fn(&PartitionChange) + Send + 'static,
+    ) -> Self {
+        self.on_partition_change = Some(Box::new(handler));
+        self
+    }
+
+    /// Starts the producer, as [`Producer::new`] does.
+    pub fn build(self) -> Result<Producer<A>> {
+        let Self {
+            config,
+            on_batch,
+            on_partition_change,
+            ..
+        } = self;
+        let settings = Settings {
+            max_request_size: config.max_request_size,
+            batch_size: config.batch_size,
+            linger: config.linger,
+            first_keyless_partition: fastrand::u32(..),
+            ..Settings::default()
+        };
+        let (accumulator, mut drainer) = A::new(settings, BufferPool::new(config.buffer_memory));
+        let ledger = Arc::new(Ledger::new(on_batch));
+        let observer = ledger.clone();
+        drainer.observe(move |batch, result| observer.record_batch(batch, result));
+        let sender = Sender::new(
+            &config,
+            accumulator.clone(),
+            drainer,
+            fastrand::u64(..),
+            Instant::now(),
+        );
+        let driver = Driver::new(&config, sender)?;
+        let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
+        let io_thread = IoThread::new(shared.clone(), driver, on_partition_change);
+        let thread = std::thread::Builder::new()
+            .name("batchwright-io".into())
+            .spawn(|| io_thread.run())
+            .map_err(|cause| {
+                Error::new(
+                    ErrorKind::Abandoned,
+                    format!("cannot start the I/O thread: {cause}"),
+                )
+            })?;
+        send::warm_up();
+        Ok(Producer::owning(shared, thread))
+    }
+}
+
+impl<A> fmt::Debug for ProducerBuilder<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProducerBuilder")
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

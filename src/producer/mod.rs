@@ -1,0 +1,209 @@
+//! The producer: an accumulator, and a thread that delivers its batches to Kafka.
+
+mod builder;
+mod io_thread;
+mod ledger;
+mod metrics;
+mod outcome;
+#[cfg(test)]
+mod panic_tests;
+mod report;
+mod routing;
+mod send;
+mod shared;
+mod topics;
+
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use builder::ProducerBuilder;
+pub use metrics::Metrics;
+pub use outcome::{BatchOutcome, PartitionChange};
+pub use report::{Cause, Report, Undelivered};
+pub use send::{PartlySent, TopicWriter};
+
+pub use crate::sender::{BrokerState, BrokerStatus};
+
+use crate::accumulator::{Accumulator, CasAccumulator, admission};
+use crate::error::{Error, Result};
+use crate::wait;
+use ledger::Told;
+use shared::Shared;
+
+/// The accumulator that a producer has unless it is built with another.
+pub type DefaultAccumulator = CasAccumulator;
+
+/// No wait for a topic is longer, so that its end is a time that the clock can hold.
+const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Sends records to Kafka. Clone it freely: clones share one pool, one I/O thread and one set of
+/// connections. It needs no async runtime, and its futures work on any.
+///
+/// ```no_run
+/// use batchwright::{Config, Producer, Record};
+///
+/// let producer = Producer::new(Config::new("localhost:9092")?)?;
+/// let delivery = producer.send("orders", Record::new("shipped").key("order-17"))?;
+/// println!("written at offset {:?}", delivery.wait()?.offset());
+/// # Ok::<(), batchwright::Error>(())
+/// ```
+///
+/// A send *accepts* a record, which fixes its order. Waiting for its result is a separate step.
+///
+/// | | Blocks while the pool is full | Never waits | Async |
+/// |---|---|---|---|
+/// | One record, with a result | [`send`](Self::send) | [`try_send`](Self::try_send) | [`send_async`](Self::send_async) |
+/// | One record, no result | [`enqueue`](Self::enqueue) | [`try_enqueue`](Self::try_enqueue) | [`enqueue_async`](Self::enqueue_async) |
+/// | Many records | [`send_many`](Self::send_many) | [`try_send_many`](Self::try_send_many) | [`send_some_async`](Self::send_some_async) |
+///
+/// Dropping the last clone or [`TopicWriter`] blocks until every accepted record is delivered or
+/// has failed, which takes at most `delivery.timeout.ms`. Call [`close`](Self::close) or
+/// [`close_async`](Self::close_async) to set a limit and learn the outcome.
+pub struct Producer<A: Accumulator = DefaultAccumulator> {
+    owner: Arc<Owner<A>>,
+    told: Mutex<Told>,
+}
+
+/// Closes the producer when its last handle goes.
+struct Owner<A: Accumulator> {
+    shared: Arc<Shared<A>>,
+    io_thread: Option<JoinHandle<()>>,
+}
+
+impl<A: Accumulator> Producer<A> {
+    fn owning(shared: Arc<Shared<A>>, io_thread: JoinHandle<()>) -> Self {
+        let io_thread = Some(io_thread);
+        Self {
+            owner: Arc::new(Owner { shared, io_thread }),
+            told: Mutex::new(None),
+        }
+    }
+
+    #[inline(always)]
+    fn shared(&self) -> &Arc<Shared<A>> {
+        &self.owner.shared
+    }
+
+    /// Sends every batch now, and blocks until each record accepted so far, through any clone, has
+    /// its result.
+    ///
+    /// It fails if any record has failed since this handle last reported. Each clone keeps its own
+    /// place, so one's flush hides nothing from another's; a new clone starts after the failures
+    /// that have already been reported to someone.
+    pub fn flush(&self) -> Result<Report, Undelivered> {
+        self.report_after(self.shared().flush())
+    }
+
+    /// [`flush`](Self::flush), without blocking.
+    pub async fn flush_async(&self) -> Result<Report, Undelivered> {
+        self.shared().flush().await;
+        self.report(None)
+    }
+
+    /// Stops accepting records on every clone, delivers what it can within `timeout`, fails the
+    /// rest, and ends the I/O thread. It reports as [`flush`](Self::flush) does.
+    pub fn close(&self, timeout: Duration) -> Result<Report, Undelivered> {
+        self.report_after(self.stop(timeout))
+    }
+
+    /// [`close`](Self::close), without blocking. Once polled, the close goes on even if this is dropped.
+    pub async fn close_async(&self, timeout: Duration) -> Result<Report, Undelivered> {
+        self.stop(timeout).await;
+        self.report(None)
+    }
+
+    /// The topic's partition count, waiting up to `timeout` if it is not known yet. As a start-up
+    /// check, it shows that a broker answers, that the login works and that the topic is there.
+    pub fn partitions_for(&self, topic: &str, timeout: Duration) -> Result<u32> {
+        let mut count = pin!(self.partitions_for_async(topic, timeout));
+        wait::block(|cx| count.as_mut().poll(cx))?
+    }
+
+    /// [`partitions_for`](Self::partitions_for), without blocking.
+    pub async fn partitions_for_async(&self, topic: &str, timeout: Duration) -> Result<u32> {
+        admission::check_topic_name(topic)?;
+        let shared = self.shared();
+        if let Ok(writer) = shared.accumulator.writer(topic) {
+            return Ok(writer.partition_count());
+        }
+        let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
+        shared.topics.wait_for(&topic.into(), 1, deadline).await
+    }
+
+    /// Each broker and the state of the connection to it, for health checks.
+    pub fn brokers(&self) -> Vec<BrokerStatus> {
+        self.shared().status.lock().brokers.clone()
+    }
+
+    /// The producer's figures now.
+    pub fn metrics(&self) -> Metrics {
+        let shared = self.shared();
+        let counters = shared.status.lock().counters;
+        Metrics {
+            records_queued: shared.topics.parked_records() + shared.accumulator.queued_records(),
+            pool: shared.accumulator.pool().stats(),
+            ..shared.ledger.metrics().with_counters(counters)
+        }
+    }
+
+    async fn stop(&self, timeout: Duration) {
+        self.shared().begin_close(timeout);
+        std::future::poll_fn(|cx| self.shared().poll_stopped(cx)).await;
+    }
+
+    fn report_after(&self, work: impl Future<Output = ()>) -> Result<Report, Undelivered> {
+        let mut work = pin!(work);
+        self.report(wait::block(|cx| work.as_mut().poll(cx)).err())
+    }
+
+    fn report(&self, interrupted: Option<Error>) -> Result<Report, Undelivered> {
+        let report = match interrupted {
+            // It waited for nothing, so it must not use up the failures that a later call will report.
+            Some(_) => Report::default(),
+            None => self.shared().ledger.report(&mut self.told.lock()),
+        };
+        report.into_result(interrupted.or_else(|| self.shared().topics.fault()))
+    }
+}
+
+impl<A: Accumulator> Clone for Producer<A> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+            told: Mutex::new(self.shared().ledger.told_so_far()),
+        }
+    }
+}
+
+impl<A: Accumulator> fmt::Debug for Producer<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer")
+            .field("config", &self.shared().config)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<A: Accumulator> Drop for Owner<A> {
+    fn drop(&mut self) {
+        // Each record's own delivery timeout is the limit.
+        self.shared.begin_close(Duration::MAX);
+        // A callback cannot wait for the thread that it runs on; that thread finishes alone.
+        if let Some(thread) = self
+            .io_thread
+            .take()
+            .filter(|thread| thread.thread().id() != std::thread::current().id())
+        {
+            // The thread contains its own panics, and has failed the records by name.
+            let _ = thread.join();
+            self.shared.ledger.print_untold();
+        } else {
+            self.shared.status.lock().detached = true;
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What `flush` and `close` return.
+
+use std::fmt;
+
+use crate::error::{Error, ErrorKind};
+
+/// How records have fared, as of a [`flush`](super::Producer::flush) or [`close`](super::Producer::close).
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Records that a broker has acknowledged since the producer was built.
+    pub acknowledged: u64,
+    /// Records synced to the spool, and not acknowledged then, since the producer was built.
+    pub spooled: u64,
+    /// The failures that this handle had not reported before, by cause. Empty in an `Ok`.
+    pub failures: Vec<Cause>,
+}
+
+/// Records that failed with one kind of error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The latest such error. All had its kind, broker code and [`may_be_written`](Error::may_be_written).
+    pub error: Error,
+    /// How many records.
+    pub records: u64,
+}
+
+impl Report {
+    /// The number of records in [`failures`](Self::failures).
+    pub fn failed(&self) -> u64 {
+        self.failures.iter().map(|cause| cause.records).sum()
+    }
+
+    pub(super) fn into_result(self, interrupted: Option<Error>) -> Result<Self, Undelivered> {
+        match interrupted.or_else(|| Some(self.failures.first()?.error.clone())) {
+            None => Ok(self),
+            Some(first) => Err(Undelivered {
+                report: self,
+                first,
+            }),
+        }
+    }
+}
+
+/// A flush or close found that records had failed, or could not wait for them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Undelivered {
+    report: Report,
+    first: Error,
+}
+
+impl Undelivered {
+    /// The counts and causes.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The kind of the first cause; [`WouldDeadlock`](ErrorKind::WouldDeadlock) for a call from a callback.
+    pub fn kind(&self) -> ErrorKind {
+        self.first.kind()
+    }
+
+    fn describe(&self) -> String {
+        let failures = &self.report.failures;
+        if failures.is_empty() {
+            return self.first.message().into();
+        }
+        let causes: Vec<_> = failures
+            .iter()
+            .map(|cause| format!("{} because {}", cause.records, cause.error))
+            .collect();
+        match self.report.failed() {
+            1 => format!("1 record was not delivered: {}", failures[0].error),
+            failed => format!("{failed} records were not delivered: {}", causes.join("; ")),
+        }
+    }
+}
+
+impl fmt::Display for Undelivered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
+
+impl std::error::Error for Undelivered {}
+
+impl From<Undelivered> for Error {
+    fn from(undelivered: Undelivered) -> Self {
+        let any_written = undelivered
+            .report
+            .failures
+            .iter()
+            .any(|cause| cause.error.may_be_written());
+        undelivered
+            .first
+            .with_message(undelivered.describe())
+            .with_may_be_written(any_written)
+    }
+}

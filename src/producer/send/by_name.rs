@@ -1,0 +1,181 @@
+//! Sending on a shared [`Producer`], by topic name.
+
+use super::job::{Job, Results};
+use super::route::{Patience, Route};
+use super::thread_cache::with_route;
+use super::{PartlySent, bulk_outcome, delivery_outcome};
+use crate::accumulator::{Accumulator, Delivery};
+use crate::error::Result;
+use crate::producer::Producer;
+use crate::record::Record;
+
+impl<A: Accumulator> Producer<A> {
+    /// Accepts a record and returns its result to come. It blocks, for up to `max.block.ms`, only
+    /// while the topic is unknown or the pool is full.
+    ///
+    /// The record's place in its partition is fixed on return. An `Err` here means that the record
+    /// was refused, and will never be written.
+    #[inline]
+    pub fn send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
+        let mut slot = None;
+        let result = self.send_one(topic, &record, Patience::Block, &mut slot);
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`send`](Self::send), but fails with [`PoolFull`](crate::ErrorKind::PoolFull) rather than
+    /// wait. A record for a topic that is not known yet is accepted, and keeps its order.
+    #[inline]
+    pub fn try_send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
+        let mut slot = None;
+        let result = self.send_one(topic, &record, Patience::Try, &mut slot);
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`send`](Self::send), waiting without blocking, on any executor. Safe to cancel: the
+    /// record is accepted only if this future completes with `Ok`.
+    ///
+    /// ```no_run
+    /// # async fn example(producer: batchwright::Producer) -> batchwright::Result<()> {
+    /// let accepted = producer.send_async("orders", batchwright::Record::new("shipped")).await?;
+    /// let acknowledged = accepted.await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn send_async(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
+        let mut slot = None;
+        let result = self.send_one_async(topic, &record, &mut slot).await;
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`send`](Self::send), with no result for the record and so no cost for one. If it fails,
+    /// [`flush`](Self::flush), [`close`](Self::close) and the
+    /// [batch handler](crate::ProducerBuilder::on_batch) say so.
+    #[inline]
+    pub fn enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
+        self.send_one(topic, &record, Patience::Block, &mut ())
+    }
+
+    /// [`try_send`](Self::try_send) with no result for the record.
+    #[inline]
+    pub fn try_enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
+        self.send_one(topic, &record, Patience::Try, &mut ())
+    }
+
+    /// [`send_async`](Self::send_async) with no result for the record.
+    pub async fn enqueue_async(&self, topic: &str, record: Record<'_>) -> Result<()> {
+        self.send_one_async(topic, &record, &mut ()).await
+    }
+
+    /// Accepts records in order, stopping at the first that is refused. Neighbours bound for one
+    /// partition are appended as a run, which is the fastest way to send. Each may wait for up to
+    /// `max.block.ms`. If `deliveries` is given, it gains one for each record accepted.
+    pub fn send_many(
+        &self,
+        topic: &str,
+        records: &[Record<'_>],
+        deliveries: Option<&mut Vec<Delivery>>,
+    ) -> Result<(), PartlySent> {
+        self.send_job(topic, records, Patience::Block, deliveries)
+    }
+
+    /// As [`send_many`](Self::send_many), with the patience of [`try_send`](Self::try_send).
+    pub fn try_send_many(
+        &self,
+        topic: &str,
+        records: &[Record<'_>],
+        deliveries: Option<&mut Vec<Delivery>>,
+    ) -> Result<(), PartlySent> {
+        self.send_job(topic, records, Patience::Try, deliveries)
+    }
+
+    /// Accepts one or more leading records, waiting without blocking, and returns how many. Call it
+    /// again with the rest. It returns early rather than wait with records accepted, which makes it
+    /// safe to cancel: a dropped future has accepted none.
+    ///
+    /// ```no_run
+    /// # async fn example(producer: batchwright::Producer, records: &[batchwright::Record<'_>]) -> batchwright::Result<()> {
+    /// let mut rest = records;
+    /// while !rest.is_empty() {
+    ///     rest = &rest[producer.send_some_async("orders", rest, None).await?..];
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn send_some_async(
+        &self,
+        topic: &str,
+        records: &[Record<'_>],
+        mut deliveries: Option<&mut Vec<Delivery>>,
+    ) -> Result<usize> {
+        let (shared, mut job) = (self.shared(), Job::new(records));
+        if let Err(stuck) = with_route(shared, topic, |route| {
+            route.advance(shared, &mut job, Patience::Try, &mut deliveries)
+        }) {
+            Box::pin(Route::new(shared, topic).finish_async(
+                shared,
+                &mut job,
+                Some(stuck),
+                &mut deliveries,
+            ))
+            .await?;
+        }
+        Ok(job.accepted)
+    }
+
+    #[inline(always)]
+    fn send_one(
+        &self,
+        topic: &str,
+        record: &Record<'_>,
+        patience: Patience,
+        results: &mut impl Results,
+    ) -> Result<()> {
+        let shared = self.shared();
+        with_route(shared, topic, |route| {
+            route.send_one(shared, record, patience, results)
+        })
+    }
+
+    async fn send_one_async(
+        &self,
+        topic: &str,
+        record: &Record<'_>,
+        results: &mut impl Results,
+    ) -> Result<()> {
+        let shared = self.shared();
+        let first_try = with_route(shared, topic, |route| {
+            route
+                .append_one(shared, record, Patience::Try, results)
+                .or_else(|(mut job, stuck)| {
+                    // Going through the cached route warms it for the next send.
+                    let outcome = stuck.map_or_else(
+                        || route.advance(shared, &mut job, Patience::Try, results),
+                        Err,
+                    );
+                    outcome.map_err(|stuck| Box::new((job, stuck)))
+                })
+        });
+        let Err(left) = first_try else { return Ok(()) };
+        let (mut job, stuck) = *left;
+        // The task may resume on another thread, so it waits on a route of its own. Boxed, so that
+        // the rare wait does not enlarge every send's future.
+        Box::pin(async move {
+            Route::new(shared, topic)
+                .finish_async(shared, &mut job, Some(stuck), results)
+                .await
+        })
+        .await
+    }
+
+    fn send_job(
+        &self,
+        topic: &str,
+        records: &[Record<'_>],
+        patience: Patience,
+        mut deliveries: Option<&mut Vec<Delivery>>,
+    ) -> Result<(), PartlySent> {
+        let (shared, mut job) = (self.shared(), Job::new(records));
+        let result = with_route(shared, topic, |route| {
+            route.finish(shared, &mut job, None, patience, &mut deliveries)
+        });
+        bulk_outcome(&job, result)
+    }
+}

@@ -1,0 +1,60 @@
+//! Every way to send: by topic name on a producer, or on a [`TopicWriter`].
+
+mod by_name;
+mod clock;
+mod job;
+mod route;
+mod thread_cache;
+mod topic_writer;
+
+use std::fmt;
+
+pub use topic_writer::TopicWriter;
+
+use crate::accumulator::Delivery;
+use crate::error::{Error, Result};
+use job::Job;
+
+/// Does the clock's one-time calibration now, so that no send has to.
+pub(super) fn warm_up() {
+    clock::Clock::new();
+}
+
+/// A send of many records stopped part way. The first `accepted` were accepted, and no others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartlySent {
+    /// How many leading records were accepted. They will be delivered or reported as failed.
+    pub accepted: usize,
+    /// Why the next one was refused.
+    pub error: Error,
+}
+
+impl fmt::Display for PartlySent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "stopped after accepting {} records: {}",
+            self.accepted, self.error
+        )
+    }
+}
+
+impl std::error::Error for PartlySent {}
+
+impl From<PartlySent> for Error {
+    fn from(partly: PartlySent) -> Self {
+        partly.error.with_message(partly.to_string())
+    }
+}
+
+fn bulk_outcome(job: &Job<'_>, result: Result<()>) -> Result<(), PartlySent> {
+    result.map_err(|error| PartlySent {
+        accepted: job.accepted,
+        error,
+    })
+}
+
+#[inline(always)]
+fn delivery_outcome(slot: Option<Delivery>, result: Result<()>) -> Result<Delivery> {
+    result.map(|()| slot.expect("an accepted record has left its delivery"))
+}

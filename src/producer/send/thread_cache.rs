@@ -1,0 +1,113 @@
+//! Each thread's routes, so that a send by topic name on any clone finds a warm writer.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use super::route::Route;
+use crate::accumulator::Accumulator;
+use crate::producer::shared::Shared;
+
+/// Routes to forgotten topics are weeded out whenever their number has doubled, from this many.
+const MIN_ROUTES_TO_WEED: usize = 64;
+
+thread_local! {
+    static PRODUCERS: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Entry {
+    /// Keeps the address from being used again, but not the producer alive.
+    producer: Weak<dyn Any>,
+    routes: Box<dyn Any>,
+}
+
+struct Routes<A: Accumulator> {
+    all: Vec<Route<A>>,
+    by_name: HashMap<Arc<str>, usize>,
+    last: usize,
+    weed_at: usize,
+}
+
+/// Runs `send` on this thread's route. If the cache is in use further up the stack, as when a
+/// partitioner sends, or is gone because the thread is ending, a fresh route serves.
+#[inline(always)]
+pub(super) fn with_route<A: Accumulator, T>(
+    shared: &Arc<Shared<A>>,
+    topic: &str,
+    mut send: impl FnMut(&mut Route<A>) -> T,
+) -> T {
+    let cached = PRODUCERS.try_with(|producers| {
+        let mut producers = producers.try_borrow_mut().ok()?;
+        let known = producers
+            .iter()
+            .position(|entry| std::ptr::addr_eq(entry.producer.as_ptr(), Arc::as_ptr(shared)));
+        let at = known.unwrap_or_else(|| add_producer(&mut producers, shared));
+        let routes: &mut Routes<A> = producers[at].routes.downcast_mut()?;
+        Some(send(routes.get(shared, topic)))
+    });
+    cached
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| with_fresh_route(shared, topic, &mut send))
+}
+
+#[cold]
+fn with_fresh_route<A: Accumulator, T>(
+    shared: &Shared<A>,
+    topic: &str,
+    send: &mut dyn FnMut(&mut Route<A>) -> T,
+) -> T {
+    send(&mut Route::new(shared, topic))
+}
+
+#[cold]
+fn add_producer<A: Accumulator>(producers: &mut Vec<Entry>, shared: &Arc<Shared<A>>) -> usize {
+    producers.retain(|entry| entry.producer.strong_count() > 0);
+    let producer = Arc::downgrade(shared);
+    producers.push(Entry {
+        producer,
+        routes: Box::new(Routes::<A> {
+            all: Vec::new(),
+            by_name: HashMap::new(),
+            last: 0,
+            weed_at: MIN_ROUTES_TO_WEED,
+        }),
+    });
+    producers.len() - 1
+}
+
+impl<A: Accumulator> Routes<A> {
+    #[inline(always)]
+    fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut Route<A> {
+        if self
+            .all
+            .get(self.last)
+            .is_none_or(|route| *route.routing.topic != *topic)
+        {
+            self.last = self.find(shared, topic);
+        }
+        &mut self.all[self.last]
+    }
+
+    fn find(&mut self, shared: &Shared<A>, topic: &str) -> usize {
+        if let Some(&at) = self.by_name.get(topic) {
+            return at;
+        }
+        if self.all.len() >= self.weed_at {
+            self.all.retain(|route| route.is_useful(shared));
+            self.by_name = self
+                .all
+                .iter()
+                .map(|route| route.routing.topic.clone())
+                .zip(0..)
+                .collect();
+            self.weed_at = MIN_ROUTES_TO_WEED.max(2 * self.all.len());
+        }
+        let route = Route::new(shared, topic);
+        self.by_name
+            .insert(route.routing.topic.clone(), self.all.len());
+        self.all.push(route);
+        self.all.len() - 1
+    }
+}
