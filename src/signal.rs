@@ -33,9 +33,8 @@ impl Signal {
     }
 
     pub fn raise(&self, event: u8) {
-        // Release shows the event's cause to `take`. Acquire pairs with `arm`, so that the lock
-        // below is taken after the waker was stored.
-        let before = self.word.fetch_or(event, Ordering::AcqRel);
+        // Release shows the event's cause to `take`.
+        let before = self.word.fetch_or(event, Ordering::Release);
         let wanted = before >> WANTED_SHIFT;
         if wanted & event != 0 && wanted & before == 0 {
             let waker = self.waker.lock().take();
@@ -53,9 +52,10 @@ impl Signal {
     pub fn arm(&self, wanted: u8, waker: &Waker) -> bool {
         let stale = self.waker.lock().replace(waker.clone());
         drop(stale);
-        // Release pairs with `raise`.
+        // Relaxed: a `raise` that reads this takes the lock after we did. Had it locked first, its
+        // read would have happened before this write.
         self.word
-            .fetch_or(wanted << WANTED_SHIFT, Ordering::Release)
+            .fetch_or(wanted << WANTED_SHIFT, Ordering::Relaxed)
             & wanted
             == 0
     }

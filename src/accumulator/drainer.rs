@@ -40,7 +40,8 @@ pub struct Drainer<A: Accumulator> {
     news: bool,
     closed: bool,
     next_pool_tick: Option<Instant>,
-    /// Scratch lists for `drain`, kept for their capacity.
+    /// The slots that `drain` has taken off the schedule. They are kept here, not on the stack,
+    /// so that a panic in the caller's `choose` cannot lose them.
     passed: Vec<usize>,
     served: Vec<usize>,
 }
@@ -117,10 +118,6 @@ impl<A: Accumulator> Drainer<A> {
     ) {
         self.collect();
         self.advance(now);
-        let (mut passed, mut served) = (
-            std::mem::take(&mut self.passed),
-            std::mem::take(&mut self.served),
-        );
         let mut taken_bytes = 0;
         let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
             if !choose(this.id(slot)) {
@@ -139,31 +136,33 @@ impl<A: Accumulator> Drainer<A> {
                 Err(NotTaken::WriterInside) => {}
                 Err(NotTaken::TooLarge) => return Offer::NoRoom,
             }
-            served.push(slot);
+            this.served.push(slot);
             Offer::Served
         };
         let mut outcome = Offer::Declined;
         while outcome != Offer::NoRoom
             && let Some(slot) = self.schedule.next_turn()
         {
+            self.passed.push(slot);
             outcome = offer(self, slot, &mut taken_bytes);
-            if outcome != Offer::Served {
-                passed.push(slot);
+            if outcome == Offer::Served {
+                self.passed.pop();
             }
         }
-        self.schedule.restore_turns(&mut passed);
+        self.schedule.restore_turns(&mut self.passed);
         if taken_bytes > 0 && outcome != Offer::NoRoom {
-            passed.extend(self.schedule.lingering().map(|(slot, _)| slot));
-            for slot in passed.drain(..) {
+            let mut lingering = std::mem::take(&mut self.passed);
+            lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
+            for slot in lingering.drain(..) {
                 if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
                     // The take may have sealed it before finding that it had grown.
                     self.examine(slot);
                     break;
                 }
             }
+            self.passed = lingering;
         }
-        served.drain(..).for_each(|slot| self.examine(slot));
-        (self.passed, self.served) = (passed, served);
+        self.reschedule();
     }
 
     /// The oldest batch of one partition, ready or not. `None` too while a writer is inside it.
@@ -284,6 +283,7 @@ impl<A: Accumulator> Drainer<A> {
     /// Forgets a topic, and returns `true`, unless one of its records still has no result. Its
     /// writers then get [`UnknownTopic`](crate::ErrorKind::UnknownTopic); it can be added again.
     pub fn retire_topic(&mut self, name: &str) -> bool {
+        self.reschedule();
         let Some(topic) = self.core.find(name) else {
             return true;
         };
@@ -312,8 +312,17 @@ impl<A: Accumulator> Drainer<A> {
             .id
     }
 
+    /// Puts back on the schedule what `drain` took off it.
+    fn reschedule(&mut self) {
+        self.schedule.restore_turns(&mut self.passed);
+        let mut served = std::mem::take(&mut self.served);
+        served.drain(..).for_each(|slot| self.examine(slot));
+        self.served = served;
+    }
+
     /// Catches up with what writers have announced.
     fn collect(&mut self) {
+        self.reschedule();
         let events = self.core.signal.take();
         self.closed |= events & signal::CLOSED != 0;
         self.news |= events & (signal::CLOSED | signal::SHORTAGE) != 0;

@@ -216,12 +216,12 @@ impl SealedBatch {
         Ok(Some(moved))
     }
 
-    /// Acknowledges the records: the first is at `base_offset`, and the rest follow. Callbacks run
-    /// here, on this thread.
+    /// Acknowledges the records: the first is at `base_offset`, and the rest follow. A negative
+    /// one, a broker's way to give none, counts as `None`. Callbacks run here, on this thread.
     pub fn complete(mut self, base_offset: Option<i64>, log_append_time: Option<i64>) {
         self.finish(Ok(Delivered::Acknowledged {
             partition: self.partition.index(),
-            offset: base_offset,
+            offset: base_offset.filter(|offset| *offset >= 0),
             log_append_time,
         }));
     }
@@ -252,11 +252,9 @@ impl SealedBatch {
         self.storage = None;
         self.finished = true;
         self.completion.resolve(self.members.as_deref(), &first);
-        let was_last = self.members.is_none() || self.completion.finish_piece();
-        self.partition
-            .0
-            .progress
-            .advance(self.record_count(), was_last.then_some(self.number()));
+        let is_last = || self.members.is_none() || self.completion.finish_piece();
+        let progress = &self.partition.0.progress;
+        progress.advance(self.record_count(), self.number(), is_last);
     }
 
     fn storage(&self) -> &Storage {

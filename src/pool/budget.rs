@@ -44,6 +44,11 @@ impl Account {
             stalled: AtomicBool::new(false),
         }
     }
+
+    /// Tells it from every other account alive.
+    pub fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
 }
 
 /// Bytes charged to an account, with a recycled block if there was one.

@@ -1,6 +1,6 @@
 //! Everything under the pool's lock: the budget, and the line of those who wait for it.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -63,6 +63,8 @@ pub(super) struct State {
     line: VecDeque<Waiter>,
     /// Whether someone in line waits for room, so that a newcomer must not take any.
     line_blocked: bool,
+    /// The accounts whose first waiter is over their share. Others pass it; their own do not.
+    held_back: HashSet<usize>,
     closed: bool,
 }
 
@@ -77,6 +79,7 @@ impl State {
             refusals: 0,
             line: VecDeque::new(),
             line_blocked: false,
+            held_back: HashSet::new(),
             closed: false,
         }
     }
@@ -92,6 +95,8 @@ impl State {
     pub fn try_charge(&mut self, account: &Account, size: Size) -> Result<Grant, Denied> {
         if self.is_closed_to(account) {
             Err(Denied::Closed)
+        } else if self.held_back.contains(&account.id()) {
+            Err(Denied::Refused(Refusal::OverShare))
         } else if self.line_blocked {
             Err(Denied::Refused(Refusal::NoRoom))
         } else {
@@ -117,7 +122,10 @@ impl State {
         waker: Waker,
     ) -> u64 {
         self.waits += 1;
-        self.line_blocked |= refusal == Refusal::NoRoom;
+        match refusal {
+            Refusal::NoRoom => self.line_blocked = true,
+            Refusal::OverShare => drop(self.held_back.insert(account.id())),
+        }
         self.line.push_back(Waiter {
             ticket: self.waits,
             account,
@@ -169,8 +177,10 @@ impl State {
     /// Grants memory in ticket order, passing over only those who have had their share.
     pub fn serve(&mut self) {
         self.line_blocked = false;
+        self.held_back.clear();
         for waiter in &mut self.line {
-            if !matches!(waiter.turn, Turn::Waiting(_)) {
+            let account = waiter.account.id();
+            if !matches!(waiter.turn, Turn::Waiting(_)) || self.held_back.contains(&account) {
                 continue;
             }
             match self.budget.charge(&waiter.account, waiter.size) {
@@ -187,6 +197,7 @@ impl State {
                         self.line_blocked = true;
                         return;
                     }
+                    self.held_back.insert(account);
                 }
             }
         }

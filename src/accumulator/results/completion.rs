@@ -20,7 +20,6 @@ pub struct Completion {
     pub(crate) partition: u32,
     pub(crate) number: u64,
     /// The usual result, readable without the lock: the whole batch acknowledged at this offset.
-    /// Relaxed, as the number is the entire result and publishes nothing else.
     base_offset: AtomicI64,
     /// The sealed batches among which the records are divided, and which have not finished.
     pieces: AtomicU32,
@@ -48,7 +47,9 @@ impl Completion {
 
     #[inline]
     pub(super) fn usual_result(&self, index: u32) -> Option<Delivered> {
-        let base_offset = self.base_offset.load(Ordering::Relaxed);
+        // Acquire pairs with `resolve`: whoever sees a result sees what came before it, such as
+        // the observer's work, just as when the result is read under the lock.
+        let base_offset = self.base_offset.load(Ordering::Acquire);
         (base_offset != NO_OFFSET).then(|| Delivered::Acknowledged {
             partition: self.partition,
             offset: Some(base_offset.saturating_add(index.into())),
@@ -100,7 +101,8 @@ impl Completion {
                     log_append_time: None,
                 }),
             ) if partition == self.partition => {
-                self.base_offset.store(offset, Ordering::Relaxed);
+                // Release pairs with `usual_result`.
+                self.base_offset.store(offset, Ordering::Release);
             }
             (None, _) => drop(state.runs.insert(0, (u32::MAX, first.clone()))),
             (Some(members), _) => {
@@ -136,7 +138,7 @@ impl Completion {
 
     /// Returns `true` for the last piece.
     pub(crate) fn finish_piece(&self) -> bool {
-        // AcqRel: the last piece goes on to release flushes, which must see every piece's results.
-        self.pieces.fetch_sub(1, Ordering::AcqRel) == 1
+        // Relaxed: the caller holds the partition's progress lock, which orders the pieces.
+        self.pieces.fetch_sub(1, Ordering::Relaxed) == 1
     }
 }

@@ -22,15 +22,19 @@ impl Progress {
         Self(Mutex::new(State::default()))
     }
 
-    /// Counts records that have their result; `batch` if they were that batch's last.
-    pub fn advance(&self, records: u32, batch: Option<u64>) {
+    /// Counts records of `batch` that have their result. `is_last` is asked under the lock, so
+    /// that no flush ends while another piece of a split batch is still to be counted.
+    pub fn advance(&self, records: u32, batch: u64, is_last: impl FnOnce() -> bool) {
         let mut guard = self.0.lock();
         let state = &mut *guard;
         state.records += u64::from(records);
-        match batch {
-            None => return,
-            Some(number) if number == state.finished => state.finished += 1,
-            Some(number) => drop(state.ahead.insert(number)),
+        if !is_last() {
+            return;
+        }
+        if batch == state.finished {
+            state.finished += 1;
+        } else {
+            state.ahead.insert(batch);
         }
         while state.ahead.remove(&state.finished) {
             state.finished += 1;
