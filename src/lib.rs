@@ -18,6 +18,8 @@ pub mod record;
 #[cfg(feature = "producer")]
 mod sender;
 mod signal;
+#[cfg(all(test, feature = "producer"))]
+mod sim;
 #[cfg(feature = "spool")]
 pub mod spool;
 mod sync;

@@ -17,7 +17,7 @@ use crate::record::Stamp;
 pub(super) struct Identity {
     enabled: bool,
     /// With sequence 0.
-    current: Option<Stamp>,
+    pub current: Option<Stamp>,
     /// Set at the start and by batches that wait, so that a refusal is not repeated for nobody.
     wanted: bool,
     failures: u32,
@@ -47,10 +47,6 @@ impl Identity {
 
     pub fn want(&mut self) {
         self.wanted = true;
-    }
-
-    pub fn first_stamp(&self) -> Option<Stamp> {
-        self.current
     }
 
     /// Makes sure that no numbering starts again in the epoch of `spent`.

@@ -21,6 +21,8 @@ mod metadata;
 mod node;
 mod outcome;
 mod partition;
+#[cfg(test)]
+pub(crate) mod probe;
 mod queue;
 mod refresh;
 mod topics;

@@ -79,7 +79,7 @@ impl Queue {
             return true;
         }
         self.trusted &= self.next_stamp.is_some();
-        let Some(stamp) = self.next_stamp.or(identity.first_stamp()) else {
+        let Some(stamp) = self.next_stamp.or(identity.current) else {
             return false;
         };
         entry.numbering = Some(Numbering::new(stamp));

@@ -1,0 +1,260 @@
+//! The cluster's state, and what an operator or a failure can do to it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt;
+use std::time::Instant;
+
+use super::log::Log;
+use crate::error::Error;
+use crate::protocol::{ErrorCode, Versions};
+use crate::record::{Codec, Stamp};
+
+/// Kafka releases between which something that matters to a producer changed.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Release {
+    V2_1,
+    /// Leader epochs that can be trusted, and errors that name records.
+    V2_4,
+    /// Topic ids in metadata, and any first sequence accepted.
+    V3_3,
+    /// Leader hints.
+    V3_7,
+    /// Produce by topic id.
+    V4_4,
+}
+
+impl Release {
+    pub const ALL: [Self; 5] = [Self::V2_1, Self::V2_4, Self::V3_3, Self::V3_7, Self::V4_4];
+
+    pub fn versions(self) -> Versions {
+        let (produce, metadata, init_producer_id) = match self {
+            Self::V2_1 => (7, 7, 1),
+            Self::V2_4 => (8, 9, 2),
+            Self::V3_3 => (9, 12, 4),
+            Self::V3_7 => (10, 12, 4),
+            Self::V4_4 => (13, 13, 5),
+        };
+        Versions {
+            produce,
+            metadata,
+            init_producer_id: Some(init_producer_id),
+            sasl_handshake: None,
+            sasl_authenticate: None,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Broker {
+    pub port: u16,
+    pub is_up: bool,
+    /// Each of these holds traffic where it is while it is `false`.
+    pub reads: bool,
+    pub serves: bool,
+    pub replies: bool,
+    /// What setting up a connection ends in, such as a refused login.
+    pub rejection: Option<Error>,
+}
+
+#[derive(Clone)]
+pub struct Topic {
+    /// Different each time that the topic is created.
+    pub id: u32,
+    /// Each partition's leader and leader epoch.
+    pub leaders: Vec<(Option<usize>, i32)>,
+}
+
+/// What a Metadata reply shows.
+#[derive(Clone)]
+pub struct View {
+    /// By node id.
+    pub brokers: Vec<Broker>,
+    pub topics: BTreeMap<String, Topic>,
+}
+
+/// What a broker does with a batch instead of simply storing it.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer {
+    Refuse(ErrorCode),
+    StoreThen(ErrorCode),
+}
+
+/// One batch as a broker received it.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub at: Instant,
+    pub broker: usize,
+    /// Counts Produce requests.
+    pub request: usize,
+    pub topic: String,
+    pub partition: u32,
+    pub stamp: Stamp,
+    pub codec: Codec,
+    pub records: usize,
+    pub answer: ErrorCode,
+}
+
+impl fmt::Display for Arrival {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            broker,
+            topic,
+            partition,
+            records,
+            answer,
+            ..
+        } = self;
+        let Stamp {
+            producer_id,
+            epoch,
+            sequence,
+            ..
+        } = self.stamp;
+        write!(
+            f,
+            "broker {broker} got {topic}-{partition} {producer_id}/{epoch}/{sequence}+{records}: {answer}"
+        )
+    }
+}
+
+pub struct Cluster {
+    pub release: Release,
+    pub view: View,
+    /// The views before each change, oldest first.
+    pub history: Vec<View>,
+    /// By topic name, partition and topic id. Those of deleted topics are kept for checking.
+    pub logs: BTreeMap<(String, u32, u32), Log>,
+
+    pub max_message_bytes: usize,
+    pub compacted: BTreeSet<String>,
+    pub denied: BTreeSet<String>,
+    /// The epoch that comes with the next producer id.
+    pub next_epoch: i16,
+    /// Duplicates are answered as some Kafka-like services do, with an error code and no offset.
+    pub reports_duplicates: bool,
+
+    /// For the next batches of the given partitions, in order.
+    pub answers: Vec<(String, u32, Answer)>,
+    pub producer_id_errors: VecDeque<ErrorCode>,
+    pub metadata_errors: VecDeque<ErrorCode>,
+    /// This many Metadata replies will show the view before the last change.
+    pub stale_replies: u32,
+    /// For the next Produce reply.
+    pub throttle_ms: i32,
+
+    pub arrivals: Vec<Arrival>,
+    pub produce_requests: usize,
+    /// The topics named by each Metadata request.
+    pub lookups: Vec<Vec<String>>,
+    pub producer_ids: i64,
+    topics_created: u32,
+}
+
+impl Cluster {
+    pub fn new(release: Release, brokers: usize) -> Self {
+        let broker = |id| Broker {
+            port: 9000 + id as u16,
+            is_up: true,
+            reads: true,
+            serves: true,
+            replies: true,
+            rejection: None,
+        };
+        Self {
+            release,
+            view: View {
+                brokers: (0..brokers).map(broker).collect(),
+                topics: BTreeMap::new(),
+            },
+            history: Vec::new(),
+            logs: BTreeMap::new(),
+            max_message_bytes: usize::MAX,
+            compacted: BTreeSet::new(),
+            denied: BTreeSet::new(),
+            next_epoch: 0,
+            reports_duplicates: false,
+            answers: Vec::new(),
+            producer_id_errors: VecDeque::new(),
+            metadata_errors: VecDeque::new(),
+            stale_replies: 0,
+            throttle_ms: 0,
+            arrivals: Vec::new(),
+            produce_requests: 0,
+            lookups: Vec::new(),
+            producer_ids: 0,
+            topics_created: 0,
+        }
+    }
+
+    /// Partition `n` is led by broker `n`, modulo their number.
+    pub fn with_topic(mut self, name: &str, partitions: usize) -> Self {
+        self.create_topic(name, partitions);
+        self
+    }
+
+    pub fn bootstrap_servers(&self) -> String {
+        let address = |broker: &Broker| format!("sim:{}", broker.port);
+        let addresses: Vec<_> = self.view.brokers.iter().map(address).collect();
+        addresses.join(",")
+    }
+
+    pub fn broker(&mut self, id: usize) -> &mut Broker {
+        &mut self.view.brokers[id]
+    }
+
+    /// The view, to change it.
+    pub fn edit(&mut self) -> &mut View {
+        self.history.push(self.view.clone());
+        &mut self.view
+    }
+
+    /// Replaces any topic of that name.
+    pub fn create_topic(&mut self, name: &str, partitions: usize) {
+        self.topics_created += 1;
+        let (id, brokers) = (self.topics_created, self.view.brokers.len());
+        let leaders = (0..partitions).map(|index| (Some(index % brokers), 0));
+        let leaders = leaders.collect();
+        self.edit()
+            .topics
+            .insert(name.into(), Topic { id, leaders });
+    }
+
+    pub fn delete_topic(&mut self, name: &str) {
+        self.edit().topics.remove(name);
+    }
+
+    pub fn add_partitions(&mut self, name: &str, more: usize) {
+        let brokers = self.view.brokers.len();
+        if let Some(Topic { leaders, .. }) = self.edit().topics.get_mut(name) {
+            let added = leaders.len()..leaders.len() + more;
+            leaders.extend(added.map(|index| (Some(index % brokers), 0)));
+        }
+    }
+
+    pub fn move_leader(&mut self, name: &str, partition: usize, to: Option<usize>) {
+        let topic = self.edit().topics.get_mut(name);
+        if let Some(leader) = topic.and_then(|topic| topic.leaders.get_mut(partition)) {
+            *leader = (to, leader.1 + 1);
+        }
+    }
+
+    /// Moves every partition that `from` leads; `None` stands for no leader.
+    pub fn move_leaders(&mut self, from: Option<usize>, to: Option<usize>) {
+        let topics = self.edit().topics.values_mut();
+        for leader in topics.flat_map(|topic| &mut topic.leaders) {
+            if leader.0 == from {
+                *leader = (to, leader.1 + 1);
+            }
+        }
+    }
+
+    pub fn script(&mut self, topic: &str, partition: u32, answer: Answer) {
+        self.answers.push((topic.into(), partition, answer));
+    }
+
+    /// The log of a partition of the topic as it now exists.
+    pub fn log(&mut self, topic: &str, partition: u32) -> &mut Log {
+        let key = (topic.to_owned(), partition, self.view.topics[topic].id);
+        self.logs.entry(key).or_default()
+    }
+}

@@ -1,0 +1,147 @@
+//! Every record that was accepted, its result, and the check of both against the logs.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc;
+use std::time::Instant;
+
+use super::cluster::Cluster;
+use crate::accumulator::{Delivered, Delivery};
+use crate::config::{Acks, Config};
+use crate::error::Result;
+
+/// A record's place in the ledger, which is also the start of its value.
+pub type RecordId = usize;
+
+pub struct Sent {
+    pub topic: String,
+    pub partition: u32,
+    pub len: usize,
+    pub accepted_at: Instant,
+    pub result: Option<(Instant, Result<Delivered>)>,
+}
+
+pub struct Ledger {
+    pub records: Vec<Sent>,
+    pub unresolved: usize,
+    results: mpsc::Receiver<(RecordId, Result<Delivered>)>,
+    report: mpsc::Sender<(RecordId, Result<Delivered>)>,
+}
+
+/// The id, then bytes that depend on it and compress well.
+pub fn value_of(id: RecordId, len: usize) -> Vec<u8> {
+    let mut value = (id as u32).to_be_bytes().to_vec();
+    value.resize(len.max(4), id as u8);
+    value
+}
+
+pub fn id_of(value: &[u8]) -> RecordId {
+    u32::from_be_bytes(*value.first_chunk().unwrap()) as usize
+}
+
+impl Ledger {
+    pub fn new() -> Self {
+        let (report, results) = mpsc::channel();
+        Self {
+            records: Vec::new(),
+            unresolved: 0,
+            results,
+            report,
+        }
+    }
+
+    pub fn accept(&mut self, record: Sent, delivery: Delivery) -> RecordId {
+        let (id, report) = (self.records.len(), self.report.clone());
+        delivery.on_result(move |result| drop(report.send((id, result))));
+        self.records.push(record);
+        self.unresolved += 1;
+        id
+    }
+
+    pub fn collect(&mut self, now: Instant) {
+        while let Ok((id, result)) = self.results.try_recv() {
+            self.records[id].result = Some((now, result));
+            self.unresolved -= 1;
+        }
+    }
+
+    pub fn result(&self, id: RecordId) -> Option<&Result<Delivered>> {
+        self.records[id].result.as_ref().map(|(_, result)| result)
+    }
+
+    /// The guarantee, as far as `config` gives it. Returns the first breach.
+    pub fn check(&self, cluster: &Cluster, config: &Config) -> Result<(), String> {
+        let mut stored = vec![false; self.records.len()];
+        let mut found_as_reported = stored.clone();
+        for ((topic, partition, _), log) in &cluster.logs {
+            let place = format!("{topic}-{partition}");
+            // A copy at the reported offset of another log of that name can be a coincidence.
+            let namesakes = (topic.clone(), *partition, 0)..=(topic.clone(), *partition, u32::MAX);
+            let is_sole_log = cluster.logs.range(namesakes).count() == 1;
+            let mut offsets = BTreeMap::new();
+            let mut last_acknowledged = None;
+            for (offset, value) in (0..).zip(&log.values) {
+                let id = id_of(value);
+                let sent = &self.records[id];
+                if (&sent.topic, sent.partition, &value_of(id, sent.len))
+                    != (topic, *partition, value)
+                {
+                    return Err(format!(
+                        "misplaced: record {id} is in {place}, or is damaged"
+                    ));
+                }
+                stored[id] = true;
+                let earlier = offsets.insert(id, offset);
+                if let Some(earlier) = earlier.filter(|_| config.idempotent) {
+                    return Err(format!(
+                        "repeated: record {id} is in {place} at {earlier} and {offset}"
+                    ));
+                }
+                let Some(Ok(delivered)) = self.result(id) else {
+                    continue;
+                };
+                if delivered
+                    .offset()
+                    .is_some_and(|reported| reported != offset)
+                {
+                    continue;
+                }
+                found_as_reported[id] = true;
+                // Without idempotence only the copy that was acknowledged has a promised place.
+                let keeps_order = config.idempotent
+                    || (config.max_in_flight_per_partition == 1 && delivered.offset().is_some());
+                if let Some(later) = last_acknowledged.replace(id).filter(|last| *last > id)
+                    && keeps_order
+                    && (is_sole_log || config.idempotent)
+                {
+                    return Err(format!(
+                        "reordered: record {later} is before {id} in {place}"
+                    ));
+                }
+            }
+        }
+        for (id, sent) in self.records.iter().enumerate() {
+            match self.result(id) {
+                None => return Err(format!("stuck: record {id} has no result")),
+                Some(Ok(Delivered::Acknowledged {
+                    log_append_time: Some(time),
+                    ..
+                })) => {
+                    return Err(format!("misreported: record {id} was not stamped {time}"));
+                }
+                Some(Ok(delivered)) if delivered.partition() != sent.partition => {
+                    return Err(format!("misreported: record {id} is not in {delivered:?}"));
+                }
+                Some(Ok(delivered)) if !found_as_reported[id] && config.acks != Acks::None => {
+                    return Err(format!("lost: record {id} is not where {delivered:?} says"));
+                }
+                Some(Err(error)) if stored[id] && !error.may_be_written() => {
+                    return Err(format!(
+                        "untruthful: record {id} was written, despite {error:?}"
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,418 @@
+//! Random runs: a seed chooses the settings, the cluster, the load and the faults. Then the faults
+//! stop, and everything must resolve.
+//!
+//! `BATCHWRIGHT_SIM_SEEDS=N` runs N seeds from `BATCHWRIGHT_SIM_FIRST` (default 0), and
+//! `BATCHWRIGHT_SIM_SEED=S` replays one with a trace.
+
+use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+use std::time::Duration;
+
+use super::cluster::{Cluster, Release};
+use super::faults::Faults;
+use super::world::{World, config, ms, secs};
+use crate::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
+use crate::config::Acks;
+use crate::error::{Error, ErrorKind};
+use crate::sender::probe::Sabotage;
+
+const DEFAULT_SEEDS: u64 = 2000;
+pub const TOPICS: [&str; 2] = ["a", "b"];
+const MAX_RECORD_LEN: usize = 60;
+
+const CODECS: &[&str] = &[
+    "none",
+    #[cfg(feature = "gzip")]
+    "gzip",
+    #[cfg(feature = "snappy")]
+    "snappy",
+    #[cfg(feature = "lz4")]
+    "lz4",
+    #[cfg(feature = "zstd")]
+    "zstd",
+];
+
+/// One seed's run. In a *gentle* one every fault is passing and time is ample, so no record may
+/// fail at all. A harsh one adds short timeouts, final errors and deleted topics.
+pub struct Run<A: Accumulator> {
+    pub world: World<A>,
+    pub settings: String,
+    pub is_gentle: bool,
+}
+
+fn settings(faults: &mut Faults, is_gentle: bool) -> String {
+    let mut settings = String::from("request.timeout.ms=300 retry.backoff.ms=20 max.block.ms=2000");
+    settings += " retry.backoff.max.ms=200 reconnect.backoff.max.ms=200";
+    settings +=
+        " socket.connection.setup.timeout.ms=400 socket.connection.setup.timeout.max.ms=800";
+    let delivery: &[&str] = match is_gentle {
+        true => &["120000"],
+        false => &["150", "400", "700", "1500", "5000"],
+    };
+    let codec = if faults.rng.u8(..4) == 0 {
+        CODECS
+    } else {
+        &["none"]
+    };
+    let retries: &[&str] = if is_gentle { &[""] } else { &["", "", "", "2"] };
+    let choices: [(&str, &[&str]); 12] = [
+        ("delivery.timeout.ms", delivery),
+        ("compression.type", codec),
+        ("retries", retries),
+        ("acks", &["", "", "", "", "", "", "", "", "1", "0"]),
+        ("linger.ms", &["0", "0", "5", "40"]),
+        ("batch.size", &["128", "256", "512"]),
+        ("max.request.size", &["512", "2048"]),
+        ("buffer.memory", &["2048", "8192", "65536"]),
+        ("max.in.flight.requests.per.connection", &["", "", "1", "3"]),
+        ("metadata.max.age.ms", &["", "", "700"]),
+        ("metadata.max.idle.ms", &["", "", "5000"]),
+        ("connections.max.idle.ms", &["", "", "600"]),
+    ];
+    for (name, values) in choices {
+        match faults.pick(values) {
+            "" => {}
+            value => settings += &format!(" {name}={value}"),
+        }
+    }
+    settings
+}
+
+fn faults(seed: u64) -> (Faults, bool) {
+    let mut faults = Faults::none(seed);
+    let is_gentle = faults.rng.u8(..3) == 0;
+    // Each kind is off in many runs, so that the others get far enough to matter.
+    let mut rate = || faults.pick(&[0.0, 0.0, 0.03, 0.12]);
+    let harshness = if is_gentle { 0.0 } else { 1.0 };
+    let faults = Faults {
+        torn_write: rate() / 2.0,
+        lost_request: rate() / 2.0,
+        lost_reply: rate(),
+        delay: rate(),
+        transient_error: rate() * 2.0,
+        harsh_error: rate() * harshness,
+        garbled_reply: rate() / 4.0 * harshness,
+        stale_metadata: rate() * 3.0,
+        throttle: rate() / 2.0,
+        long_delay: faults.pick(&[ms(200), ms(900), ms(2500)]),
+        latency: faults.pick(&[ms(1), ms(4), ms(15)]),
+        jitter: true,
+        ..faults
+    };
+    (faults, is_gentle)
+}
+
+impl<A: Accumulator> Run<A> {
+    pub fn new(seed: u64) -> Self {
+        let (mut faults, is_gentle) = faults(seed);
+        let mut cluster = Cluster::new(faults.pick(&Release::ALL), faults.rng.usize(1..=3));
+        for topic in TOPICS {
+            cluster.create_topic(topic, faults.pick(&[1, 1, 2, 3]));
+        }
+        cluster.max_message_bytes = faults.pick(&[usize::MAX, usize::MAX, 200]);
+        cluster.next_epoch = faults.pick(&[0, 0, i16::MAX - 1]);
+        cluster.reports_duplicates = faults.rng.u8(..10) == 0;
+        if !is_gentle && faults.rng.u8(..4) == 0 {
+            cluster.compacted.insert(TOPICS[0].into());
+        }
+        let settings = settings(&mut faults, is_gentle);
+        let session = faults.pick(&[None, None, None, Some(ms(250))]);
+        let config = config(&cluster, &settings);
+        let mut world = World::new(cluster, config, faults);
+        world.network.session = session;
+        Self {
+            world,
+            settings,
+            is_gentle,
+        }
+    }
+
+    /// Sends, and breaks things.
+    pub fn storm(&mut self, rounds: usize) {
+        let upheaval = self.world.faults.pick(&[0.0, 0.1, 0.3]);
+        for _ in 0..rounds {
+            let world = &mut self.world;
+            let topic = world.faults.pick(&[TOPICS[0], TOPICS[0], TOPICS[1]]);
+            let partition = world.faults.pick(&[Some(0), Some(0), Some(1), None]);
+            for _ in 0..world.faults.pick(&[1, 1, 2, 6]) {
+                let len = world.faults.rng.usize(4..=MAX_RECORD_LEN);
+                let has_key = world.faults.rng.u8(..12) > 0;
+                let sent = world.try_send(topic, partition, len, has_key);
+                world.trace(format_args!("send to {topic} {partition:?}: {sent:?}"));
+                if sent.is_err_and(|error| error.kind() == ErrorKind::UnknownPartition) {
+                    world.want(topic, 2);
+                }
+            }
+            if world.faults.strikes(upheaval) {
+                self.upset();
+            }
+            let world = &mut self.world;
+            let pause = match world.faults.rng.u8(..100) {
+                0 => 7000,
+                1..10 => 300,
+                _ => world.faults.pick(&[0, 1, 1, 3, 8, 30]),
+            };
+            world.run_for(ms(pause));
+        }
+    }
+
+    fn upset(&mut self) {
+        let world = &mut self.world;
+        let brokers = world.cluster.view.brokers.len();
+        let rng = &mut world.faults.rng;
+        let (broker, other) = (rng.usize(..brokers), rng.usize(..brokers));
+        let (topic, partition, flip) = (TOPICS[rng.usize(..2)], rng.usize(..2), rng.bool());
+        let kind = rng.u8(..if self.is_gentle { 11 } else { 15 });
+        world.trace(format_args!(
+            "upset {kind}: {broker} {other} {topic}-{partition} {flip}"
+        ));
+        let cluster = &mut world.cluster;
+        match kind {
+            0 | 1 => cluster.move_leader(topic, partition, Some(broker)),
+            2 => cluster.move_leader(topic, partition, None),
+            3 => cluster.add_partitions(topic, 1),
+            4 => world.network.cut(broker, world.now),
+            5 => {
+                cluster.move_leaders(Some(broker), flip.then_some(other));
+                world.stop_broker(broker);
+                world.cluster.broker(broker).port += if flip && broker > 0 { 10 } else { 0 };
+            }
+            6 => match partition {
+                0 => cluster.broker(broker).serves = false,
+                _ if flip => cluster.broker(broker).reads = false,
+                _ => cluster.broker(broker).replies = false,
+            },
+            7..=9 => self.repair(),
+            // Forgetting a producer that has something under way would allow any client a repeat.
+            10 if world.ledger.unresolved == 0 && world.network.is_quiet() => {
+                cluster
+                    .logs
+                    .values_mut()
+                    .for_each(|log| log.forget_producers());
+            }
+            10 => drop(world.client.accumulator.flush()),
+            11 | 12 => {
+                world.network.drop_stragglers();
+                match kind == 11 && flip {
+                    true => cluster.delete_topic(topic),
+                    false => cluster.create_topic(topic, 1 + partition),
+                }
+            }
+            13 if flip => drop(cluster.denied.insert(topic.into())),
+            13 => {
+                let error = Error::new(ErrorKind::Authentication, "the login was refused");
+                cluster.broker(broker).rejection = Some(error);
+            }
+            _ => cluster.max_message_bytes = if flip { 120 } else { usize::MAX },
+        }
+    }
+
+    fn repair(&mut self) {
+        let cluster = &mut self.world.cluster;
+        for broker in &mut cluster.edit().brokers {
+            (broker.is_up, broker.reads, broker.serves, broker.replies) = (true, true, true, true);
+            broker.rejection = None;
+        }
+        cluster.move_leaders(None, Some(0));
+        cluster.denied.clear();
+        for topic in TOPICS {
+            if !cluster.view.topics.contains_key(topic) {
+                cluster.create_topic(topic, 2);
+            }
+        }
+    }
+
+    /// Stops the faults, and waits for every result.
+    pub fn heal(&mut self) {
+        self.world.trace(format_args!("the faults stop"));
+        self.repair();
+        let world = &mut self.world;
+        world.faults.stop();
+        world.run_until(secs(121), |world| world.ledger.unresolved == 0);
+        // Long enough for whatever is still delayed or silent to end.
+        world.run_for(secs(3));
+        world.cluster.max_message_bytes = usize::MAX;
+    }
+
+    /// A healthy cluster must take records for every partition again. With `acks=0` or few retries
+    /// the first may be spent on finding out what has changed.
+    fn check_recovery(&mut self) -> Result<(), String> {
+        let world = &mut self.world;
+        let is_patient =
+            world.client.config.delivery_timeout > secs(1) && world.client.config.retries > 2;
+        let spare_rounds = if is_patient && world.client.config.acks != Acks::None {
+            0
+        } else {
+            3
+        };
+        for topic in TOPICS {
+            let count = world.cluster.view.topics[topic].leaders.len() as u32;
+            for round in 0.. {
+                world.want(topic, count);
+                let knows_all = |world: &World<A>| {
+                    let writer = world.client.writers.get(topic);
+                    writer.is_some_and(|writer| writer.partition_count() >= count)
+                };
+                if !world.run_until(secs(2), knows_all) {
+                    return Err(format!("stuck: {}", world.client.sender.why_unknown(topic)));
+                }
+                let mut failure = None;
+                for partition in 0..count {
+                    let id = (world.try_send(topic, Some(partition), 8, true))
+                        .map_err(|error| format!("stuck: {error}"))?;
+                    world.run_until(secs(6), |world| world.ledger.result(id).is_some());
+                    if !matches!(world.ledger.result(id), Some(Ok(_))) {
+                        failure = Some(format!(
+                            "stuck: record {id} got {:?} from a healthy cluster",
+                            world.ledger.result(id)
+                        ));
+                    }
+                }
+                match failure {
+                    None => break,
+                    Some(failure) if round == spare_rounds => return Err(failure),
+                    Some(_) => world.run_for(ms(500)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_results(&self) -> Result<(), String> {
+        let World {
+            client,
+            ledger,
+            network,
+            faults,
+            ..
+        } = &self.world;
+        // A batch that is with a compressor expires when it returns.
+        let limit = client.config.delivery_timeout + faults.latency * 2;
+        for (id, sent) in ledger.records.iter().enumerate() {
+            match &sent.result {
+                Some((at, _)) if *at > sent.accepted_at + limit => {
+                    return Err(format!(
+                        "late: record {id} took {:?}",
+                        *at - sent.accepted_at
+                    ));
+                }
+                Some((_, Err(error))) if self.is_gentle => {
+                    return Err(format!("needless: record {id} failed with {error:?}"));
+                }
+                _ => {}
+            }
+        }
+        let is_bounded = client.config.acks != Acks::None;
+        if is_bounded && network.deepest_pipeline > client.config.max_in_flight_per_connection {
+            return Err(format!("{} requests in flight", network.deepest_pipeline));
+        }
+        Ok(())
+    }
+
+    fn play(&mut self) -> Result<(), String> {
+        self.storm(40);
+        self.heal();
+        let recovery = self.check_recovery();
+        self.world.close_and_check()?;
+        self.check_results().and(recovery)
+    }
+}
+
+/// What a run came to.
+#[derive(PartialEq)]
+pub struct Summary {
+    pub verdict: Result<(), String>,
+    /// When each record got which result.
+    results: Vec<Option<(Duration, Result<Option<i64>, Error>)>>,
+    codes: BTreeSet<i16>,
+}
+
+pub fn run(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
+    fn with<A: Accumulator>(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
+        let mut run = Run::<A>::new(seed);
+        (run.world.sabotage, run.world.is_traced) = (sabotage, is_traced);
+        let release = run.world.cluster.release;
+        (run.world).trace(format_args!("{release:?} {}", run.settings));
+        let verdict = run.play();
+        let World {
+            ledger,
+            cluster,
+            started_at,
+            ..
+        } = &run.world;
+        let results = ledger.records.iter().map(|sent| {
+            let (at, result) = sent.result.clone()?;
+            Some((at - *started_at, result.map(|it| it.offset())))
+        });
+        Summary {
+            verdict,
+            results: results.collect(),
+            codes: cluster.arrivals.iter().map(|it| it.answer.0).collect(),
+        }
+    }
+    match seed % 2 {
+        0 => with::<SegmentedAccumulator>(seed, sabotage, is_traced),
+        _ => with::<CasAccumulator>(seed, sabotage, is_traced),
+    }
+}
+
+pub fn number_from(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some((text.parse()).unwrap_or_else(|_| panic!("{variable} must be a number, not {text:?}")))
+}
+
+#[test]
+fn the_guarantee_holds_under_random_faults() {
+    if let Some(seed) = number_from("BATCHWRIGHT_SIM_SEED") {
+        let summary = run(seed, None, true);
+        for (id, result) in summary.results.iter().enumerate() {
+            println!("record {id}: {result:?}");
+        }
+        return summary.verdict.unwrap();
+    }
+    let first = number_from("BATCHWRIGHT_SIM_FIRST").unwrap_or(0);
+    let count = number_from("BATCHWRIGHT_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let (mut breaches, mut codes) = (Vec::new(), BTreeSet::new());
+    let (mut acknowledged, mut failed) = (0, 0);
+    for seed in (first..).take(count as usize) {
+        let Ok(summary) = catch_unwind(|| run(seed, None, false)) else {
+            breaches.push(format!("BATCHWRIGHT_SIM_SEED={seed}: it panicked"));
+            continue;
+        };
+        let breach = summary.verdict.err();
+        breaches.extend(breach.map(|breach| format!("BATCHWRIGHT_SIM_SEED={seed}: {breach}")));
+        codes.extend(summary.codes);
+        for (_, result) in summary.results.iter().flatten() {
+            *(if result.is_ok() {
+                &mut acknowledged
+            } else {
+                &mut failed
+            }) += 1;
+        }
+    }
+    println!(
+        "{count} seeds: {acknowledged} records acknowledged, {failed} failed, {} codes seen",
+        codes.len()
+    );
+    let shown = &breaches[..breaches.len().min(20)];
+    assert!(
+        breaches.is_empty(),
+        "{} seeds failed:\n{}",
+        breaches.len(),
+        shown.join("\n")
+    );
+    if count >= DEFAULT_SEEDS {
+        // A run that stopped provoking anything would pass too.
+        assert!(acknowledged > failed && failed > 1000 && codes.len() > 40);
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_run() {
+    for seed in 0..20 {
+        assert!(
+            run(seed, None, false) == run(seed, None, false),
+            "seed {seed}"
+        );
+    }
+}

@@ -1,0 +1,323 @@
+//! A broker's handling of one request, read and answered by `kafka-protocol`.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use bytes::{Buf, Bytes};
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
+};
+use kafka_protocol::messages::{self as kafka, ApiKey};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
+use kafka_protocol::records::RecordBatchDecoder;
+
+use super::cluster::{Answer, Arrival, Cluster, Release};
+use super::faults::Faults;
+use crate::protocol::ErrorCode;
+use crate::record::{BatchHeader, Codec, DecodedBatch};
+
+pub enum Served {
+    Reply(Bytes),
+    /// With `acks=0`.
+    Silence,
+    /// With `acks=0`, after an error.
+    HangUp,
+}
+
+/// A request's circumstances.
+pub struct Call<'a> {
+    pub broker: usize,
+    pub now: Instant,
+    pub faults: &'a mut Faults,
+    /// Requests from connections that the client has closed are still on their way.
+    pub has_stragglers: bool,
+}
+
+struct Batch {
+    header: BatchHeader,
+    size: usize,
+    keyless: Vec<i32>,
+    values: Vec<Vec<u8>>,
+}
+
+impl Batch {
+    /// Panics at anything that is not a valid batch.
+    fn decode(mut bytes: Bytes) -> Self {
+        let (header, size) = (BatchHeader::verify(&bytes).unwrap(), bytes.len());
+        let records: Vec<(bool, Vec<u8>)> = if header.codec == Codec::None {
+            let records = RecordBatchDecoder::decode(&mut bytes).unwrap().records;
+            let records = records.into_iter();
+            (records.map(|it| (it.key.is_none(), it.value.unwrap().into()))).collect()
+        } else {
+            let records = DecodedBatch::parse(&bytes).unwrap();
+            let records = records.iter();
+            (records.map(|it| (it.key.is_none(), it.value.unwrap().into()))).collect()
+        };
+        let keyless = (0..).zip(&records).filter(|(_, record)| record.0);
+        Self {
+            header,
+            size,
+            keyless: keyless.map(|(index, _)| index).collect(),
+            values: records.into_iter().map(|record| record.1).collect(),
+        }
+    }
+}
+
+fn read<R: Decodable>(mut body: Bytes, version: i16) -> R {
+    let request = R::decode(&mut body, version).unwrap();
+    assert!(body.is_empty(), "bytes follow the request");
+    request
+}
+
+fn reply<R: Encodable + HeaderVersion>(to: &kafka::RequestHeader, body: &R) -> Served {
+    let (mut frame, version) = (Vec::new(), to.request_api_version);
+    let header = kafka::ResponseHeader::default().with_correlation_id(to.correlation_id);
+    header
+        .encode(&mut frame, R::header_version(version))
+        .unwrap();
+    body.encode(&mut frame, version).unwrap();
+    Served::Reply(frame.into())
+}
+
+impl Cluster {
+    pub fn serve(&mut self, mut frame: Bytes, call: &mut Call<'_>) -> Served {
+        assert_eq!(frame.get_u32() as usize, frame.len(), "the frame's length");
+        let mut start = &frame[..];
+        let (key, version) = (ApiKey::try_from(start.get_i16()).unwrap(), start.get_i16());
+        let header_version = key.request_header_version(version);
+        let header = kafka::RequestHeader::decode(&mut frame, header_version).unwrap();
+        let versions = self.release.versions();
+        match key {
+            ApiKey::Metadata => {
+                assert_eq!(version, versions.metadata);
+                reply(&header, &self.metadata(read(frame, version), call))
+            }
+            ApiKey::InitProducerId => {
+                assert_eq!(Some(version), versions.init_producer_id);
+                read::<kafka::InitProducerIdRequest>(frame, version);
+                reply(&header, &self.init_producer_id(call))
+            }
+            ApiKey::Produce => {
+                assert!(version <= versions.produce);
+                let request: kafka::ProduceRequest = read(frame, version);
+                let acks = request.acks;
+                let response = self.produce(request, version, call);
+                let mut results =
+                    (response.responses.iter()).flat_map(|it| &it.partition_responses);
+                match acks {
+                    0 if results.any(|result| result.error_code != 0) => Served::HangUp,
+                    0 => Served::Silence,
+                    _ => reply(&header, &response),
+                }
+            }
+            other => panic!("a producer has no use for {other:?}"),
+        }
+    }
+
+    fn init_producer_id(&mut self, call: &mut Call<'_>) -> kafka::InitProducerIdResponse {
+        let response = kafka::InitProducerIdResponse::default();
+        let is_loading = call.faults.strikes(call.faults.transient_error);
+        let loading = is_loading.then_some(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        if let Some(error) = self.producer_id_errors.pop_front().or(loading) {
+            return response.with_error_code(error.0);
+        }
+        self.producer_ids += 1;
+        response
+            .with_producer_id(self.producer_ids.into())
+            .with_producer_epoch(std::mem::take(&mut self.next_epoch))
+    }
+
+    fn metadata(
+        &mut self,
+        request: kafka::MetadataRequest,
+        call: &mut Call<'_>,
+    ) -> kafka::MetadataResponse {
+        let names = request.topics.expect("it never asks for every topic");
+        let names: Vec<_> = names.into_iter().map(|it| it.name.unwrap()).collect();
+        (self.lookups).push(names.iter().map(|name| name.to_string()).collect());
+        if let Some(error) = self.metadata_errors.pop_front() {
+            return kafka::MetadataResponse::default().with_error_code(error.0);
+        }
+        let mut age = usize::from(self.stale_replies > 0);
+        self.stale_replies -= age as u32;
+        if call.faults.strikes(call.faults.stale_metadata) {
+            age = call.faults.rng.usize(1..4);
+        }
+        let earlier = self.history.len().checked_sub(age);
+        let view = (earlier.and_then(|index| self.history.get(index))).unwrap_or(&self.view);
+
+        let brokers = (0..).zip(&view.brokers).filter(|(_, broker)| broker.is_up);
+        let brokers = brokers.map(|(id, broker): (i32, _)| {
+            MetadataResponseBroker::default()
+                .with_node_id(id.into())
+                .with_host("sim".into())
+                .with_port(broker.port.into())
+        });
+        let partition = |(index, &(leader, epoch)): (i32, &(Option<usize>, i32))| {
+            MetadataResponsePartition::default()
+                .with_partition_index(index)
+                .with_error_code(if leader.is_some() { 0 } else { 5 })
+                .with_leader_id(leader.map_or(-1, |id| id as i32).into())
+                .with_leader_epoch(epoch)
+        };
+        let topics = names.into_iter().rev().map(|name| {
+            let (topic, is_denied) = (view.topics.get(&**name), self.denied.contains(&**name));
+            let described = MetadataResponseTopic::default().with_name(Some(name));
+            match topic {
+                _ if is_denied => described.with_error_code(29),
+                None => described.with_error_code(3),
+                Some(topic) => described
+                    .with_topic_id(format!("{:032x}", topic.id).parse().unwrap())
+                    .with_partitions((0..).zip(&topic.leaders).map(partition).collect()),
+            }
+        });
+        kafka::MetadataResponse::default()
+            .with_brokers(brokers.collect())
+            .with_topics(topics.collect())
+    }
+
+    fn produce(
+        &mut self,
+        request: kafka::ProduceRequest,
+        version: i16,
+        call: &mut Call<'_>,
+    ) -> kafka::ProduceResponse {
+        self.produce_requests += 1;
+        let mut response = kafka::ProduceResponse::default();
+        let mut seen = BTreeSet::new();
+        // Backwards, as replies need not follow the request's order.
+        for topic in request.topic_data.into_iter().rev() {
+            let mut topics = self.view.topics.iter();
+            let name = match version {
+                13.. => (topics.find(|(_, it)| u128::from(it.id) == topic.topic_id.as_u128()))
+                    .map(|(name, _)| name.clone()),
+                _ => Some(topic.name.to_string()),
+            };
+            let results = topic.partition_data.into_iter().rev().map(|data| {
+                let is_first = seen.insert((topic.name.clone(), topic.topic_id, data.index));
+                assert!(is_first, "a request has two batches for one partition");
+                let batch = Batch::decode(data.records.unwrap());
+                let result = PartitionProduceResponse::default()
+                    .with_index(data.index)
+                    .with_base_offset(-1);
+                match &name {
+                    Some(name) => self.receive(name, batch, result, call),
+                    None => result.with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0),
+                }
+            });
+            let results = results.collect();
+            let answered = TopicProduceResponse::default().with_partition_responses(results);
+            (response.responses).push(answered.with_name(topic.name).with_topic_id(topic.topic_id));
+        }
+        let mut results = response
+            .responses
+            .iter()
+            .flat_map(|it| &it.partition_responses);
+        if results.any(|result| result.current_leader.leader_epoch >= 0) {
+            let brokers = (0..).zip(&self.view.brokers).filter(|(_, it)| it.is_up);
+            let endpoints = brokers.map(|(id, broker): (i32, _)| {
+                NodeEndpoint::default()
+                    .with_node_id(id.into())
+                    .with_host("sim".into())
+                    .with_port(broker.port.into())
+            });
+            response.node_endpoints = endpoints.collect();
+        }
+        if call.faults.strikes(call.faults.throttle) {
+            self.throttle_ms = call.faults.rng.i32(1..300);
+        }
+        response.with_throttle_time_ms(std::mem::take(&mut self.throttle_ms))
+    }
+
+    fn receive(
+        &mut self,
+        topic: &str,
+        batch: Batch,
+        mut result: PartitionProduceResponse,
+        call: &mut Call<'_>,
+    ) -> PartitionProduceResponse {
+        let header = batch.header;
+        let answer = (self.store(topic, batch, &mut result, call).err()).unwrap_or(ErrorCode::NONE);
+        self.arrivals.push(Arrival {
+            at: call.now,
+            broker: call.broker,
+            request: self.produce_requests,
+            topic: topic.into(),
+            partition: result.index as u32,
+            stamp: header.stamp,
+            codec: header.codec,
+            records: header.record_count as usize,
+            answer,
+        });
+        result.with_error_code(answer.0).with_log_start_offset(0)
+    }
+
+    /// The checks come in the order in which Kafka makes them.
+    fn store(
+        &mut self,
+        topic: &str,
+        batch: Batch,
+        result: &mut PartitionProduceResponse,
+        call: &mut Call<'_>,
+    ) -> Result<(), ErrorCode> {
+        let (partition, stamp, release) = (result.index as u32, batch.header.stamp, self.release);
+        if self.denied.contains(topic) {
+            return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+        }
+        let known = self.view.topics.get(topic);
+        let known = known.and_then(|topic| topic.leaders.get(partition as usize));
+        let &(leader, epoch) = known.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        if leader != Some(call.broker) {
+            if let Some(leader) = leader.filter(|_| release >= Release::V3_7) {
+                result.current_leader = LeaderIdAndEpoch::default()
+                    .with_leader_id((leader as i32).into())
+                    .with_leader_epoch(epoch);
+            }
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
+
+        let duplicate = (self.log(topic, partition)).find_duplicate(stamp, batch.values.len());
+        let mut script = self.answers.iter();
+        let answer = match script.position(|it| it.0 == topic && it.1 == partition) {
+            Some(index) => Some(self.answers.remove(index).2),
+            None => (call.faults).answer(duplicate.is_none() && !call.has_stragglers),
+        };
+        if let Some(Answer::Refuse(code)) = answer {
+            return Err(code);
+        }
+        if batch.size > self.max_message_bytes {
+            return Err(ErrorCode::MESSAGE_TOO_LARGE);
+        }
+        if self.compacted.contains(topic) && !batch.keyless.is_empty() {
+            if release < Release::V2_4 {
+                return Err(ErrorCode::CORRUPT_MESSAGE);
+            }
+            let culprits = batch.keyless.iter().map(|&index| {
+                BatchIndexAndErrorMessage::default()
+                    .with_batch_index(index)
+                    .with_batch_index_error_message(Some("a compacted topic needs a key".into()))
+            });
+            result.record_errors = culprits.collect();
+            return Err(ErrorCode::INVALID_RECORD);
+        }
+        let offset = match duplicate {
+            Some(_) if self.reports_duplicates => return Err(ErrorCode::DUPLICATE_SEQUENCE_NUMBER),
+            Some(offset) => {
+                result.log_append_time_ms = batch.header.max_timestamp;
+                offset
+            }
+            None => {
+                (self.log(topic, partition)).append(stamp, batch.values, release < Release::V3_3)?
+            }
+        };
+        if let Some(Answer::StoreThen(code)) = answer {
+            return Err(code);
+        }
+        result.base_offset = offset;
+        Ok(())
+    }
+}
