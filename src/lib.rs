@@ -1,4 +1,39 @@
-//! Kafka record accumulators and a producer.
+//! A Kafka producer, and its two record accumulators to embed in a producer of your own.
+//!
+//! # Sending records
+//!
+//! ```no_run
+//! # #[cfg(feature = "producer")] {
+//! use batchwright::{Config, Producer, Record};
+//!
+//! let producer = Producer::new(Config::new("localhost:9092")?)?;
+//! let delivery = producer.send("orders", Record::new("shipped").key("order-17"))?;
+//! println!("{:?}", delivery.wait()?);
+//! # }
+//! # Ok::<(), batchwright::Error>(())
+//! ```
+//!
+#![cfg_attr(
+    feature = "producer",
+    doc = "Go on with [`Producer`] for the ways to send, and [`ConfigBuilder`] for the settings."
+)]
+//! By default, every acknowledged record is in the log once and in order, in the partition that
+//! the Java client would choose.
+//!
+//! # Embedding an accumulator
+//!
+//! With `default-features = false` the crate is [`accumulator`], [`pool`], [`record`] and
+//! [`partitioner`], which need no thread, socket or runtime. Start at [`accumulator`].
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `producer` (default) | The producer |
+//! | `gzip`, `snappy`, `lz4`, `zstd` | Compression, with or without the producer |
+//! | `tls`, `sasl` | TLS by rustls; SASL PLAIN, SCRAM and OAUTHBEARER |
+//! | `spool` | A disk spool for outages, off until `spool.dir` is set |
+//! | `cli` | The `batchwright` command, with all of the above |
 
 pub mod accumulator;
 #[cfg(feature = "producer")]
@@ -36,3 +71,10 @@ pub use record::{Header, Record};
 #[cfg(feature = "producer")]
 pub use sender::{BrokerState, BrokerStatus};
 pub use time::Now;
+
+/// Compiles the code in the manual.
+#[cfg(all(doctest, feature = "producer"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/producing.md")]
+struct Manual;
