@@ -1,6 +1,7 @@
 //! Giving up on batches, and saying why.
 
 use super::Sender;
+use super::metadata::vanished;
 use super::node::{Node, NodeId};
 use super::partition::{Obstacle, Partition};
 use crate::accumulator::Accumulator;
@@ -156,7 +157,12 @@ impl<A: Accumulator> Sender<A> {
         let waiting = |what: String| Error::new(ErrorKind::TimedOut, what);
         match partition.obstacle(&self.nodes, &self.identity) {
             Some(Obstacle::NoLeader) => (self.unreachable())
-                .or_else(|| self.topics.get(partition.id.topic())?.problem.clone())
+                .or_else(|| {
+                    let (name, index) = (partition.id.topic(), partition.id.index());
+                    let topic = self.topics.get(name)?;
+                    let count = topic.count.filter(|count| *count <= index);
+                    (topic.problem.clone()).or(count.map(|count| vanished(name, count, index)))
+                })
                 .unwrap_or_else(|| waiting("the partition has no leader".into())),
             Some(Obstacle::LeaderStalled(id)) => match &self.nodes[&id] {
                 Node {

@@ -86,7 +86,7 @@ impl<A: Accumulator> Sender<A> {
             self.refresh.schedule(topic, topic.refresh_not_before);
         }
 
-        let has_problem = topic.problem.is_some();
+        let (has_problem, has_id) = (topic.problem.is_some(), topic.id.is_some());
         let is_leaderless = |slot: &usize| {
             self.partitions[*slot].obstacle(&self.nodes, &self.identity) == Some(Obstacle::NoLeader)
         };
@@ -101,12 +101,9 @@ impl<A: Accumulator> Sender<A> {
             }
             match &refusal {
                 Some(error) => self.fail_partition(slot, error),
-                None if index >= count && !has_problem => {
-                    let message = format!(
-                        "topic {name} was created again with {count} partitions, \
-                         and no longer has partition {index}"
-                    );
-                    self.fail_partition(slot, &Error::new(ErrorKind::UnknownPartition, message));
+                // Only an id is proof. Without one the partition may be back, so its batches wait.
+                None if index >= count && !has_problem && has_id => {
+                    self.fail_partition(slot, &vanished(name, count, index));
                 }
                 None => self.settle(slot),
             }
@@ -120,10 +117,15 @@ impl<A: Accumulator> Sender<A> {
         let is_recreated = match (topic.id, reply.id) {
             (Some(old), Some(new)) => old != new,
             // With no ids, fewer partitions may just be stale news. Believe it once the topic has
-            // been missed, or a partition that it leaves out is failing.
+            // been missed, or a leader has denied knowing a partition that it leaves out.
             _ => {
                 let mut lost = topic.slots.iter().take(known as usize).skip(count as usize);
-                count < known && lost.any(|&slot| self.is_route_suspect(slot))
+                let is_denied = |&slot: &usize| {
+                    let error = self.partitions[slot].last_error.as_ref();
+                    error.and_then(Error::broker_code)
+                        == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.0)
+                };
+                count < known && (topic.problem.is_some() || lost.any(is_denied))
             }
         };
         if is_recreated {
@@ -185,4 +187,11 @@ fn topic_error(name: &str, code: ErrorCode) -> Error {
         _ => (ErrorKind::UnknownTopic, "is not available"),
     };
     Error::new(kind, format!("topic {name} {state}: {code}")).with_broker_code(code.0)
+}
+
+pub(super) fn vanished(name: &str, count: u32, index: u32) -> Error {
+    let message = format!(
+        "topic {name} was created again with {count} partitions, and no longer has partition {index}"
+    );
+    Error::new(ErrorKind::UnknownPartition, message)
 }

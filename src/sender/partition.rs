@@ -100,27 +100,39 @@ impl Partition {
 
 /// By the accumulator's slot.
 #[derive(Default)]
-pub(super) struct Partitions(Vec<Option<Partition>>);
+pub(super) struct Partitions {
+    by_slot: Vec<Option<Partition>>,
+    /// How many times one has been looked at, to show that idle ones cost nothing.
+    #[cfg(test)]
+    pub visits: std::cell::Cell<usize>,
+}
 
 impl Partitions {
     pub fn insert(&mut self, partition: Partition) {
         let slot = partition.id.slot();
-        if self.0.len() <= slot {
-            self.0.resize_with(slot + 1, || None);
+        if self.by_slot.len() <= slot {
+            self.by_slot.resize_with(slot + 1, || None);
         }
-        self.0[slot] = Some(partition);
+        self.by_slot[slot] = Some(partition);
+    }
+
+    fn count_visits(&self, _visits: usize) {
+        #[cfg(test)]
+        self.visits.update(|visits| visits + _visits);
     }
 
     pub fn remove(&mut self, slot: usize) -> Option<Partition> {
-        self.0[slot].take()
+        self.by_slot[slot].take()
     }
 
     pub fn get_mut(&mut self, slot: usize) -> Option<&mut Partition> {
-        self.0.get_mut(slot)?.as_mut()
+        self.count_visits(1);
+        self.by_slot.get_mut(slot)?.as_mut()
     }
 
     pub fn slots(&self, mut choose: impl FnMut(&Partition) -> bool) -> Vec<usize> {
-        let chosen = self.0.iter().flatten().filter(|it| choose(it));
+        self.count_visits(self.by_slot.len());
+        let chosen = self.by_slot.iter().flatten().filter(|it| choose(it));
         chosen.map(|partition| partition.id.slot()).collect()
     }
 }
@@ -129,13 +141,15 @@ impl Index<usize> for Partitions {
     type Output = Partition;
 
     fn index(&self, slot: usize) -> &Partition {
-        self.0[slot].as_ref().expect("the slot is in use")
+        self.count_visits(1);
+        self.by_slot[slot].as_ref().expect("the slot is in use")
     }
 }
 
 impl IndexMut<usize> for Partitions {
     fn index_mut(&mut self, slot: usize) -> &mut Partition {
-        self.0[slot].as_mut().expect("the slot is in use")
+        self.count_visits(1);
+        self.by_slot[slot].as_mut().expect("the slot is in use")
     }
 }
 

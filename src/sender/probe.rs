@@ -59,6 +59,10 @@ impl<A: Accumulator> Sender<A> {
         }
     }
 
+    pub(crate) fn partition_visits(&self) -> usize {
+        self.partitions.visits.get()
+    }
+
     /// The number of items in all of the sender's own collections that traffic can add to.
     pub(crate) fn items_held(&self) -> usize {
         let in_nodes = self.nodes.values().map(|node| {

@@ -118,6 +118,7 @@ impl fmt::Display for Arrival {
 }
 
 pub struct Cluster {
+    pub id: &'static str,
     pub release: Release,
     pub view: View,
     /// The views before each change, oldest first.
@@ -161,6 +162,7 @@ impl Cluster {
             rejection: None,
         };
         Self {
+            id: "simulated",
             release,
             view: View {
                 brokers: (0..brokers).map(broker).collect(),

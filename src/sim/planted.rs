@@ -42,8 +42,8 @@ fn pipelining_to_an_untried_leader_fails_records_needlessly() {
 }
 
 #[test]
-fn losing_timers_leaves_records_stuck() {
-    is_caught(Sabotage::LoseTimers, "stuck");
+fn losing_timers_makes_results_late() {
+    is_caught(Sabotage::LoseTimers, "late");
 }
 
 #[test]

@@ -176,6 +176,7 @@ impl Cluster {
             }
         });
         kafka::MetadataResponse::default()
+            .with_cluster_id(Some(self.id.into()))
             .with_brokers(brokers.collect())
             .with_topics(topics.collect())
     }

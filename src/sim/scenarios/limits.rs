@@ -1,0 +1,113 @@
+//! Wide topics and long outages.
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::accumulator::SegmentedAccumulator;
+
+#[test]
+fn five_thousand_partitions_work_on_the_default_budget() {
+    fn with<A: Accumulator>() {
+        let cluster = cluster(3, 5000);
+        let config = config(&cluster, "");
+        let mut world = World::<A>::new(cluster, config, Faults::none(1));
+        world.want(T, 5000);
+        world.run_for(ms(10));
+        for partition in (0..5000).cycle().take(10_000) {
+            world.try_send(T, Some(partition), 100, true).unwrap();
+        }
+        assert!(world.run_until(ms(20), |world| world.ledger.unresolved == 0));
+        assert!((0..10_000).all(|id| world.ledger.result(id).unwrap().is_ok()));
+        assert!(world.cluster.produce_requests <= 6);
+        world.close_and_check().unwrap();
+    }
+    with::<CasAccumulator>();
+    with::<SegmentedAccumulator>();
+}
+
+#[test]
+fn the_work_for_a_record_does_not_depend_on_idle_partitions() {
+    let visits = [1, 5000].map(|partitions| {
+        let mut sim = Sim::start(cluster(1, partitions), "");
+        let before = sim.client.sender.partition_visits();
+        (0..20).for_each(|_| _ = sim.deliver(0, 1));
+        let visits = sim.client.sender.partition_visits() - before;
+        sim.finish();
+        visits
+    });
+    assert!(visits[0] > 0 && visits[0] == visits[1], "{visits:?}");
+}
+
+#[test]
+fn requests_fill_up_to_max_request_size_and_no_further() {
+    let mut sim = Sim::start(cluster(1, 50), "max.request.size=2000");
+    for partition in 0..50 {
+        sim.try_send(T, Some(partition), 120, true).unwrap();
+    }
+    sim.wait_for_all();
+    let mut batches = BTreeMap::new();
+    for arrival in &sim.cluster.arrivals {
+        *batches.entry(arrival.request).or_insert(0) += 1;
+    }
+    // Each batch has 191 bytes.
+    assert_eq!(batches.into_values().collect::<Vec<_>>(), [10; 5]);
+    sim.finish_with_all_delivered();
+}
+
+#[test]
+fn a_dead_broker_does_not_stall_the_others() {
+    for is_frozen in [false, true] {
+        let mut sim = Sim::start(cluster(2, 40), "buffer.memory=65536");
+        match is_frozen {
+            true => sim.cluster.broker(1).serves = false,
+            false => sim.stop_broker(1),
+        }
+        sim.launch(1);
+        sim.run_for(ms(1100));
+        for partition in (1..40).step_by(2) {
+            while sim.try_send(T, Some(partition), 200, true).is_ok() {}
+        }
+        for round in 0..200 {
+            let partition = (round % 2 == 0).then_some(0);
+            let id = sim.try_send(T, partition, 200, true).unwrap();
+            sim.wait_for(id);
+            assert!(sim.latency(id) <= ms(3));
+        }
+        sim.cluster.broker(1).serves = true;
+        sim.start_broker(1);
+        sim.finish_with_all_delivered();
+    }
+}
+
+#[test]
+fn an_outage_of_any_length_holds_no_more_than_a_short_one() {
+    let settings = "buffer.memory=4096 delivery.timeout.ms=60000";
+    for is_frozen in [false, true] {
+        let mut sim = Sim::start(cluster(2, 4), settings);
+        for id in 0..2 {
+            match is_frozen {
+                true => sim.cluster.broker(id).serves = false,
+                false => sim.stop_broker(id),
+            }
+        }
+        let mut most = 0;
+        for _ in 0..180 {
+            while sim.try_send(T, None, 200, false).is_ok() {}
+            sim.run_for(secs(10));
+            most = most.max(sim.client.sender.items_held());
+        }
+        assert!(most < 30, "{most} items");
+        assert!(
+            sim.ledger.records.len() > 200,
+            "memory came back as records expired"
+        );
+
+        for id in 0..2 {
+            sim.cluster.broker(id).serves = true;
+            sim.start_broker(id);
+        }
+        sim.wait_for_all();
+        sim.deliver(0, 1);
+        sim.finish();
+    }
+}

@@ -1,0 +1,137 @@
+//! When batches leave, and in which turn.
+
+use super::*;
+
+const ROUND_TRIP: Duration = Duration::from_millis(2);
+
+#[test]
+fn each_record_leaves_at_its_linger_with_no_fallback_timer() {
+    for linger in [0, 5] {
+        let mut sim = Sim::start(cluster(1, 1), &format!("linger.ms={linger}"));
+        let mut rng = fastrand::Rng::with_seed(linger);
+        for _ in 0..200 {
+            let id = sim.deliver(0, 1).start;
+            assert_eq!(sim.latency(id), ms(linger) + ROUND_TRIP);
+            if rng.bool() {
+                sim.run_for(Duration::from_micros(rng.u64(..20_000)));
+            }
+        }
+        sim.finish();
+    }
+}
+
+#[test]
+fn a_long_linger_gives_way_to_a_flush_and_to_a_full_pool() {
+    let mut sim = Sim::start(cluster(1, 64), "linger.ms=60000 buffer.memory=4096");
+    let flushed = sim.launch(0);
+    drop(sim.client.accumulator.flush());
+    assert!(sim.run_until(ms(3), |sim| sim.ledger.result(flushed).is_some()));
+
+    let refused = (0..64).find(|&partition| sim.try_send(T, Some(partition), 20, true).is_err());
+    assert!(refused.is_some());
+    assert!(sim.run_until(ms(3), |sim| sim.ledger.unresolved == 0));
+    sim.finish_with_all_delivered();
+}
+
+#[test]
+fn a_step_of_the_wall_clock_moves_no_deadline() {
+    for step in [3_600_000, -3_600_000] {
+        let mut sim = Sim::start(cluster(2, 2), "linger.ms=50 delivery.timeout.ms=1000");
+        sim.cluster.broker(1).replies = false;
+        let in_flight = sim.launch(1);
+        sim.run_for(ms(100));
+        let lingering = sim.launch(0);
+        sim.clock_step_ms = step;
+        sim.send(0, 1);
+        sim.wait_for_all();
+        assert!((ms(52)..=ms(53)).contains(&sim.latency(lingering)));
+        assert_eq!(sim.latency(in_flight), secs(1));
+        sim.finish();
+    }
+}
+
+#[test]
+fn an_idle_sender_sleeps() {
+    let mut sim = Sim::start(cluster(3, 6), "");
+    (0..6).for_each(|partition| _ = sim.deliver(partition, 1));
+    sim.run_for(ms(10));
+    let turns = sim.client.turns;
+    sim.run_for(secs(290));
+    assert_eq!(sim.client.turns, turns);
+    sim.finish();
+}
+
+#[test]
+fn batches_keep_filling_while_the_connection_is_busy() {
+    let mut sim = Sim::start(cluster(1, 8), "max.in.flight.requests.per.connection=1");
+    sim.launch(0);
+    for record in 0..80 {
+        sim.launch(record % 8);
+    }
+    sim.wait_for_all();
+    assert_eq!(sim.cluster.produce_requests, 2);
+    assert!(sim.cluster.arrivals[1..].iter().all(|it| it.records == 10));
+    sim.finish_with_all_delivered();
+}
+
+#[test]
+fn partitions_take_turns_and_a_held_one_is_passed_over() {
+    let settings = "batch.size=200 max.request.size=200 max.in.flight.requests.per.connection=1";
+    let mut sim = Sim::start(cluster(2, 4), settings);
+    (0..4).for_each(|partition| _ = sim.send(partition, 40));
+    sim.wait_for_all();
+    for broker in 0..2 {
+        let arrivals = sim.cluster.arrivals.iter().filter(|it| it.broker == broker);
+        let turns: Vec<_> = arrivals.map(|it| it.partition).collect();
+        assert!(turns.len() >= 20 && turns.windows(2).all(|pair| pair[0] != pair[1]));
+    }
+
+    (sim.cluster).script(T, 0, Answer::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS));
+    let (held, free) = (sim.send(0, 40), sim.send(2, 40));
+    let turns = sim.client.turns;
+    sim.run_for(ms(70));
+    assert!(sim.ledger.result(held.start).is_none() && sim.offset(free.end - 1).is_some());
+    assert!(sim.client.turns - turns < 50);
+    sim.finish_with_all_delivered();
+}
+
+#[test]
+fn keyless_records_spread_evenly_and_a_slow_broker_gets_no_more_than_its_share() {
+    let mut sim = Sim::start(cluster(2, 4), "linger.ms=5");
+    for _ in 0..400 {
+        sim.try_send(T, None, 20, false).unwrap();
+        drop(sim.client.accumulator.flush());
+        sim.wait_for_all();
+    }
+    assert_eq!([0, 1, 2, 3].map(|it| sim.stored(it).len()), [100; 4]);
+
+    for tick in 0..2000 {
+        sim.cluster.broker(1).replies = tick % 100 == 0;
+        sim.try_send(T, None, 20, false).unwrap();
+        sim.run_for(ms(1));
+    }
+    sim.cluster.broker(1).replies = true;
+    sim.wait_for_all();
+    assert!(sim.stored(1).len() + sim.stored(3).len() <= 200 + 1000);
+    sim.finish_with_all_delivered();
+}
+
+#[cfg(feature = "lz4")]
+#[test]
+fn compressed_batches_keep_their_order_and_keep_filling_behind_a_slow_broker() {
+    let settings = "compression.type=lz4 compression.threads=4 batch.size=2000";
+    let mut sim = Sim::start(cluster(1, 1), settings);
+    sim.faults.jitter = true;
+    sim.cluster.broker(0).replies = false;
+    for _ in 0..1000 {
+        sim.launch(0);
+        sim.run_for(Duration::from_micros(200));
+    }
+    sim.cluster.broker(0).replies = true;
+    sim.wait_for_all();
+    let arrivals = sim.arrivals(0);
+    assert!(arrivals.len() < 25, "{} batches", arrivals.len());
+    let mut large = arrivals.iter().filter(|it| it.records > 10);
+    assert!(large.all(|it| it.codec == crate::record::Codec::Lz4));
+    sim.finish_with_all_delivered();
+}
