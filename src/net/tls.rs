@@ -173,7 +173,10 @@ fn describe(fault: &CertificateError) -> String {
         NotValidForName | NotValidForNameContext { .. } => {
             format!("is for another host name ({fault})")
         }
-        _ => format!("cannot be accepted: {fault}"),
+        _ => format!(
+            "cannot be accepted ({fault}); it must be X.509 v3, issued for a server, \
+             and not itself a CA"
+        ),
     }
 }
 

@@ -128,7 +128,16 @@ fn several_workers_keep_each_partitions_order() {
         .batch_size(4 * KIB);
     let producer = Producer::new(config.build().unwrap()).unwrap();
     // A large batch takes longer than the small ones behind it, so jobs finish out of order.
-    let value = |index: usize| json(index, if index % 500 == 0 { 200 * KIB } else { 200 });
+    let value = |index: usize| {
+        json(
+            index,
+            if index.is_multiple_of(500) {
+                200 * KIB
+            } else {
+                200
+            },
+        )
+    };
     for index in 0..9000 {
         let value = value(index);
         producer

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
 use kafka_protocol::messages::{
-    SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
+    SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
 use parking_lot::Mutex;
 
@@ -55,6 +55,25 @@ fn a_session_is_renewed_well_before_it_ends() {
         assert!((750_000..lifetime_ms / 100 * 92).contains(&renew_after_ms));
         server.join().unwrap();
     }
+}
+
+#[test]
+fn a_mechanism_that_is_not_offered_lists_those_that_are() {
+    let (port, server) = serve(1, |_, mut peer| {
+        peer.greet();
+        let refusal = SaslHandshakeResponse::default()
+            .with_error_code(33)
+            .with_mechanisms(vec!["SCRAM-SHA-512".into(), "GSSAPI".into()]);
+        peer.answer::<SaslHandshakeRequest>(|_, version| (refusal, version));
+        assert_eq!(peer.until_closed(), b"", "the password is not sent");
+    });
+    Client::new(settings().sasl_plain("ann", "pw"))
+        .dial(port, PATIENCE)
+        .fails_with(
+            ErrorKind::Authentication,
+            "PLAIN, only SCRAM-SHA-512, GSSAPI",
+        );
+    server.join().unwrap();
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! TLS and SASL against a real broker: what must work, and how each mistake is reported.
 
+mod process;
 mod sasl;
 mod tls;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use batchwright::{Config, ConfigBuilder, Error, ErrorKind, Producer, Record};
 use testbed::{DENIED_TOPIC, Listener, PASSWORD, UNICODE_PASSWORD, secured};
 
-/// Every timeout, so that a failure which waited one out would have the wrong kind.
+/// The value of every timeout, which no failure may wait out.
 const FAR_OFF: Duration = Duration::from_secs(120);
 
 fn at(address: String, protocol: &str) -> ConfigBuilder {
@@ -60,10 +61,11 @@ fn assert_works(settings: ConfigBuilder) {
 fn assert_fails(settings: ConfigBuilder, kind: ErrorKind, cause: &str) -> Error {
     let config = settings.build().unwrap();
     let producer = Producer::new(config.clone()).unwrap();
-    let record = Record::new("never written");
+    let (record, started) = (Record::new("never written"), Instant::now());
     let parked = producer.try_send(DENIED_TOPIC, record);
     let blocking = producer.send(DENIED_TOPIC, record);
     let errors = [parked, blocking].map(|sent| sent.and_then(|it| it.wait()).unwrap_err());
+    assert!(started.elapsed() < FAR_OFF);
     for error in &errors {
         assert!(
             error.kind() == kind && error.message().contains(cause),
@@ -71,10 +73,8 @@ fn assert_fails(settings: ConfigBuilder, kind: ErrorKind, cause: &str) -> Error 
         );
         assert!(!error.may_be_written());
     }
-    let printed = format!(
-        "{errors:?} {config:?} {producer:?} {:?}",
-        producer.brokers()
-    );
+    let (brokers, closed) = (producer.brokers(), producer.close(FAR_OFF));
+    let printed = format!("{errors:?} {config:?} {producer:?} {brokers:?} {closed:?}");
     for secret in [
         PASSWORD,
         UNICODE_PASSWORD,
