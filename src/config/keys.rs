@@ -199,6 +199,8 @@ const PASSED_OVER: &str = "
     sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor
     sasl.login.refresh.window.jitter sasl.login.retry.backoff.max.ms sasl.login.retry.backoff.ms
     sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.allow.unverified.issuer
+    sasl.oauthbearer.assertion.algorithm sasl.oauthbearer.assertion.claim.exp.seconds
+    sasl.oauthbearer.assertion.claim.jti.include sasl.oauthbearer.assertion.claim.nbf.seconds
     sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.expected.audience
     sasl.oauthbearer.expected.issuer sasl.oauthbearer.header.urlencode
     sasl.oauthbearer.jwks.endpoint.refresh.ms sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms
@@ -228,11 +230,13 @@ const LIBRDKAFKA_PASSED_OVER: &str = "
     topic.metadata.propagation.max.ms topic.metadata.refresh.fast.cnt
     topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
 
-pub(super) const NO_GSSAPI: &str = "Kerberos (GSSAPI) is not supported; the mechanisms are PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER";
+pub(super) const NO_GSSAPI: &str = "Kerberos (GSSAPI) is not supported; the mechanisms are \
+    PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER";
 pub(super) const NO_OIDC: &str = "batchwright does not fetch or make OAuth tokens; get them in a \
     callback given to ConfigBuilder::sasl_oauthbearer, or name a file that holds one with \
     sasl.oauthbearer.token.endpoint.url=file:///path";
-pub(super) const NO_IAM: &str = "AWS_MSK_IAM is not supported; use SCRAM, or OAUTHBEARER with a signed IAM token from a callback given to ConfigBuilder::sasl_oauthbearer";
+pub(super) const NO_IAM: &str = "AWS_MSK_IAM is not supported; use SCRAM, or OAUTHBEARER with a \
+    signed IAM token from a callback given to ConfigBuilder::sasl_oauthbearer";
 const NO_TRANSACTIONS: &str = "transactions are not supported";
 const NO_PLUGINS: &str = "Java classes and C plug-ins cannot be loaded";
 const NO_TLS_TUNING: &str = "TLS is by rustls, whose ciphers and providers cannot be chosen here";

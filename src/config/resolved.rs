@@ -108,6 +108,11 @@ impl Config {
         self.max_request_size
     }
 
+    /// The budget for records that are not yet delivered (`buffer.memory`).
+    pub fn buffer_memory(&self) -> usize {
+        self.buffer_memory
+    }
+
     /// How long a send may wait for metadata and memory (`max.block.ms`).
     pub fn max_block(&self) -> Duration {
         self.max_block

@@ -1,5 +1,9 @@
 //! Tests against real Kafka. They are one binary so that they can share brokers.
 
+mod cli;
+mod cli_perf;
+mod cli_produce;
+mod cli_settings;
 mod codecs;
 mod examples;
 mod security;

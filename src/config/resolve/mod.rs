@@ -42,15 +42,6 @@ pub(super) fn resolve(builder: &ConfigBuilder) -> Result<Config> {
     let delivery = delivery(given)?;
     let sizes = sizes(given)?;
     let timeouts = timeouts(given)?;
-    let time =
-        |name, default| Ok::<_, crate::Error>(given.read(name, Value::millis)?.unwrap_or(default));
-    let limit = |name, default| {
-        Ok::<_, crate::Error>(
-            given
-                .read(name, Value::millis_or_off)?
-                .unwrap_or(Some(default)),
-        )
-    };
     let (partitioning, keyed_records_refused) = partitioning(builder)?;
     let protocol = protocol::protocol(builder, &listed)?;
     Ok(Config {
@@ -63,7 +54,9 @@ pub(super) fn resolve(builder: &ConfigBuilder) -> Result<Config> {
         batch_size: sizes.batch,
         linger: timeouts.linger,
         buffer_memory: sizes.memory,
-        max_block: time("max.block.ms", ms(60_000))?,
+        max_block: given
+            .read("max.block.ms", Value::millis)?
+            .unwrap_or(ms(60_000)),
         max_request_size: sizes.request,
         request_timeout: timeouts.request,
         delivery_timeout: timeouts.delivery,
@@ -77,7 +70,9 @@ pub(super) fn resolve(builder: &ConfigBuilder) -> Result<Config> {
             ms(10_000),
             ms(30_000),
         )?,
-        connection_max_idle: limit("connections.max.idle.ms", ms(540_000))?,
+        connection_max_idle: given
+            .read("connections.max.idle.ms", Value::millis_or_off)?
+            .unwrap_or(Some(ms(540_000))),
         send_buffer_bytes: socket_buffer(given, "send.buffer.bytes")?,
         receive_buffer_bytes: socket_buffer(given, "receive.buffer.bytes")?,
         metadata_max_age: metadata_max_age(given)?,

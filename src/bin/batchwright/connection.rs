@@ -1,0 +1,108 @@
+//! The flags that every sending command shares.
+
+use std::path::PathBuf;
+
+use batchwright::accumulator::Accumulator;
+use batchwright::{Config, ConfigBuilder, Producer};
+use clap::{Args, ValueEnum};
+
+use crate::Outcome;
+
+#[derive(Args)]
+pub struct Connection {
+    /// The brokers to ask first, separated by commas; overrides bootstrap.servers
+    #[arg(long, value_name = "HOST:PORT", aliases = ["bootstrap-servers", "broker-list"])]
+    bootstrap_server: Option<String>,
+
+    /// A properties file of producer settings, with Java's or librdkafka's names
+    #[arg(long, value_name = "FILE", alias = "producer.config")]
+    command_config: Option<PathBuf>,
+
+    /// A producer setting, which overrides the file's; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", num_args = 1.., aliases = ["producer-property", "producer-props"])]
+    command_property: Vec<String>,
+
+    /// The codec, gzip if none is named; overrides compression.type
+    #[arg(long, value_name = "CODEC", num_args = 0..=1, default_missing_value = "gzip", ignore_case = true)]
+    #[arg(value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
+    compression_codec: Option<String>,
+
+    /// The record accumulator
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub accumulator: Design,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Design {
+    #[default]
+    Cas,
+    Segmented,
+}
+
+impl Design {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cas => "cas",
+            Self::Segmented => "segmented",
+        }
+    }
+}
+
+impl Connection {
+    /// The file's settings, then the properties, then the flags.
+    pub fn settings(&self) -> Outcome<ConfigBuilder> {
+        if self.bootstrap_server.is_none()
+            && self.command_config.is_none()
+            && self.command_property.is_empty()
+        {
+            return Err("give --bootstrap-server HOST:PORT, or a --command-config file that sets bootstrap.servers".into());
+        }
+        let mut builder = Config::builder();
+        if let Some(file) = &self.command_config {
+            builder = builder.properties_file(file);
+        }
+        builder = builder.set_all(pairs("--command-property", &self.command_property)?);
+        if let Some(codec) = &self.compression_codec {
+            builder = builder.set("compression.type", codec);
+        }
+        if let Some(list) = &self.bootstrap_server {
+            builder = builder.bootstrap_servers(list);
+        }
+        Ok(builder)
+    }
+}
+
+/// Splits each `KEY=VALUE`. This is not left to clap, whose errors would repeat a password.
+pub fn pairs<'a>(flag: &str, values: &'a [String]) -> Outcome<Vec<(&'a str, &'a str)>> {
+    let split = |(index, value): (usize, &'a String)| {
+        let number = index + 1;
+        let fault =
+            || format!("{flag} takes KEY=VALUE, but value number {number} has no `=`").into();
+        value.split_once('=').ok_or_else(fault)
+    };
+    values.iter().enumerate().map(split).collect()
+}
+
+pub fn start<A: Accumulator>(config: &Config) -> Outcome<Producer<A>> {
+    let builder = Producer::builder(config.clone()).accumulator::<A>();
+    // The commands report failures themselves; with no handler the producer would log them too.
+    Ok(builder.on_batch(|_| {}).build()?)
+}
+
+/// A producer that has found `topic`, so that a wrong address or password shows before any input.
+pub fn connect<A: Accumulator>(config: &Config, topic: &str) -> Outcome<Producer<A>> {
+    let producer = start(config)?;
+    producer.partitions_for(topic, config.max_block())?;
+    Ok(producer)
+}
+
+/// The setting that limits a record's size, with its value.
+pub fn size_limit(config: &Config) -> String {
+    let bytes = config.max_request_size();
+    let setting = if bytes == config.buffer_memory() {
+        "buffer.memory"
+    } else {
+        "max.request.size"
+    };
+    format!("{setting} ({bytes} bytes)")
+}

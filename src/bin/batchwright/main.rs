@@ -1,0 +1,71 @@
+//! The `batchwright` command, built on the library's public API alone.
+
+mod connection;
+mod perf;
+mod produce;
+mod spool;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{ArgAction, Parser, Subcommand};
+use tracing_subscriber::filter::LevelFilter;
+
+/// How a command ends, or the message with which it gives up.
+type Outcome<T = ExitCode> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Sends records to Apache Kafka.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Log what the producer does to standard error; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Produce(produce::Arguments),
+    Perf(perf::Arguments),
+    /// Inspect or deliver the records that a producer left on disk
+    #[command(subcommand)]
+    Spool(spool::Command),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let level = match arguments.verbose {
+        0 => LevelFilter::WARN,
+        1 => LevelFilter::DEBUG,
+        _ => LevelFilter::TRACE,
+    };
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(io::stderr)
+        .init();
+    let outcome = match arguments.command {
+        Command::Produce(arguments) => produce::run(&arguments),
+        Command::Perf(arguments) => perf::run(&arguments),
+        Command::Spool(command) => spool::run(&command),
+    };
+    outcome.unwrap_or_else(|error| {
+        say(format_args!("error: {error}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Writes a line to standard error. If nobody reads that any more, the records still go out.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// `1 record`, `2 records`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,177 @@
+//! Settings against the real thing: Java's own list of keys, its key stores, and secured listeners.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+
+use batchwright::Config;
+use testbed::{KAFKA_4, Listener, PASSWORD, UNICODE_PASSWORD, UNICODE_USER, USER};
+
+use crate::cli::{Finished, batchwright, run, values};
+
+const PRINT_DEFAULTS: &str = r#"
+import java.util.List;
+import org.apache.kafka.clients.producer.ProducerConfig;
+
+public class Defaults {
+    public static void main(String[] arguments) {
+        ProducerConfig.configDef().defaultValues().forEach((name, value) -> {
+            Object text = value instanceof List<?> list ? String.join(",", list.stream().map(Object::toString).toList())
+                : value instanceof Class<?> type ? type.getName()
+                : value;
+            System.out.println(name + "=" + (text == null ? "" : text));
+        });
+    }
+}
+"#;
+
+fn java_defaults() -> BTreeMap<String, String> {
+    let mut classpath = OsString::from(testbed::compile_java(&[("Defaults.java", PRINT_DEFAULTS)]));
+    classpath.extend([":".as_ref(), testbed::kafka_classpath(KAFKA_4).as_os_str()]);
+    let mut java = testbed::shared().command("java");
+    let listed = run(java.arg("-cp").arg(classpath).arg("Defaults"), "")
+        .ended(0, &[])
+        .stdout;
+    let pairs = listed.lines().map(|line| line.split_once('=').unwrap());
+    pairs
+        .map(|(name, default)| (name.to_owned(), default.to_owned()))
+        .collect()
+}
+
+#[test]
+fn every_java_key_is_known_and_the_docs_give_its_default() {
+    let defaults = java_defaults();
+    assert!(defaults.len() > 100);
+    let builder = Config::builder()
+        .set_all(&defaults)
+        .bootstrap_servers("localhost:9092");
+    builder
+        .build()
+        .expect("all of Java's keys, at their defaults");
+
+    let page = include_str!("../../docs/configuration.md");
+    let rows = page
+        .lines()
+        .skip_while(|line| !line.starts_with("| Setting |"))
+        .skip(2);
+    for row in rows.take_while(|line| line.starts_with('|')) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let default = defaults.get(cells[1].trim_matches('`'));
+        assert_eq!(default.is_none(), cells[4] == "-", "{row}");
+        let claimed = if cells[4] == "same" {
+            cells[3]
+        } else {
+            cells[4]
+        };
+        if claimed.starts_with('`') {
+            assert_eq!(format!("`{}`", default.unwrap()), claimed, "{row}");
+        }
+    }
+}
+
+/// Sends one line with a settings file, and nothing but the file.
+fn send(listener: Listener, topic: &str, settings: &str, flags: &str, line: &str) -> Finished {
+    let kafka = testbed::secured();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (address, protocol) = (kafka.address(listener), listener.protocol().to_lowercase());
+    let text =
+        format!("\u{feff}bootstrap.servers={address}\nsecurity.protocol={protocol}\n{settings}\n");
+    fs::write(&file, text.replace('\n', " \r\n")).unwrap();
+    let mut command = batchwright(
+        kafka,
+        &format!("produce --topic {topic} {flags} --producer.config"),
+    );
+    run(command.arg(file.path()), line)
+}
+
+#[test]
+fn files_written_for_either_client_log_in() {
+    let kafka = testbed::secured();
+    let topic = kafka.new_topic("cli-login", 1, &[]);
+    let ca = kafka.certificates().ca.display();
+    let java = format!(
+        "ssl.truststore.type=PEM\nssl.truststore.location={ca}\nsasl.mechanism=SCRAM-SHA-512\ngroup.id=g\n\
+         sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required \\\n  \
+         username='{UNICODE_USER}' \\\n  password=\"{UNICODE_PASSWORD}\";"
+    );
+    let done = send(Listener::SaslSsl, &topic, &java, "-vv", "java").ended(0, &[]);
+    assert!(!done.stderr.contains(UNICODE_PASSWORD));
+
+    let librdkafka = format!(
+        "ssl.ca.location={ca}\nsasl.mechanisms=PLAIN\nsasl.username={USER}\nsasl.password={PASSWORD}"
+    );
+    let with = |flags, line| send(Listener::SaslSsl, &topic, &librdkafka, flags, line);
+    with("", "keyless").ended(0, &[]);
+    with("--property parse.key=true", "k\trefused").ended(
+        1,
+        &[
+            "line 1: ",
+            "partitioner=consistent_random",
+            "partitioner=murmur2_random",
+        ],
+    );
+    with(
+        "--property parse.key=true --producer-property partitioner=consistent_random",
+        "k\tkeyed",
+    )
+    .ended(0, &[]);
+    let done =
+        with("-vv --producer-property sasl.password=hunter2", "refused").ended(1, &["password"]);
+    assert!(!done.stderr.contains("hunter2"));
+    assert_eq!(values(kafka, &topic), ["java", "keyless", "keyed"]);
+}
+
+#[test]
+fn the_commands_that_errors_give_turn_real_stores_into_working_pem() {
+    let kafka = testbed::secured();
+    let topic = kafka.new_topic("cli-stores", 1, &[]);
+    let dir = kafka.dir().join("it's a $folder");
+    fs::create_dir(&dir).unwrap();
+    let certificates = kafka.certificates();
+    fs::copy(&certificates.ca, dir.join("ca")).unwrap();
+    fs::copy(&certificates.client_keystore, dir.join("client")).unwrap();
+    // With no terminal, keytool reads passwords from its input. openssl has to be told.
+    let shell = |script: &str| {
+        let script = script.replace(
+            "openssl pkcs12 -in",
+            "openssl pkcs12 -passin pass:changeit -in",
+        );
+        run(
+            kafka.command("sh").args(["-ec", &script]).current_dir(&dir),
+            "changeit\n".repeat(3),
+        )
+        .ended(0, &[]);
+    };
+    shell(
+        "openssl pkcs12 -export -in client -out key.p12 -passout pass:changeit
+         keytool -importkeystore -srckeystore key.p12 -destkeystore key.jks -deststoretype JKS
+         for store in key.jks trust.jks; do
+             keytool -importcert -noprompt -file ca -keystore $store -storetype JKS -storepass changeit
+         done
+         keytool -importcert -noprompt -file ca -keystore trust.p12 -storetype PKCS12 -storepass changeit",
+    );
+
+    for format in ["jks", "p12"] {
+        let path = dir.display();
+        let mut settings = format!(
+            "ssl.truststore.location={path}/trust.{format}\nssl.truststore.password=changeit\n\
+             ssl.keystore.location={path}/key.{format}\nssl.keystore.password=changeit"
+        );
+        for _store in ["trust", "key"] {
+            let advice = send(Listener::SslClientAuth, &topic, &settings, "", "")
+                .ended(1, &["Convert it with"])
+                .stderr;
+            let lines: Vec<_> = advice.lines().collect();
+            shell(lines[1]);
+            let setting = lines[2]
+                .strip_prefix("and set ")
+                .unwrap()
+                .split(", or ")
+                .next()
+                .unwrap();
+            settings += &format!("\n{setting}");
+        }
+        send(Listener::SslClientAuth, &topic, &settings, "", format).ended(0, &[]);
+    }
+    assert_eq!(values(kafka, &topic), ["jks", "p12"]);
+}
