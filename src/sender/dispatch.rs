@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use super::link::{Attempt, Awaited};
-use super::node::NodeId;
+use super::node::{Node, NodeId};
 use super::partition::{Obstacle, Partition};
 use super::{CompressionJob, Sender};
-use crate::accumulator::{Accumulator, SealedBatch};
+use crate::accumulator::{Accumulator, SealedBatch, TopicPartition};
 use crate::config::Config;
 use crate::protocol::{ProduceBatch, ProduceRequest};
 
@@ -55,6 +55,16 @@ impl<A: Accumulator> Sender<A> {
             true if self.compressing >= 2 * threads => Intake::Paused,
             true => Intake::ToCompress { ahead: threads + 1 },
         }
+    }
+
+    /// Whether no leader could take a request before something else wakes the sender.
+    pub(super) fn is_saturated(&self) -> bool {
+        let is_held_up = |node: &Node| match node.link() {
+            Some(link) => link.is_busy() && !node.can_take_request(&self.config, self.now),
+            None => node.stalled,
+        };
+        let mut leaders = self.nodes.values().filter(|node| node.leads).peekable();
+        leaders.peek().is_some() && leaders.all(is_held_up)
     }
 
     /// Looks at each partition that has a batch in the accumulator, and notes what it needs.
@@ -201,7 +211,7 @@ impl<A: Accumulator> Sender<A> {
     fn take_batches(&mut self, node: NodeId, intake: Intake, room: usize, request: Option<u64>) {
         let mut batches = std::mem::take(&mut self.taken);
         let (partitions, identity) = (&self.partitions, &self.identity);
-        let choose = |id: &crate::accumulator::TopicPartition| {
+        let choose = |id: &TopicPartition| {
             let partition = &partitions[id.slot()];
             partition.leader == Some(node)
                 && Some(partition.last_request) != request
@@ -211,6 +221,7 @@ impl<A: Accumulator> Sender<A> {
         self.drainer.drain(self.now, room, choose, &mut batches);
         for batch in batches.drain(..) {
             let slot = self.admit(batch);
+            self.split_ahead(slot, self.partitions[slot].queue.entries.len() - 1);
             self.settle(slot);
         }
         self.taken = batches;
@@ -233,6 +244,7 @@ impl<A: Accumulator> Sender<A> {
         let queue = &mut self.partitions[slot].queue;
         let index = queue.position(job.entry).expect("its entry has waited");
         queue.entries[index].finish_compression(job.batch);
+        self.split_ahead(slot, index);
         self.settle(slot);
     }
 }

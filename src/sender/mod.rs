@@ -30,7 +30,7 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::task::{Context, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Counters, Event, Notice};
 pub use interface::{BrokerState, BrokerStatus};
@@ -45,6 +45,10 @@ use node::{Node, NodeId};
 use partition::Partitions;
 use refresh::Refresh;
 use topics::Topics;
+
+/// While no request can be sent, the ends of lingers wake the sender no more often than this.
+/// Thousands of partitions would otherwise keep it busy finding that out.
+const SATURATED_PAUSE: Duration = Duration::from_millis(10);
 
 /// Takes an accumulator's batches to their leaders, and gives each its result.
 pub(crate) struct Sender<A: Accumulator> {
@@ -209,7 +213,10 @@ impl<A: Accumulator> Sender<A> {
 
     /// When to advance even if nothing happens. It may have passed.
     pub(crate) fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
-        let linger = self.drainer.next_deadline(now);
+        let mut linger = self.drainer.next_deadline(now);
+        if self.is_saturated() {
+            linger = linger.map(|at| at.max(self.advanced_to + SATURATED_PAUSE));
+        }
         if self.aborted.is_some() {
             return linger;
         }

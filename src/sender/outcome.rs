@@ -1,11 +1,12 @@
 //! What becomes of a batch when an attempt ends.
 
 use super::Sender;
+use super::failure::reworded;
 use super::link::Attempt;
 use super::node::NodeId;
 use super::verdict::{self, Verdict};
 use crate::accumulator::Accumulator;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{Broker, ErrorCode, PartitionResponse, ProduceResponse, TopicRef};
 
 /// How often a batch that the broker calls corrupt is sent again.
@@ -193,32 +194,55 @@ impl<A: Accumulator> Sender<A> {
             entry.retries += 1;
         } else {
             let message = format!("{}; no attempt is left (retries={limit})", cause.message());
-            self.fail_entry(
-                slot,
-                index,
-                super::failure::reworded(&cause, cause.kind(), message),
-            );
+            self.fail_entry(slot, index, reworded(&cause, cause.kind(), message));
         }
     }
 
     fn split(&mut self, Ended { slot, index, .. }: Ended, refusal: Error) {
-        let queue = &mut self.partitions[slot].queue;
-        let size = queue.entries[index].size();
-        match queue.halve(index, self.compresses) {
-            Ok(true) => {
-                self.unfinished += 1;
-                self.counters.splits += 1;
-            }
+        let partition = &mut self.partitions[slot];
+        let size = partition.queue.entries[index].size();
+        let known = partition
+            .too_large
+            .filter(|(known, until)| *known < size && self.now < *until);
+        partition.too_large = known.or(Some((size, self.now + self.config.metadata_max_age)));
+        match self.halve(slot, index) {
+            Ok(true) => {}
             Ok(false) => {
                 let message = format!(
                     "the record takes {size} bytes in a batch, which is more than the topic \
                      allows (max.message.bytes): {}",
                     refusal.message()
                 );
-                let error = super::failure::reworded(&refusal, refusal.kind(), message);
+                let error = reworded(&refusal, refusal.kind(), message);
                 self.fail_entry(slot, index, error);
             }
             Err(error) => self.fail_entry(slot, index, error),
+        }
+    }
+
+    fn halve(&mut self, slot: usize, index: usize) -> Result<bool> {
+        let is_halved = self.partitions[slot].queue.halve(index, self.compresses)?;
+        self.unfinished += usize::from(is_halved);
+        self.counters.splits += u64::from(is_halved);
+        Ok(is_halved)
+    }
+
+    /// Cuts up a batch that has never been sent, if the leader has lately refused one as large.
+    /// Otherwise each batch for a topic with a low limit would cost a refusal and its pipelining.
+    pub(super) fn split_ahead(&mut self, slot: usize, mut index: usize) {
+        let known = self.partitions[slot].too_large;
+        let Some((too_large, _)) = known.filter(|(_, until)| self.now < *until) else {
+            return;
+        };
+        let mut end = index + 1;
+        while index < end {
+            let entry = &self.partitions[slot].queue.entries[index];
+            // The size that counts is the compressed one.
+            let is_too_large = entry.is_ready() && entry.size() >= too_large;
+            match is_too_large && self.halve(slot, index) == Ok(true) {
+                true => end += 1,
+                false => index += 1,
+            }
         }
     }
 
@@ -242,7 +266,7 @@ impl<A: Accumulator> Sender<A> {
                  sending it again: {}",
                 error.message()
             );
-            let innocent = super::failure::reworded(&error, ErrorKind::Broker, message);
+            let innocent = reworded(&error, ErrorKind::Broker, message);
             self.fail_entry(slot, index, innocent);
         } else {
             queue.refuse_stamp(index, true);

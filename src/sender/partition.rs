@@ -25,6 +25,8 @@ pub(super) struct Partition {
     pub failures: u32,
     pub retry_at: Option<Instant>,
     pub last_error: Option<Error>,
+    /// The smallest batch that the leader has found too large, and until when to go by that.
+    pub too_large: Option<(usize, Instant)>,
     /// When it last took a batch.
     pub used_at: Instant,
     /// Its topic is due for a refresh on its account.
@@ -56,6 +58,7 @@ impl Partition {
             failures: 0,
             retry_at: None,
             last_error: None,
+            too_large: None,
             used_at: now,
             awaits_metadata: false,
             listed_on: None,

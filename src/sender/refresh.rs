@@ -1,7 +1,7 @@
 //! When to ask for metadata, and about which topics. Each topic has its own backoff, so that one
 //! that is missing does not slow the news of the others.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Sender;
 use super::link::Awaited;
@@ -99,7 +99,7 @@ impl<A: Accumulator> Sender<A> {
         let now = self.now;
         if self.refresh.stale_at <= now {
             let age = (self.config.metadata_max_age).max(self.config.retry_backoff.initial);
-            self.refresh.stale_at = now + age.max(std::time::Duration::from_millis(1));
+            self.refresh.stale_at = now + age.max(Duration::from_millis(1));
             self.refresh_everything();
         }
         if self.rebootstrap_at().is_some_and(|at| at <= now) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::failure::reworded;
 use super::partition::Partition;
@@ -179,7 +179,7 @@ impl<A: Accumulator> Sender<A> {
         for name in idle.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.forget(name);
         }
-        let interval = (limit / SWEEPS_PER_IDLE_LIMIT).max(std::time::Duration::from_millis(1));
+        let interval = (limit / SWEEPS_PER_IDLE_LIMIT).max(Duration::from_millis(1));
         self.sweep_at = (!self.topics.is_empty()).then_some(now + interval);
     }
 

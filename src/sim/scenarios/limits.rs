@@ -111,3 +111,40 @@ fn an_outage_of_any_length_holds_no_more_than_a_short_one() {
         sim.finish();
     }
 }
+
+#[test]
+fn lingers_that_end_behind_a_busy_connection_do_not_each_wake_the_sender() {
+    let settings = "linger.ms=5 max.in.flight.requests.per.connection=1";
+    let mut sim = Sim::start(cluster(1, 5000), settings);
+    sim.cluster.broker(0).replies = false;
+    let turns = sim.client.turns;
+    for partition in 0..5000 {
+        sim.launch(partition);
+    }
+    assert!(
+        sim.client.turns - turns < 30,
+        "{}",
+        sim.client.turns - turns
+    );
+    sim.cluster.broker(0).replies = true;
+    assert!(sim.run_until(ms(10), |sim| sim.ledger.unresolved == 0));
+    sim.finish_with_all_delivered();
+}
+
+#[test]
+fn a_broker_that_freezes_under_load_cannot_take_the_pool_before_it_is_noticed() {
+    let mut sim = Sim::start(cluster(2, 40), "buffer.memory=1048576");
+    sim.cluster.broker(1).serves = false;
+    let mut refusals = 0;
+    for partition in (1..40).step_by(2).cycle().take(1500) {
+        refusals += usize::from(sim.try_send(T, Some(partition), 1000, true).is_err());
+        sim.run_for(Duration::from_micros(10));
+    }
+    assert!(refusals > 0);
+    for partition in (0..40).step_by(2) {
+        let id = sim.deliver(partition, 1).start;
+        assert!(sim.latency(id) <= ms(3));
+    }
+    sim.cluster.broker(1).serves = true;
+    sim.finish_with_all_delivered();
+}

@@ -196,3 +196,21 @@ fn an_abort_says_of_each_record_whether_it_may_have_been_written() {
     );
     sim.finish();
 }
+
+#[test]
+fn a_low_size_limit_is_learnt_and_later_forgotten() {
+    let mut sim = Sim::start(cluster(1, 1), "batch.size=2000");
+    sim.cluster.max_message_bytes = 700;
+    sim.deliver(0, 2000);
+    let refusals = sim.arrivals(0).into_iter().filter(|it| it.answer.0 == 10);
+    assert!(refusals.count() < 8);
+    assert_eq!(sim.network.deepest_pipeline, 5);
+
+    sim.cluster.max_message_bytes = usize::MAX;
+    sim.run_for(secs(200));
+    sim.deliver(0, 1);
+    sim.run_for(secs(200));
+    sim.deliver(0, 60);
+    assert_eq!(sim.arrivals(0).last().unwrap().records, 60);
+    sim.finish_with_all_delivered();
+}
