@@ -15,7 +15,8 @@ import org.apache.kafka.clients.producer.ProducerConfig;
 
 public class Defaults {
     public static void main(String[] arguments) {
-        ProducerConfig.configDef().defaultValues().forEach((name, value) -> {
+        ProducerConfig.configNames().forEach(name -> {
+            Object value = ProducerConfig.configDef().defaultValues().get(name);
             Object text = value instanceof List<?> list ? String.join(",", list.stream().map(Object::toString).toList())
                 : value instanceof Class<?> type ? type.getName()
                 : value;
