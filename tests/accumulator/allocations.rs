@@ -1,8 +1,5 @@
 //! Allocation follows batches, not records.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use batchwright::accumulator::Accumulator;
 use batchwright::record::Stamp;
 use batchwright::{Header, Record};
@@ -14,36 +11,10 @@ on_both!(
     a_batch_costs_a_few_small_allocations,
 );
 
-thread_local! {
-    /// This thread's allocations and their bytes, so that other tests do not count.
-    static ALLOCATED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-#[allow(unsafe_code)]
-// SAFETY: every call is passed unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let (count, bytes) = ALLOCATED.get();
-        ALLOCATED.set((count + 1, bytes + layout.size()));
-        // SAFETY: the caller's promises are the ones that this needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-fn allocated_by(work: impl FnOnce()) -> (usize, usize) {
-    ALLOCATED.set((0, 0));
-    work();
-    ALLOCATED.get()
+/// This thread's allocations, and their bytes.
+fn allocated_by(work: impl FnOnce()) -> (u64, u64) {
+    let counted = allocation_counter::measure(work);
+    (counted.count_total, counted.bytes_total)
 }
 
 fn joining_a_batch_allocates_nothing<A: Accumulator>() {

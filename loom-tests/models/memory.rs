@@ -1,0 +1,167 @@
+//! The pool at its budget. A lost wake-up is a deadlock, and a buffer with two owners a data race.
+
+use std::pin::Pin;
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
+
+use loom::thread::{self, JoinHandle};
+
+use super::world::*;
+use crate::accumulator::Accumulator;
+use crate::error::{ErrorKind, Result};
+use crate::pool::{Buffer, BufferPool, Take};
+use crate::record::Record;
+
+on_both!(close_against_a_writer_waiting_for_memory);
+
+fn exhausted(buffers: usize) -> (BufferPool, Buffer) {
+    let pool = BufferPool::new(buffers * BUFFER);
+    let everything = pool.try_take(buffers * BUFFER).unwrap();
+    (pool, everything)
+}
+
+fn spawn_taking(pool: &BufferPool, timeout: Duration) -> JoinHandle<Result<Buffer>> {
+    let pool = pool.clone();
+    thread::spawn(move || pool.take(BUFFER, timeout))
+}
+
+/// A future that is first in line.
+fn queued(pool: &BufferPool) -> Take {
+    let mut take = pool.take_async(BUFFER);
+    let polled = Pin::new(&mut take).poll(&mut Context::from_waker(Waker::noop()));
+    assert!(polled.is_pending());
+    take
+}
+
+#[test]
+fn one_return_against_two_waiters_that_both_fit() {
+    check(3, || {
+        let (pool, everything) = exhausted(2);
+        let waiters = [(); 2].map(|()| spawn_taking(&pool, FOREVER));
+        drop(everything);
+        let buffers = waiters.map(|thread| thread.join().unwrap().unwrap());
+        let stats = pool.stats();
+        assert_eq!((stats.in_use, stats.cached), (2 * BUFFER, 0));
+        drop(buffers);
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn one_buffer_passes_between_three_threads() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let waiters = [pool.clone(), pool.clone()]
+            .map(|pool| thread::spawn(move || drop(pool.take(BUFFER, FOREVER).unwrap())));
+        drop(everything);
+        join_all(waiters);
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn a_time_out_against_a_return() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let hasty = pool.clone();
+        let hasty = thread::spawn(move || hasty.take(BUFFER, Duration::ZERO).map(drop));
+        let patient = pool.clone();
+        let patient = thread::spawn(move || drop(patient.take(BUFFER, FOREVER).unwrap()));
+        drop(everything);
+        patient.join().unwrap();
+        if let Err(error) = hasty.join().unwrap() {
+            assert_eq!(error.kind(), ErrorKind::PoolFull);
+        }
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn a_dropped_future_against_a_return() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let first = queued(&pool);
+        let second = spawn_taking(&pool, FOREVER);
+        let canceller = thread::spawn(move || drop(first));
+        drop(everything);
+        canceller.join().unwrap();
+        drop(second.join().unwrap().unwrap());
+        assert_all_returned(&pool);
+    });
+}
+
+/// Nothing is freed: the small request can proceed only because the large one stops blocking it.
+#[test]
+fn a_large_waiter_giving_up_against_a_small_one_arriving() {
+    check(3, || {
+        let pool = BufferPool::new(2 * BUFFER);
+        let half = pool.try_take(BUFFER).unwrap();
+        let small = spawn_taking(&pool, FOREVER);
+        pool.take(2 * BUFFER, Duration::ZERO).unwrap_err();
+        drop((small.join().unwrap().unwrap(), half));
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn a_newcomer_against_a_return_to_a_waiter() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let first = queued(&pool);
+        let returner = thread::spawn(move || drop(everything));
+        assert_eq!(
+            pool.try_take(BUFFER).unwrap_err().kind(),
+            ErrorKind::PoolFull
+        );
+        drop(first.wait(None).unwrap());
+        returner.join().unwrap();
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn a_lapsing_grant_against_its_collection() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let late = queued(&pool);
+        drop(everything);
+        let start = Instant::now();
+        pool.tick(start);
+        let next = pool.clone();
+        let next = thread::spawn(move || drop(next.take(BUFFER, FOREVER).unwrap()));
+        let late = thread::spawn(move || drop(late.wait(None).unwrap()));
+        pool.tick(start + LINGER);
+        join_all([next, late]);
+        assert_all_returned(&pool);
+    });
+}
+
+#[test]
+fn close_against_a_return_and_a_waiter() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let waiter = spawn_taking(&pool, FOREVER);
+        let returner = thread::spawn(move || drop(everything));
+        pool.close();
+        returner.join().unwrap();
+        if let Err(error) = waiter.join().unwrap() {
+            assert_eq!(error.kind(), ErrorKind::Closed);
+        }
+        assert_all_returned(&pool);
+        assert_eq!(pool.stats().cached, 0);
+    });
+}
+
+fn close_against_a_writer_waiting_for_memory<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::with(2, 2, 1);
+        world.send("a");
+        let writer = world.spawn(|writer, now| {
+            let refused = writer.append(1, &Record::new("b"), &now, FOREVER);
+            assert_eq!(refused.unwrap_err().kind(), ErrorKind::Closed);
+        });
+        world.accumulator.close();
+        writer.join().unwrap();
+        assert_eq!(world.rest(), ["a"]);
+    });
+}

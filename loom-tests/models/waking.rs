@@ -1,0 +1,102 @@
+//! The drainer going to sleep against whatever should wake it. It has no timer here, so a lost
+//! wake-up is a deadlock.
+
+use loom::thread;
+
+use super::world::*;
+use crate::accumulator::Accumulator;
+use crate::record::Record;
+
+on_both!(
+    sleep_against_the_start_of_a_linger,
+    sleep_on_a_linger_against_a_batch_filling,
+    sleep_against_the_last_writer_out_of_a_sealed_batch,
+    sleep_against_a_flush,
+    sleep_against_two_partitions_filling,
+    sleep_against_a_writer_waiting_for_memory,
+);
+
+fn sleep_against_the_start_of_a_linger<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::new(2);
+        let writer = world.spawn_sending("a");
+        let deadline = loop {
+            match world.drainer.next_deadline(world.now.instant) {
+                Some(deadline) => break deadline,
+                None => sleep(&mut world.drainer),
+            }
+        };
+        assert_eq!(deadline, world.now.instant + LINGER);
+        writer.join().unwrap();
+        assert_eq!(world.rest(), ["a"]);
+    });
+}
+
+fn sleep_on_a_linger_against_a_batch_filling<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::new(2);
+        world.send("ab");
+        let writer = world.spawn_sending("c");
+        assert_eq!(deliver(world.next_batch().unwrap()), "ab");
+        writer.join().unwrap();
+        assert_eq!(world.rest(), ["c"]);
+    });
+}
+
+/// The flush may seal the batch, and wake the drainer in vain, with the writer still inside.
+fn sleep_against_the_last_writer_out_of_a_sealed_batch<A: Accumulator>() {
+    check(2, || {
+        let mut world = World::<A>::new(3);
+        world.send("a");
+        let writer = world.spawn_with_cache(|writer, now| send(writer, 0, "b", now).unwrap());
+        let accumulator = world.accumulator.clone();
+        let flusher = thread::spawn(move || drop(accumulator.flush()));
+        let first = deliver(world.next_batch().unwrap());
+        writer.join().unwrap();
+        flusher.join().unwrap();
+        assert_eq!(first + &world.rest().concat(), "ab");
+    });
+}
+
+fn sleep_against_a_flush<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::new(2);
+        let delivery = world.send("a");
+        let accumulator = world.accumulator.clone();
+        let flusher = thread::spawn(move || {
+            accumulator.flush().wait(FOREVER).unwrap();
+            assert!(delivery.try_result().is_some());
+        });
+        assert_eq!(deliver(world.next_batch().unwrap()), "a");
+        flusher.join().unwrap();
+    });
+}
+
+/// The second event finds the first still unread, or the waker already taken.
+fn sleep_against_two_partitions_filling<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::with(1, 2, 16);
+        let writer = world.spawn(|writer, now| {
+            send(writer, 0, "a", now).unwrap();
+            send(writer, 1, "b", now).unwrap();
+        });
+        let batches = [(); 2].map(|()| deliver(world.next_batch().unwrap()));
+        writer.join().unwrap();
+        assert_interleaves(&batches, &["a", "b"]);
+    });
+}
+
+/// The only buffer lingers in another partition. The shortage must make it ready, and its return
+/// must wake the writer.
+fn sleep_against_a_writer_waiting_for_memory<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::with(2, 2, 1);
+        world.send("a");
+        let writer = world.spawn(|writer, now| {
+            writer.append(1, &Record::new("b"), &now, FOREVER).unwrap();
+        });
+        assert_eq!(deliver(world.next_batch().unwrap()), "a");
+        writer.join().unwrap();
+        assert_eq!(world.rest(), ["b"]);
+    });
+}

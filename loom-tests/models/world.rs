@@ -1,0 +1,176 @@
+//! A tiny accumulator: records of one letter, and batches of a few records.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use loom::thread::{self, JoinHandle};
+
+use crate::accumulator::{Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer};
+use crate::error::Result;
+use crate::pool::BufferPool;
+use crate::record::{HEADER_LEN, Record};
+use crate::time::Now;
+use crate::wait;
+
+pub const TOPIC: &str = "t";
+pub const LINGER: Duration = Duration::from_secs(3600);
+/// A wait that only a wake-up ends. Any shorter one may time out at once.
+pub const FOREVER: Duration = Duration::MAX;
+/// The pool's smallest buffer, which is the only size used here.
+pub const BUFFER: usize = 128;
+/// The encoded size of a one-letter record.
+pub const RECORD: usize = 8;
+
+/// Runs `model` in every schedule with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`.
+pub fn check(preemptions: usize, model: fn()) {
+    let mut builder = loom::model::Builder::new();
+    let bound = *builder.preemption_bound.get_or_insert(preemptions);
+    let executions = Arc::new(AtomicUsize::new(0));
+    let counter = executions.clone();
+    builder.check(move || {
+        counter.fetch_add(1, Ordering::Relaxed);
+        model();
+    });
+    let executions = executions.load(Ordering::Relaxed);
+    assert!(executions > 1, "the model has no race in it");
+    println!("{executions} executions at preemption bound {bound}");
+}
+
+pub struct World<A: Accumulator> {
+    pub accumulator: A,
+    pub drainer: Drainer<A>,
+    pub writer: Writer<A>,
+    pub pool: BufferPool,
+    pub now: Now,
+}
+
+impl<A: Accumulator> World<A> {
+    /// One partition, and memory to spare.
+    pub fn new(records_per_batch: usize) -> Self {
+        Self::with(records_per_batch, 1, 16)
+    }
+
+    pub fn with(records_per_batch: usize, partitions: u32, buffers: usize) -> Self {
+        let pool = BufferPool::new(buffers * BUFFER);
+        let settings = Settings {
+            batch_size: HEADER_LEN + records_per_batch * RECORD,
+            linger: LINGER,
+            ..Settings::default()
+        };
+        let (accumulator, drainer) = A::new(settings, pool.clone());
+        Self {
+            writer: accumulator.add_topic(TOPIC, partitions).unwrap(),
+            accumulator,
+            drainer,
+            pool,
+            now: Now::read(),
+        }
+    }
+
+    /// Appends each letter to partition 0, and returns the last one's delivery.
+    pub fn send(&mut self, letters: &str) -> Delivery {
+        send(&mut self.writer, 0, letters, self.now).unwrap()
+    }
+
+    /// Runs `work` on a thread with a new writer.
+    pub fn spawn<T: 'static>(
+        &self,
+        work: impl FnOnce(&mut Writer<A>, Now) -> T + 'static,
+    ) -> JoinHandle<T> {
+        let (mut writer, now) = (self.writer.clone(), self.now);
+        thread::spawn(move || work(&mut writer, now))
+    }
+
+    pub fn spawn_sending(&self, letters: &'static str) -> JoinHandle<Delivery> {
+        self.spawn(move |writer, now| send(writer, 0, letters, now).unwrap())
+    }
+
+    /// Runs `work` on a thread with the writer that has cached the batches so far.
+    pub fn spawn_with_cache<T: 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Writer<A>, Now) -> T + 'static,
+    ) -> JoinHandle<T> {
+        let fresh = self.writer.clone();
+        let (mut writer, now) = (std::mem::replace(&mut self.writer, fresh), self.now);
+        thread::spawn(move || work(&mut writer, now))
+    }
+
+    /// Sleeps, with no timer, until a batch is ready. `None` once closed and empty.
+    pub fn next_batch(&mut self) -> Option<SealedBatch> {
+        next_batch(&mut self.drainer, self.now)
+    }
+
+    /// Once the other threads have ended: the letters of each batch left. They must all come out
+    /// by lingering, with no flush or close to point at them, and leave nothing behind.
+    pub fn rest(&mut self) -> Vec<String> {
+        let much_later = self.now.instant + 2 * LINGER;
+        let batches = std::iter::from_fn(|| self.drainer.take_ready(much_later));
+        let rest = batches.map(deliver).collect();
+        assert_eq!(self.accumulator.queued_records(), 0, "a batch is orphaned");
+        assert_all_returned(&self.pool);
+        rest
+    }
+}
+
+pub fn join_all<T, const N: usize>(threads: [JoinHandle<T>; N]) -> [T; N] {
+    threads.map(|thread| thread.join().unwrap())
+}
+
+pub fn send<A: Accumulator>(
+    writer: &mut Writer<A>,
+    partition: impl Into<Option<u32>> + Copy,
+    letters: &str,
+    now: Now,
+) -> Result<Delivery> {
+    let mut last = None;
+    for letter in letters.as_bytes().chunks(1) {
+        let appended = writer.try_append(partition, &Record::new(letter), &now)?;
+        last = Some(appended.delivery());
+    }
+    Ok(last.expect("there is a letter"))
+}
+
+pub fn next_batch<A: Accumulator>(drainer: &mut Drainer<A>, now: Now) -> Option<SealedBatch> {
+    loop {
+        if let Some(batch) = drainer.take_ready(now.instant) {
+            return Some(batch);
+        }
+        if drainer.is_finished() {
+            return None;
+        }
+        sleep(drainer);
+    }
+}
+
+pub fn sleep<A: Accumulator>(drainer: &mut Drainer<A>) {
+    wait::block(|cx| drainer.poll_changed(cx)).unwrap();
+}
+
+/// Reads the batch's values, and acknowledges it at ten times its number.
+pub fn deliver(batch: SealedBatch) -> String {
+    let records = batch.records().unwrap();
+    let values = records.iter().flat_map(|record| record.value.unwrap());
+    let letters = values.map(|byte| char::from(*byte)).collect();
+    let base_offset = 10 * batch.number() as i64;
+    batch.complete(Some(base_offset), None);
+    letters
+}
+
+pub fn assert_all_returned(pool: &BufferPool) {
+    let stats = pool.stats();
+    assert_eq!((stats.in_use, stats.waiters), (0, 0));
+    assert!(stats.cached <= stats.budget);
+}
+
+/// The batches hold exactly the letters of `sequences`, and each sequence in its order.
+#[track_caller]
+pub fn assert_interleaves(batches: &[String], sequences: &[&str]) {
+    let found = batches.concat();
+    for sequence in sequences {
+        let of_sequence = found.chars().filter(|letter| sequence.contains(*letter));
+        assert_eq!(String::from_iter(of_sequence), *sequence, "{batches:?}");
+    }
+    let is_known = |letter| sequences.iter().any(|sequence| sequence.contains(letter));
+    assert!(found.chars().all(is_known), "{batches:?}");
+}

@@ -1,0 +1,212 @@
+//! The twin of `src/sync.rs`.
+//!
+//! Loom cannot see inside other crates, so they have stand-ins here. None orders more than the
+//! real thing does, lest it hide a missing ordering in the code under test. Std's locks below are
+//! only storage: a model's threads take turns on one real thread, and loom does not see them.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ops::{Deref, Range};
+use std::time::Instant;
+
+use loom::cell::UnsafeCell;
+pub(crate) use loom::sync::atomic::{AtomicU8, Ordering};
+pub(crate) use loom::thread::yield_now;
+/// Std's, so that reference counts neither multiply the schedules nor order anything.
+pub(crate) use std::sync::Arc;
+
+pub(crate) use crate::atomics::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
+use crate::record::HEADER_LEN;
+
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap()
+    }
+}
+
+/// An index into every value that it has held. Release and Acquire, where the real one is
+/// sequentially consistent, so a load may be stale.
+pub(crate) struct ArcSwapOption<T> {
+    current: AtomicUsize,
+    values: std::sync::Mutex<Vec<Option<Arc<T>>>>,
+}
+
+impl<T> ArcSwapOption<T> {
+    pub fn empty() -> Self {
+        Self::holding(None)
+    }
+
+    fn holding(value: Option<Arc<T>>) -> Self {
+        Self {
+            current: AtomicUsize::new(0),
+            values: vec![value].into(),
+        }
+    }
+
+    pub fn load_full(&self) -> Option<Arc<T>> {
+        let index = self.current.load(Ordering::Acquire);
+        self.values.lock().unwrap()[index].clone()
+    }
+
+    fn enter(&self, value: Arc<T>) -> usize {
+        let mut values = self.values.lock().unwrap();
+        values.push(Some(value));
+        values.len() - 1
+    }
+}
+
+pub(crate) fn replace_if_same<T>(
+    slot: &ArcSwapOption<T>,
+    expected: &Option<Arc<T>>,
+    new: Arc<T>,
+) -> bool {
+    let address = |value: &Option<Arc<T>>| value.as_ref().map(Arc::as_ptr);
+    let is_expected = |value| address(value) == address(expected);
+    let old = slot.values.lock().unwrap().iter().position(is_expected);
+    let (old, new) = (old.expect("it came from this slot"), slot.enter(new));
+    slot.current
+        .compare_exchange(old, new, Ordering::AcqRel, Ordering::Acquire)
+        .is_ok()
+}
+
+pub(crate) struct ArcSwap<T>(ArcSwapOption<T>);
+
+impl<T> ArcSwap<T> {
+    pub fn from_pointee(value: T) -> Self {
+        Self(ArcSwapOption::holding(Some(Arc::new(value))))
+    }
+
+    pub fn load_full(&self) -> Arc<T> {
+        self.0.load_full().expect("it is never empty")
+    }
+
+    pub fn store(&self, value: Arc<T>) {
+        self.0.current.store(self.0.enter(value), Ordering::Release);
+    }
+}
+
+/// For one consumer, which may miss a push that does not happen before its look.
+pub(crate) struct SegQueue<T> {
+    pushed: AtomicUsize,
+    /// How many were ever popped, and the rest.
+    items: std::sync::Mutex<(usize, VecDeque<T>)>,
+}
+
+impl<T> SegQueue<T> {
+    pub fn new() -> Self {
+        Self {
+            pushed: AtomicUsize::new(0),
+            items: (0, VecDeque::new()).into(),
+        }
+    }
+
+    pub fn push(&self, item: T) {
+        self.pushed.fetch_add(1, Ordering::Release);
+        self.items.lock().unwrap().1.push_back(item);
+    }
+
+    pub fn len(&self) -> usize {
+        let pushed = self.pushed.load(Ordering::Acquire);
+        pushed - self.items.lock().unwrap().0
+    }
+
+    /// Only for items that `len` has counted.
+    pub fn pop(&self) -> Option<T> {
+        let mut items = self.items.lock().unwrap();
+        let item = items.1.pop_front()?;
+        items.0 += 1;
+        Some(item)
+    }
+}
+
+pub(crate) struct CachePadded<T>(T);
+
+impl<T> CachePadded<T> {
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+}
+
+impl<T> Deref for CachePadded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// A lost compare-and-swap means that another thread advanced, so there is no need to yield.
+pub(crate) struct Backoff;
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self
+    }
+
+    pub fn pause(&mut self) {}
+}
+
+#[derive(Default)]
+pub(crate) struct Parker {
+    woken: loom::sync::Mutex<bool>,
+    changed: loom::sync::Condvar,
+}
+
+impl Parker {
+    /// Loom has no clock, so any deadline is due at once. Its schedules then put the time-out
+    /// before and after the wake-up. With no deadline, a lost wake-up is reported as a deadlock.
+    pub fn park(&self, deadline: Option<Instant>) -> bool {
+        let mut woken = self.woken.lock().unwrap();
+        while !*woken && deadline.is_none() {
+            woken = self.changed.wait(woken).unwrap();
+        }
+        std::mem::take(&mut *woken)
+    }
+
+    pub fn unpark(&self) {
+        *self.woken.lock().unwrap() = true;
+        self.changed.notify_one();
+    }
+}
+
+loom::thread_local! {
+    pub(crate) static MUST_NOT_BLOCK: Cell<bool> = Cell::new(false);
+}
+
+/// How many bytes of a body have a cell each. The header shares one, and the rest another.
+const TRACKED_BYTES: usize = 40;
+
+/// Loom reports two touches of a cell unless one happens before the other.
+#[derive(Clone)]
+pub(crate) struct Shadow(Arc<std::sync::Mutex<Vec<UnsafeCell<()>>>>);
+
+fn cell_of(byte: usize) -> usize {
+    (byte + 1).saturating_sub(HEADER_LEN).min(TRACKED_BYTES + 1)
+}
+
+impl Shadow {
+    pub fn new(len: usize) -> Self {
+        let count = len.checked_sub(1).map_or(0, |last| cell_of(last) + 1);
+        let cells = (0..count).map(|_| UnsafeCell::new(()));
+        Self(Arc::new(Vec::from_iter(cells).into()))
+    }
+
+    pub fn touch(&self, bytes: Range<usize>) {
+        if !bytes.is_empty() {
+            let cells = self.0.lock().unwrap();
+            for cell in &cells[cell_of(bytes.start)..=cell_of(bytes.end - 1)] {
+                cell.with_mut(|_| ());
+            }
+        }
+    }
+}

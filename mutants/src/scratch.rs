@@ -1,0 +1,129 @@
+//! A copy of the sources and the models, as a package that builds in seconds.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use crate::{Mutant, Result};
+
+/// Only what the models need. The project's lock file is copied too, and fixes the versions.
+const MANIFEST: &str = r#"
+[package]
+name = "models"
+edition = "2024"
+autolib = false
+autobins = false
+
+[workspace]
+
+[[test]]
+name = "loom"
+path = "loom-tests/main.rs"
+
+[dependencies]
+bytes = "1"
+crc32c = "0.6"
+loom = "0.7"
+
+[lints.rust]
+unexpected_cfgs = "allow"
+
+[profile.dev]
+debug = false
+package."*".opt-level = 3
+"#;
+
+pub struct Scratch(PathBuf);
+
+pub enum Verdict {
+    Passed,
+    /// With the first line of the panic's message.
+    Failed(String),
+}
+
+/// Every file under `path`, or `path` itself, in order.
+pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs::read_dir(path)? {
+        files.extend(files_in(&entry?.path())?);
+    }
+    files.sort();
+    Ok(files)
+}
+
+impl Scratch {
+    pub fn copy_of(project: &Path) -> Result<Self> {
+        let root = project.join("target/mutants");
+        for part in ["src", "loom-tests", "Cargo.lock"] {
+            for file in files_in(&project.join(part))? {
+                let copy = root.join(file.strip_prefix(project)?);
+                fs::create_dir_all(copy.parent().expect("it is under the root"))?;
+                // Written, not copied: cargo must see a new time on a file left mutated last run.
+                fs::write(copy, fs::read(&file)?)?;
+            }
+        }
+        fs::write(root.join("Cargo.toml"), MANIFEST)?;
+        Ok(Self(root))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// Runs `work` with the mutant in place.
+    pub fn with<T>(&self, mutant: &Mutant, work: impl FnOnce() -> T) -> Result<T> {
+        let path = self.0.join(&mutant.file);
+        let original = fs::read_to_string(&path)?;
+        let mut mutated = original.clone();
+        mutated.replace_range(mutant.span.clone(), mutant.replacement);
+        fs::write(&path, mutated)?;
+        let outcome = work();
+        fs::write(&path, original)?;
+        Ok(outcome)
+    }
+
+    /// Compiles the models, and returns their names.
+    pub fn build(&self) -> Result<Vec<String>> {
+        let output = self.test(&["--list"])?;
+        if !output.status.success() {
+            let errors = String::from_utf8_lossy(&output.stderr);
+            return Err(format!("it does not compile:\n{errors}").into());
+        }
+        let listing = String::from_utf8(output.stdout)?;
+        let names = listing.lines().filter_map(|l| l.strip_suffix(": test"));
+        Ok(names.map(String::from).collect())
+    }
+
+    /// One model to a process, since a failing one often aborts as it unwinds.
+    pub fn run(&self, model: &str) -> Result<Verdict> {
+        let output = self.test(&["--exact", model, "--nocapture"])?;
+        if output.status.success() {
+            return Ok(Verdict::Passed);
+        }
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let mut from_panic = errors.lines().skip_while(|l| !l.contains("panicked at"));
+        match from_panic.nth(1) {
+            Some(message) => Ok(Verdict::Failed(message.chars().take(60).collect())),
+            None => Err(format!("{model} ended without a verdict:\n{errors}").into()),
+        }
+    }
+
+    fn test(&self, arguments: &[&str]) -> Result<Output> {
+        let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
+        let mut command = Command::new(cargo);
+        command.current_dir(&self.0).env("RUST_BACKTRACE", "0");
+        command.args([
+            "test",
+            "--quiet",
+            "--test",
+            "loom",
+            "--target-dir",
+            "target",
+            "--",
+        ]);
+        Ok(command.args(arguments).output()?)
+    }
+}
