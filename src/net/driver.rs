@@ -17,6 +17,8 @@ const ROUNDS_PER_TURN: usize = 3;
 pub(crate) struct Driver<A: Accumulator> {
     // First, so that nothing is still being written when the sender's batches are dropped.
     network: Network,
+    #[cfg(feature = "spool")]
+    spool: Option<crate::spool::SpoolThread>,
     sender: Sender<A>,
 }
 
@@ -24,7 +26,29 @@ impl<A: Accumulator> Driver<A> {
     /// Fails if the TLS settings cannot be used, or the system is out of threads or descriptors.
     pub fn new(config: &Config, sender: Sender<A>) -> Result<Self> {
         let network = Network::new(config)?;
-        Ok(Self { network, sender })
+        Ok(Self {
+            network,
+            #[cfg(feature = "spool")]
+            spool: None,
+            sender,
+        })
+    }
+
+    /// Opens and recovers the spool, if the settings ask for one, and starts its thread.
+    #[cfg(feature = "spool")]
+    pub fn with_spool(
+        mut self,
+        config: &Config,
+    ) -> Result<(Self, Option<crate::spool::SharedStatus>)> {
+        use crate::spool::{Options, SpoolThread, Store};
+
+        let Some((store, found)) = Options::new(config).map(Store::open).transpose()? else {
+            return Ok((self, None));
+        };
+        self.spool = Some(SpoolThread::start(store, self.waker())?);
+        let status = found.status.clone();
+        self.sender.attach_spool(found);
+        Ok((self, Some(status)))
     }
 
     /// Ends the current [`Self::turn`]'s sleep or, if it is not sleeping, the next one's.
@@ -47,6 +71,11 @@ impl<A: Accumulator> Driver<A> {
             while let Some(action) = self.sender.next_action() {
                 self.network.perform(action);
                 self.report(now);
+            }
+            #[cfg(feature = "spool")]
+            if let Some(spool) = &self.spool {
+                std::iter::from_fn(|| self.sender.next_spool_request())
+                    .for_each(|it| spool.send(it));
             }
             now = Instant::now();
             if self.sender.has_notices() || self.sender.is_finished() {
@@ -73,6 +102,10 @@ impl<A: Accumulator> Driver<A> {
     fn report(&mut self, now: Instant) {
         while let Some(event) = self.network.next_event() {
             self.sender.handle(event, now);
+        }
+        #[cfg(feature = "spool")]
+        while let Some(reply) = self.spool.as_ref().and_then(|spool| spool.try_recv()) {
+            self.sender.handle_spool(reply, now);
         }
     }
 }

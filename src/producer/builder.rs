@@ -118,7 +118,13 @@ impl<A: Accumulator> ProducerBuilder<A> {
             Instant::now(),
         );
         let driver = Driver::new(&config, sender)?;
+        #[cfg(feature = "spool")]
+        let (driver, spool) = driver.with_spool(&config)?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
+        #[cfg(feature = "spool")]
+        {
+            shared.status.lock().spool = spool;
+        }
         let io_thread = IoThread::new(shared.clone(), driver, on_partition_change);
         let thread = std::thread::Builder::new()
             .name("batchwright-io".into())

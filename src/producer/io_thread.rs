@@ -117,6 +117,8 @@ impl<A: Accumulator> IoThread<A> {
         }
         let (shared, sender) = (&*self.shared, self.driver.sender_mut());
         shared.status.lock().counters = sender.counters();
+        #[cfg(feature = "spool")]
+        sender.set_waiters(shared.is_flushing(), shared.is_closing(), now);
         if must_settle {
             let why_unknown = |topic: &str| sender.why_unknown(topic);
             self.settle_at = shared.topics.settle(
@@ -150,6 +152,11 @@ impl<A: Accumulator> IoThread<A> {
                 if self.partition_counts.len() > MAX_REMEMBERED_COUNTS {
                     self.partition_counts.remove(&topic);
                 }
+            }
+            #[cfg(feature = "spool")]
+            Notice::Stopped(error) => {
+                self.shared.refuse_sends(error.clone());
+                self.abort(&error);
             }
             Notice::BrokersChanged => {
                 self.shared.status.lock().brokers = self.driver.sender_mut().brokers()
@@ -198,6 +205,8 @@ impl<A: Accumulator> IoThread<A> {
         if now < deadline {
             return Some(deadline);
         }
+        #[cfg(feature = "spool")]
+        self.driver.sender_mut().spool_on_abort();
         self.abort(&Error::new(
             ErrorKind::Closed,
             "the producer was closed, and its time limit passed before delivery",

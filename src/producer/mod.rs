@@ -140,6 +140,13 @@ impl<A: Accumulator> Producer<A> {
         self.shared().status.lock().brokers.clone()
     }
 
+    /// What is waiting in the spool, and how replay is going. `None` unless `spool.dir` is set.
+    #[cfg(feature = "spool")]
+    pub fn spool_status(&self) -> Option<crate::spool::Status> {
+        let status = self.shared().status.lock().spool.clone()?;
+        Some(status.lock().clone())
+    }
+
     /// The producer's figures now.
     pub fn metrics(&self) -> Metrics {
         let shared = self.shared();

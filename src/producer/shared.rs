@@ -38,6 +38,8 @@ pub(super) struct Shared<A> {
 pub(super) struct Status {
     pub brokers: Vec<BrokerStatus>,
     pub counters: Counters,
+    #[cfg(feature = "spool")]
+    pub spool: Option<crate::spool::SharedStatus>,
     /// When a close gives up on what is undelivered.
     pub close_deadline: Option<Instant>,
     /// Whether the last handle was dropped on the I/O thread, so that nobody waits for its end.
@@ -77,6 +79,11 @@ impl<A: Accumulator> Shared<A> {
     #[inline(always)]
     pub fn is_closing(&self) -> bool {
         self.closing.load(Ordering::Relaxed)
+    }
+
+    #[cfg(feature = "spool")]
+    pub fn is_flushing(&self) -> bool {
+        self.flushes.load(Ordering::Relaxed) > 0
     }
 
     /// Of several closes, the earliest limit holds.

@@ -46,6 +46,7 @@ impl MetadataRequest<'_> {
 pub(crate) struct MetadataResponse {
     pub throttle_ms: i32,
     pub brokers: Vec<Broker>,
+    pub cluster_id: Option<String>,
     pub topics: Vec<TopicMetadata>,
     /// About the whole reply, from v13: `REBOOTSTRAP_REQUIRED`.
     pub error: ErrorCode,
@@ -82,7 +83,7 @@ impl MetadataResponse {
         let mut reader = Reader::new(&METADATA, version, frame)?;
         let throttle_ms = reader.i32()?;
         let brokers = reader.array(Broker::decode)?;
-        let _cluster_id = reader.nullable_string()?;
+        let cluster_id = reader.nullable_string()?.map(str::to_owned);
         let _controller = reader.i32()?;
         let topics = reader.array(TopicMetadata::decode)?;
         if (8..=10).contains(&version) {
@@ -96,6 +97,7 @@ impl MetadataResponse {
         Ok(Self {
             throttle_ms,
             brokers,
+            cluster_id,
             topics,
             error,
         })

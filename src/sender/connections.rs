@@ -170,6 +170,8 @@ impl<A: Accumulator> Sender<A> {
         self.take_down(id, &error);
         self.refresh_everything();
         self.fail_if_rejected(id);
+        #[cfg(feature = "spool")]
+        self.recall_partition_counts(None);
     }
 
     fn take_down(&mut self, id: NodeId, error: &Error) {

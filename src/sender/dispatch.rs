@@ -191,6 +191,11 @@ impl<A: Accumulator> Sender<A> {
                 continue;
             }
 
+            #[cfg(feature = "spool")]
+            if (self.spooling.as_mut()).is_some_and(|it| it.holds_back(node, partition, index)) {
+                continue;
+            }
+
             let entry = &partition.queue.entries[index];
             self.counters.retries += u64::from(entry.tried);
             draft.attempts.push(Attempt {

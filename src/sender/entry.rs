@@ -1,5 +1,5 @@
-//! One batch in a partition's queue, and what is known of its attempts. Only this file touches
-//! the batch itself.
+//! One batch in a partition's queue, and what is known of its attempts. Only this file and
+//! its twin in `spooling` touch the batch itself.
 
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,10 @@ use crate::record::{BatchHeader, HEADER_LEN, Stamp};
 pub(super) struct Entry {
     /// Unique in its queue. Requests and compressors refer to an entry by it.
     pub id: u64,
-    body: Body,
+    pub body: Body,
     wants_compression: bool,
     /// Kept across retries, so that the checksum is taken once for each stamp.
-    wire: Option<([u8; HEADER_LEN], Bytes)>,
+    pub wire: Option<([u8; HEADER_LEN], Bytes)>,
     pub numbering: Option<Numbering>,
     pub in_flight: bool,
     /// Whether any attempt has ended.
@@ -26,9 +26,14 @@ pub(super) struct Entry {
     pub may_be_written: bool,
 }
 
-enum Body {
+pub(super) enum Body {
     Memory(SealedBatch),
     AtCompressor,
+    /// The spool is writing a copy.
+    #[cfg(feature = "spool")]
+    Writing(SealedBatch),
+    #[cfg(feature = "spool")]
+    Disk(Box<super::spooling::OnDisk>),
 }
 
 /// A stamp, and what has happened under it.
@@ -45,6 +50,8 @@ pub(super) struct Numbering {
     pub refused: bool,
     /// A later batch has been acknowledged, so writing this one now would break the order.
     pub overtaken: bool,
+    /// An earlier producer gave the stamp, and left the batch in the spool.
+    pub inherited: bool,
 }
 
 impl Numbering {
@@ -56,6 +63,7 @@ impl Numbering {
             unprovable: false,
             refused: false,
             overtaken: false,
+            inherited: false,
         }
     }
 }
@@ -71,9 +79,16 @@ pub(super) fn stamp_after(stamp: Stamp, records: u32) -> Stamp {
 impl Entry {
     pub fn new(id: u64, batch: SealedBatch, wants_compression: bool) -> Self {
         Self {
-            id,
-            body: Body::Memory(batch),
             wants_compression,
+            ..Self::with_body(id, Body::Memory(batch))
+        }
+    }
+
+    pub fn with_body(id: u64, body: Body) -> Self {
+        Self {
+            id,
+            body,
+            wants_compression: false,
             wire: None,
             numbering: None,
             in_flight: false,
@@ -83,8 +98,13 @@ impl Entry {
         }
     }
 
-    /// Whether the batch is here, to be finished or changed, rather than with a compressor.
+    /// Whether the batch is here, to be finished or changed, rather than with a compressor or
+    /// being written to disk.
     pub fn is_present(&self) -> bool {
+        #[cfg(feature = "spool")]
+        if let Body::Writing(_) = self.body {
+            return false;
+        }
         !matches!(self.body, Body::AtCompressor)
     }
 
@@ -94,10 +114,18 @@ impl Entry {
     }
 
     pub fn record_count(&self) -> u32 {
+        #[cfg(feature = "spool")]
+        if let Some(on_disk) = self.on_disk() {
+            return on_disk.batch.record_count();
+        }
         self.batch().record_count()
     }
 
     pub fn size(&self) -> usize {
+        #[cfg(feature = "spool")]
+        if let Some(on_disk) = self.on_disk() {
+            return on_disk.size();
+        }
         self.batch().size()
     }
 
@@ -105,7 +133,7 @@ impl Entry {
     pub fn deadline(&self, delivery_timeout: Duration) -> Option<Instant> {
         match &self.body {
             Body::Memory(batch) => Some(batch.opened_at() + delivery_timeout),
-            Body::AtCompressor => None,
+            _ => None,
         }
     }
 
@@ -118,7 +146,7 @@ impl Entry {
                 batch,
                 entry: self.id,
             }),
-            Body::AtCompressor => None,
+            _ => unreachable!("only a batch in memory wants compression"),
         }
     }
 
@@ -129,6 +157,10 @@ impl Entry {
     pub fn clear_numbering(&mut self) {
         self.numbering = None;
         self.wire = None;
+        #[cfg(feature = "spool")]
+        if let Some(on_disk) = self.on_disk_mut() {
+            on_disk.unstage();
+        }
     }
 
     /// Notes that an attempt may have been written, and whether the broker said so or said nothing.
@@ -143,13 +175,17 @@ impl Entry {
     /// Makes the header for its present stamp, unless that has been done.
     pub fn encode(&mut self) {
         let stamp = self.numbering.map_or(Stamp::NONE, |known| known.stamp);
-        if self.wire.is_none() {
-            self.wire = Some(self.batch_mut().stamp_parts(stamp));
+        if let (None, Body::Memory(batch)) = (&self.wire, &mut self.body) {
+            self.wire = Some(batch.stamp_parts(stamp));
         }
     }
 
     /// The header, the body and the body's length, after [`encode`](Self::encode).
     pub fn wire(&self) -> (&[u8], Chunk, usize) {
+        #[cfg(feature = "spool")]
+        if let Some(on_disk) = self.on_disk() {
+            return on_disk.wire();
+        }
         let (header, body) = self.wire.as_ref().expect("the entry has been encoded");
         (header, body.clone().into(), body.len())
     }
@@ -180,6 +216,16 @@ impl Entry {
         compress: bool,
         choose: impl FnMut(u32) -> bool,
     ) -> Result<Option<Self>> {
+        #[cfg(feature = "spool")]
+        if let Some(on_disk) = self.on_disk_mut() {
+            let moved = on_disk.split_off(choose);
+            return Ok(moved.map(|moved| Self {
+                id,
+                body: Body::Disk(moved),
+                wire: None,
+                ..*self
+            }));
+        }
         let Some(moved) = self.batch_mut().split_off(choose)? else {
             return Ok(None);
         };
@@ -196,14 +242,18 @@ impl Entry {
     fn batch(&self) -> &SealedBatch {
         match &self.body {
             Body::Memory(batch) => batch,
-            Body::AtCompressor => unreachable!("the entry is present"),
+            #[cfg(feature = "spool")]
+            Body::Writing(batch) => batch,
+            _ => unreachable!("the entry is in memory"),
         }
     }
 
     fn batch_mut(&mut self) -> &mut SealedBatch {
         match &mut self.body {
             Body::Memory(batch) => batch,
-            Body::AtCompressor => unreachable!("the entry is present"),
+            #[cfg(feature = "spool")]
+            Body::Writing(batch) => batch,
+            _ => unreachable!("the entry is in memory"),
         }
     }
 
@@ -211,7 +261,9 @@ impl Entry {
     fn into_batch(self) -> SealedBatch {
         match self.body {
             Body::Memory(batch) => batch,
-            Body::AtCompressor => unreachable!("the entry is present"),
+            #[cfg(feature = "spool")]
+            Body::Writing(batch) => batch,
+            _ => unreachable!("the entry is in memory"),
         }
     }
 }

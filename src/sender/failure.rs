@@ -2,6 +2,7 @@
 
 use super::Sender;
 use super::metadata::vanished;
+use super::entry::Entry;
 use super::node::{Node, NodeId};
 use super::partition::{Obstacle, Partition};
 use crate::accumulator::Accumulator;
@@ -35,11 +36,26 @@ impl<A: Accumulator> Sender<A> {
     /// Every failure of a queued batch goes through here.
     pub(super) fn fail_entry(&mut self, slot: usize, index: usize, error: Error) {
         self.unfinished -= 1;
-        self.partitions[slot].queue.take_failed(index).fail(error);
+        let entry = self.partitions[slot].queue.take_failed(index);
+        self.fail_taken(slot, entry, error);
+    }
+
+    /// Fails an entry that is in no queue.
+    pub(super) fn fail_taken(&mut self, slot: usize, entry: Entry, error: Error) {
+        tracing::debug!(partition = %self.partitions[slot].id, "a batch failed: {error}");
+        #[cfg(feature = "spool")]
+        let Some(entry) = self.finish_spooled(slot, entry, Some(&error)) else {
+            return;
+        };
+        entry.fail(error);
     }
 
     /// Fails the batches whose time is up, in flight or not.
     pub(super) fn fail_overdue(&mut self, slot: usize) {
+        #[cfg(feature = "spool")]
+        if self.spool_overdue(slot) {
+            return;
+        }
         if let Some(error) = self.aborted.clone() {
             return self.fail_entries(slot, &error, true);
         }
@@ -89,6 +105,12 @@ impl<A: Accumulator> Sender<A> {
 
     fn fail_entries(&mut self, slot: usize, error: &Error, in_flight_too: bool) {
         let mut index = 0;
+        #[cfg(feature = "spool")]
+        match &self.spooling {
+            Some(spool) if spool.is_evacuating() => return,
+            // What is on disk waits for better times.
+            _ => index += self.partitions[slot].entries_on_disk(),
+        }
         while let Some(entry) = self.partitions[slot].queue.entries.get(index) {
             if entry.is_present() && (in_flight_too || !entry.in_flight) {
                 self.fail_entry(slot, index, error.clone());
@@ -140,7 +162,7 @@ impl<A: Accumulator> Sender<A> {
         Some(Error::new(kind, causes.join("; ")))
     }
 
-    fn expiry(&self, slot: usize) -> Error {
+    pub(super) fn expiry(&self, slot: usize) -> Error {
         let partition = &self.partitions[slot];
         let cause = self.why_undelivered(partition);
         let message = format!(

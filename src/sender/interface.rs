@@ -106,6 +106,9 @@ pub(crate) enum Notice {
     TopicForgotten { topic: Arc<str> },
     /// The list of brokers, or the state of one, is different.
     BrokersChanged,
+    /// The sender has stopped by itself, and sends should fail with this error.
+    #[cfg(feature = "spool")]
+    Stopped(Error),
 }
 
 /// One broker, as the producer sees it.

@@ -37,6 +37,10 @@ impl<A: Accumulator> Sender<A> {
             }
             return;
         }
+        #[cfg(feature = "spool")]
+        if !self.accept_cluster(reply.cluster_id.as_deref()) {
+            return;
+        }
         let not_before = self.now + self.jitter.wait(backoff, 0);
         self.refresh.note_success(serial, not_before);
         self.set_brokers(&reply.brokers);

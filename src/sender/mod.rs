@@ -25,6 +25,8 @@ mod partition;
 pub(crate) mod probe;
 mod queue;
 mod refresh;
+#[cfg(feature = "spool")]
+mod spooling;
 mod topics;
 mod verdict;
 
@@ -87,6 +89,8 @@ pub(crate) struct Sender<A: Accumulator> {
     /// Scratch space for the drainer, kept for its capacity.
     taken: Vec<SealedBatch>,
 
+    #[cfg(feature = "spool")]
+    spooling: Option<spooling::Spooling>,
     aborted: Option<Error>,
     /// Something has happened that `advance` has not seen.
     has_work: bool,
@@ -133,6 +137,8 @@ impl<A: Accumulator> Sender<A> {
             oldest_waiting: None,
             is_drained: false,
             taken: Vec::new(),
+            #[cfg(feature = "spool")]
+            spooling: None,
             aborted: None,
             has_work: false,
             actions: VecDeque::new(),
@@ -180,6 +186,8 @@ impl<A: Accumulator> Sender<A> {
         }
         self.fire_timers();
         self.survey();
+        #[cfg(feature = "spool")]
+        self.feed_spool();
         self.expire_waiting();
         if self.aborted.is_none() {
             self.request_metadata();
@@ -188,6 +196,8 @@ impl<A: Accumulator> Sender<A> {
             self.dispatch();
         }
         self.is_drained = self.is_drained || self.drainer.is_finished();
+        #[cfg(feature = "spool")]
+        self.tend_spool();
     }
 
     pub(crate) fn next_action(&mut self) -> Option<Action> {
@@ -217,6 +227,11 @@ impl<A: Accumulator> Sender<A> {
         if self.is_saturated() {
             linger = linger.map(|at| at.max(self.advanced_to + SATURATED_PAUSE));
         }
+        #[cfg(feature = "spool")]
+        let linger = linger
+            .into_iter()
+            .chain(self.spooling.as_ref().and_then(|it| it.deadline()))
+            .min();
         if self.aborted.is_some() {
             return linger;
         }
@@ -234,6 +249,12 @@ impl<A: Accumulator> Sender<A> {
 
     /// Whether the accumulator is closed and every batch has its result.
     pub(crate) fn is_finished(&self) -> bool {
+        #[cfg(feature = "spool")]
+        if let Some(spool) = &self.spooling
+            && !spool.is_closed()
+        {
+            return false;
+        }
         self.is_drained && self.unfinished == 0
     }
 

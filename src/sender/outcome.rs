@@ -111,6 +111,10 @@ impl<A: Accumulator> Sender<A> {
             (partition.failures, partition.last_error) = (0, None);
         }
         self.unfinished -= 1;
+        #[cfg(feature = "spool")]
+        let Some(entry) = self.finish_spooled(ended.slot, entry, None) else {
+            return;
+        };
         entry.complete(offset, time);
     }
 
@@ -134,6 +138,8 @@ impl<A: Accumulator> Sender<A> {
         queue.trusted = false;
         let entry = &mut queue.entries[index];
         let stamp = entry.numbering.map(|numbering| numbering.stamp);
+        #[cfg(feature = "spool")]
+        let verdict = entry.spooled_verdict(code, verdict, &mut self.identity);
         match verdict {
             Verdict::Stored | Verdict::StoredEarlier => unreachable!("those are no refusals"),
             Verdict::Retry { may_be_written, .. } => {
@@ -190,6 +196,10 @@ impl<A: Accumulator> Sender<A> {
             partition.failures = partition.failures.saturating_add(1);
         }
         let (entry, limit) = (&mut partition.queue.entries[index], self.config.retries);
+        #[cfg(feature = "spool")]
+        if entry.is_spooled() {
+            return;
+        }
         if entry.retries < limit {
             entry.retries += 1;
         } else {
@@ -271,7 +281,7 @@ impl<A: Accumulator> Sender<A> {
         } else {
             queue.refuse_stamp(index, true);
         }
-        culprits.fail(error);
+        self.fail_taken(slot, culprits, error);
     }
 
     /// Takes the word of a broker on who leads now, if it is newer than what we know.

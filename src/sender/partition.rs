@@ -35,6 +35,8 @@ pub(super) struct Partition {
     pub listed_on: Option<NodeId>,
     /// The last request that it had a batch in: a request takes only one.
     pub last_request: u64,
+    #[cfg(feature = "spool")]
+    pub lane: Option<Box<super::spooling::Lane>>,
     timer: Option<Instant>,
 }
 
@@ -63,6 +65,8 @@ impl Partition {
             awaits_metadata: false,
             listed_on: None,
             last_request: 0,
+            #[cfg(feature = "spool")]
+            lane: None,
             timer: None,
         }
     }
@@ -97,6 +101,14 @@ impl Partition {
     /// The entry to send next, if nothing but a connection and a stamp is lacking.
     pub fn sendable(&self, window: usize) -> Option<usize> {
         let index = self.queue.next_to_send(window)?;
+        #[cfg(feature = "spool")]
+        if self
+            .lane
+            .as_ref()
+            .is_some_and(|lane| !lane.lets_pass(&self.queue.entries[index]))
+        {
+            return None;
+        }
         (self.retry_at.is_none() && self.queue.entries[index].is_ready()).then_some(index)
     }
 }
@@ -174,8 +186,17 @@ impl<A: Accumulator> Sender<A> {
             }
         }
 
+        #[cfg(feature = "spool")]
+        self.settle_lane(slot);
+        let partition = &mut self.partitions[slot];
+
         let oldest = partition.queue.entries.front();
         let expiry = oldest.and_then(|entry| entry.deadline(self.config.delivery_timeout));
+        #[cfg(feature = "spool")]
+        let expiry = match partition.lane {
+            Some(_) => partition.lane_timer(self.config.delivery_timeout, now),
+            None => expiry,
+        };
         let timer = expiry.into_iter().chain(partition.retry_at).min();
         if timer != partition.timer {
             if let Some(old) = std::mem::replace(&mut partition.timer, timer) {

@@ -65,7 +65,7 @@ impl Queue {
         self.entries.len() == self.in_flight && (self.in_flight == 0 || self.may_pipeline(window))
     }
 
-    fn may_pipeline(&self, window: usize) -> bool {
+    pub fn may_pipeline(&self, window: usize) -> bool {
         let first_attempts = (self.entries.iter())
             .take_while(|entry| entry.in_flight && !entry.tried)
             .count();
@@ -173,7 +173,8 @@ impl Queue {
     /// An entry that a restart would write out of order.
     pub fn overtaken(&self) -> Option<usize> {
         let mut numbered = self.entries.iter().map_while(|entry| entry.numbering);
-        numbered.position(|numbering| numbering.overtaken)
+        // After a power cut, an inherited batch can be too old for the broker to recognise.
+        numbered.position(|numbering| numbering.overtaken && !numbering.inherited)
     }
 
     /// Has everything numbered afresh, in an epoch that this partition has not used.

@@ -89,6 +89,8 @@ impl<A: Accumulator> Sender<A> {
             until: earlier.map_or(until, |want| want.until.max(until)),
         });
         self.refresh.soon(&mut self.topics, name);
+        #[cfg(feature = "spool")]
+        self.recall_partition_counts(Some(name));
     }
 
     /// The error for a send whose wait for the topic, or for one of its partitions, has run out.
@@ -151,6 +153,8 @@ impl<A: Accumulator> Sender<A> {
             partitions: count,
             previous,
         });
+        #[cfg(feature = "spool")]
+        self.note_partition_count(name, count);
         Ok(())
     }
 
@@ -171,6 +175,8 @@ impl<A: Accumulator> Sender<A> {
         }
         // A request refers to its partitions by slot, even after its batches have expired.
         let is_idle = |it: &Partition| it.used_at + limit <= now && it.queue.in_flight == 0;
+        #[cfg(feature = "spool")]
+        let is_idle = |it: &Partition| is_idle(it) && it.lane.is_none();
         let idle = self.topics.iter().filter(|(_, topic)| {
             topic.wanted_at + limit <= now
                 && topic.want.is_none_or(|want| want.until <= now)

@@ -40,12 +40,18 @@ pub(crate) enum Request {
     Append(PartitionKey, Vec<(BatchHeader, Bytes)>),
     /// Answered by [`Reply::Synced`].
     Sync,
-    /// Looks up the next few batches from a spool offset on. Answered by [`Reply::Read`].
-    Read(PartitionKey, u64),
+    /// Looks up about `limit` batches from a spool offset on. Answered by [`Reply::Read`].
+    Read {
+        key: PartitionKey,
+        from: u64,
+        limit: usize,
+    },
     /// Writes down the stamp that a batch is about to be sent under, and gets its body ready.
     /// Answered by [`Reply::Prepared`].
     Prepare {
         key: PartitionKey,
+        /// Comes back in the reply.
+        ticket: u64,
         batch: StoredBatch,
         stamp: Stamp,
         /// Check the body here, because the broker has found it corrupt.
@@ -53,7 +59,7 @@ pub(crate) enum Request {
     },
     /// The records are in the log.
     Acknowledge(PartitionKey, StoredBatch),
-    /// The broker will never take the records.
+    /// The records are damaged, or the broker will never take them.
     SetAside(PartitionKey, StoredBatch, Error),
     RememberCluster(String),
     RememberPartitionCount(Arc<str>, u32),
@@ -76,8 +82,7 @@ pub(crate) enum Reply {
     Read(PartitionKey, Result<(Vec<StoredBatch>, u64)>),
     Prepared {
         key: PartitionKey,
-        /// The batch's first spool offset.
-        offset: u64,
+        ticket: u64,
         outcome: Prepared,
     },
     /// Nothing is waiting below this offset, where the queue ended, and the disk says so too.
@@ -90,8 +95,8 @@ pub(crate) enum Reply {
 #[derive(Debug)]
 pub(crate) enum Prepared {
     Ready(Outgoing),
-    /// The batch is damaged, and is no longer the sender's concern.
-    SetAside,
+    /// The batch can only be set aside.
+    Damaged(Error),
     /// The disk gave an error. A later attempt may succeed.
     Unreadable(Error),
 }

@@ -13,8 +13,6 @@ use super::segment::{Located, Segment};
 use super::{PartitionKey, StoredBatch, layout};
 use crate::record::{BatchHeader, HEADER_LEN};
 
-/// How many batches one read gives the sender: enough to keep five in flight until the next.
-const BATCHES_PER_READ: usize = 16;
 const READ_AHEAD: u64 = 2 << 20;
 
 /// Records that cannot be read, and the bytes that are in their place, if any.
@@ -151,11 +149,12 @@ impl Queue {
         &mut self,
         disk: &mut dyn Disk,
         from: u64,
+        limit: usize,
         damage: &mut Vec<Damage>,
     ) -> io::Result<(Vec<StoredBatch>, u64)> {
         let mut cursor = self.cursor;
         let mut batches = Vec::new();
-        while batches.len() < BATCHES_PER_READ && cursor.offset < self.end {
+        while batches.len() < limit && cursor.offset < self.end {
             let (skipped_from, found) = self.advance(disk, &mut cursor)?;
             let skipped_to = found.map_or(cursor.offset, |batch| batch.offset);
             let records = self
@@ -168,7 +167,7 @@ impl Queue {
                     bytes: skipped_from.position..found.map_or(cursor.position, |it| it.position),
                 });
             }
-            if let Some(batch) = found.filter(|batch| batch.offset >= from) {
+            if let Some(batch) = found.filter(|batch| batch.offsets().end > from) {
                 batches.extend(self.position.remainder(batch));
             }
         }

@@ -156,16 +156,17 @@ impl Store {
     fn handle(&mut self, request: Request) -> Option<Reply> {
         match request {
             Request::Append(key, batches) => return Some(self.append(key, &batches)),
-            Request::Read(key, from) => return Some(self.read(key, from)),
+            Request::Read { key, from, limit } => return Some(self.read(key, from, limit)),
             Request::Prepare {
                 key,
+                ticket,
                 batch,
                 stamp,
                 verify,
             } => {
                 return Some(Reply::Prepared {
-                    offset: batch.span().start,
-                    outcome: self.prepare(&key, batch, stamp, verify),
+                    ticket,
+                    outcome: self.prepare(&key, &batch, stamp, verify),
                     key,
                 });
             }

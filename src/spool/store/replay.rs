@@ -17,18 +17,18 @@ use crate::spool::{Body, Outgoing, PartitionKey, Prepared, Reply, StoredBatch, e
 pub(super) struct Undeliverable {
     key: PartitionKey,
     place: Damage,
-    /// The records, if they are sound and it is the broker that will not have them.
+    /// The records, if their header is sound.
     refused: Option<StoredBatch>,
     cause: Error,
 }
 
 impl Store {
-    pub(super) fn read(&mut self, key: PartitionKey, from: u64) -> Reply {
+    pub(super) fn read(&mut self, key: PartitionKey, from: u64, limit: usize) -> Reply {
         let mut damage = Vec::new();
         let result = self
             .state
             .queue(&key)
-            .read(&mut *self.disk, from, &mut damage);
+            .read(&mut *self.disk, from, limit, &mut damage);
         for place in damage.into_iter().filter(|_| result.is_ok()) {
             let cause = if place.bytes.is_empty() {
                 "a segment is missing or cut short"
@@ -48,21 +48,13 @@ impl Store {
     pub(super) fn prepare(
         &mut self,
         key: &PartitionKey,
-        batch: StoredBatch,
+        batch: &StoredBatch,
         stamp: Stamp,
         verify: bool,
     ) -> Prepared {
-        let outgoing = match self.outgoing(key, &batch, stamp, verify) {
+        let outgoing = match self.outgoing(key, batch, stamp, verify) {
             Ok(Ok(outgoing)) => outgoing,
-            Ok(Err(cause)) => {
-                self.undeliverable.push_back(Undeliverable {
-                    key: key.clone(),
-                    place: place_of(&batch),
-                    refused: None,
-                    cause,
-                });
-                return Prepared::SetAside;
-            }
+            Ok(Err(cause)) => return Prepared::Damaged(cause),
             Err(cause) => return Prepared::Unreadable(error(cause)),
         };
         if self.state.queue(key).position.send(batch.span(), stamp) {
@@ -106,7 +98,11 @@ impl Store {
     pub(super) fn refuse(&mut self, key: PartitionKey, batch: StoredBatch, cause: Error) {
         self.undeliverable.push_back(Undeliverable {
             key,
-            place: place_of(&batch),
+            place: Damage {
+                records: batch.records.clone(),
+                segment: batch.source.segment,
+                bytes: batch.source.bytes(),
+            },
             refused: Some(batch),
             cause,
         });
@@ -180,14 +176,6 @@ impl Store {
         drop(status);
         self.finish(key, &place.records);
         Ok(())
-    }
-}
-
-fn place_of(batch: &StoredBatch) -> Damage {
-    Damage {
-        records: batch.records.clone(),
-        segment: batch.source.segment,
-        bytes: batch.source.bytes(),
     }
 }
 

@@ -158,11 +158,14 @@ impl Spool {
     }
 
     fn read_all(&mut self, key: &PartitionKey) -> Vec<StoredBatch> {
-        let (mut all, mut from) = (Vec::new(), 0);
+        let backlog = self.found.backlog.iter().find(|it| it.0 == *key);
+        let (mut all, mut from) = (Vec::new(), backlog.map_or(0, |it| it.1.start));
         loop {
-            let Some(Reply::Read(_, Ok((batches, next)))) =
-                self.ask(Request::Read(key.clone(), from))
-            else {
+            let Some(Reply::Read(_, Ok((batches, next)))) = self.ask(Request::Read {
+                key: key.clone(),
+                from,
+                limit: 3,
+            }) else {
                 panic!("cannot read {key}");
             };
             if batches.is_empty() {
@@ -181,10 +184,10 @@ impl Spool {
         stamp: Stamp,
         verify: bool,
     ) -> Option<Outgoing> {
-        let (key, batch) = (key.clone(), batch.clone());
         match self.ask(Request::Prepare {
-            key,
-            batch,
+            key: key.clone(),
+            ticket: 0,
+            batch: batch.clone(),
             stamp,
             verify,
         }) {
@@ -193,9 +196,12 @@ impl Spool {
                 ..
             }) => Some(it),
             Some(Reply::Prepared {
-                outcome: Prepared::SetAside,
+                outcome: Prepared::Damaged(cause),
                 ..
-            }) => None,
+            }) => {
+                self.ask(Request::SetAside(key.clone(), batch.clone(), cause));
+                None
+            }
             other => panic!("{other:?}"),
         }
     }
