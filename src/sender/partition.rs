@@ -37,6 +37,9 @@ pub(super) struct Partition {
     pub last_request: u64,
     #[cfg(feature = "spool")]
     pub lane: Option<Box<super::spooling::Lane>>,
+    /// When its leader last acknowledged a batch.
+    #[cfg(feature = "spool")]
+    pub served_at: Instant,
     timer: Option<Instant>,
 }
 
@@ -67,6 +70,8 @@ impl Partition {
             last_request: 0,
             #[cfg(feature = "spool")]
             lane: None,
+            #[cfg(feature = "spool")]
+            served_at: now,
             timer: None,
         }
     }

@@ -80,6 +80,8 @@ impl<A: Accumulator> Client<A> {
                 }
                 Notice::TopicForgotten { topic } => drop(self.writers.remove(&**topic)),
                 Notice::TopicRefused { .. } => {}
+                #[cfg(feature = "spool")]
+                Notice::Stopped(_) => {}
                 Notice::BrokersChanged => continue,
             }
             self.notices.push(notice);

@@ -14,4 +14,6 @@ mod planted;
 mod scenarios;
 mod seeded;
 mod serve;
+#[cfg(feature = "spool")]
+mod spool;
 mod world;

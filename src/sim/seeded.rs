@@ -183,6 +183,8 @@ impl<A: Accumulator> Run<A> {
                 _ => cluster.broker(broker).replies = false,
             },
             7..=9 => self.repair(),
+            #[cfg(feature = "spool")]
+            10 if world.spool.as_ref().is_some_and(|spool| !spool.is_idle()) => {}
             // Forgetting a producer that has something under way would allow any client a repeat.
             10 if world.ledger.unresolved == 0 && world.network.is_quiet() => {
                 cluster
@@ -207,7 +209,7 @@ impl<A: Accumulator> Run<A> {
         }
     }
 
-    fn repair(&mut self) {
+    pub fn repair(&mut self) {
         let cluster = &mut self.world.cluster;
         for broker in &mut cluster.edit().brokers {
             (broker.is_up, broker.reads, broker.serves, broker.replies) = (true, true, true, true);

@@ -178,6 +178,7 @@ impl Cluster {
         kafka::MetadataResponse::default()
             .with_cluster_id(Some(self.id.into()))
             .with_brokers(brokers.collect())
+            .with_cluster_id(Some(self.id.into()))
             .with_topics(topics.collect())
     }
 

@@ -50,6 +50,8 @@ pub struct World<A: Accumulator> {
     pub faults: Faults,
     pub client: Client<A>,
     pub ledger: Ledger,
+    #[cfg(feature = "spool")]
+    pub spool: Option<super::spool::Spool>,
     pub sabotage: Option<Sabotage>,
     /// Prints every event and action.
     pub is_traced: bool,
@@ -70,6 +72,8 @@ impl<A: Accumulator> World<A> {
             client: Client::new(config, faults.rng.u64(..), now),
             faults,
             ledger: Ledger::new(),
+            #[cfg(feature = "spool")]
+            spool: None,
             sabotage: None,
             is_traced: false,
             steps_at_this_time: 0,
@@ -150,11 +154,21 @@ impl<A: Accumulator> World<A> {
         while !is_done(self) {
             let network = self.network.next_time(&self.cluster);
             let times = network.into_iter().chain(self.client.next_time(self.now));
+            #[cfg(feature = "spool")]
+            let spool = self.spool.as_ref().and_then(|spool| spool.next_time());
+            #[cfg(feature = "spool")]
+            let times = times.chain(spool);
             let Some(next) = times.min().filter(|next| *next <= end) else {
                 self.set_time(end);
                 return false;
             };
             self.set_time(next);
+            #[cfg(feature = "spool")]
+            if spool.is_some_and(|at| at <= self.now) {
+                self.step_spool();
+                self.ledger.collect(self.now);
+                continue;
+            }
             // Events of one instant arrive together, as they do from a poll.
             if network.is_some_and(|at| at <= self.now) {
                 self.step_network();
@@ -199,6 +213,8 @@ impl<A: Accumulator> World<A> {
             self.trace(format_args!("{:.150}", Brief(&action)));
             self.carry_out(action);
         }
+        #[cfg(feature = "spool")]
+        self.ask_spool();
         self.client.sleep(self.now);
         let pool = self.client.accumulator.pool().stats();
         assert!(pool.in_use + pool.cached <= pool.budget, "{pool:?}");

@@ -100,6 +100,7 @@ fn metadata() {
         let expected = MetadataResponse {
             throttle_ms: 25,
             brokers: vec![broker(4)],
+            cluster_id: Some("cluster".into()),
             topics: vec![orders, missing],
             error: ErrorCode(if version >= 13 { 129 } else { 0 }),
         };

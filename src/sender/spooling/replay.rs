@@ -254,16 +254,17 @@ impl<A: Accumulator> Sender<A> {
         error: Option<&Error>,
     ) -> Option<Entry> {
         let partition = &mut self.partitions[slot];
+        if error.is_none() {
+            partition.served_at = self.now;
+        }
         let Some(lane) = &mut partition.lane else {
             return Some(entry);
         };
-        if error.is_none() {
-            partition.used_at = self.now;
-            lane.is_following &= !lane.unread.is_empty();
-        }
+        lane.is_following &= error.is_some() || !lane.unread.is_empty();
         let Some(on_disk) = entry.on_disk() else {
             return Some(entry);
         };
+        partition.used_at = self.now;
         let (key, batch) = (lane.key.clone(), on_disk.batch.clone());
         let request = match error.cloned() {
             None => Request::Acknowledge(key, batch),
@@ -321,7 +322,7 @@ impl Entry {
             (Verdict::ProducerRefused, _) => {
                 identity.discard(self.stamp().producer_id);
                 Verdict::StampRefused {
-                    proves_absence: is_inherited,
+                    proves_absence: false,
                 }
             }
             _ => verdict,

@@ -125,7 +125,7 @@ impl<A: Accumulator> Sender<A> {
     /// Whether a close is under way, and should not wait for this partition.
     fn is_hopeless(&self, partition: &Partition) -> bool {
         let is_stuck = |since: Instant| {
-            let patience_ends = since.max(partition.used_at) + CLOSE_PATIENCE;
+            let patience_ends = since.max(partition.served_at) + CLOSE_PATIENCE;
             // Replay must not make a close longer than it could be with no spool.
             patience_ends.min(since + self.config.delivery_timeout) <= self.now
         };
