@@ -1,8 +1,8 @@
 //! Giving up on batches, and saying why.
 
 use super::Sender;
-use super::metadata::vanished;
 use super::entry::Entry;
+use super::metadata::vanished;
 use super::node::{Node, NodeId};
 use super::partition::{Obstacle, Partition};
 use crate::accumulator::Accumulator;

@@ -129,7 +129,8 @@ impl<A: Accumulator> Sender<A> {
                     error.and_then(Error::broker_code)
                         == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.0)
                 };
-                count < known && (topic.problem.is_some() || lost.any(is_denied))
+                count < known
+                    && (topic.is_recalled || topic.problem.is_some() || lost.any(is_denied))
             }
         };
         if is_recreated {
@@ -146,7 +147,8 @@ impl<A: Accumulator> Sender<A> {
         }
 
         let mut changed = is_recreated || count > known;
-        self.topic(name).id = reply.id;
+        let topic = self.topic(name);
+        (topic.id, topic.is_recalled) = (reply.id, false);
         for (slot, described) in self.topics[name]
             .slots
             .clone()

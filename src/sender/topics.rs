@@ -21,6 +21,8 @@ pub(super) struct Topic {
     pub id: Option<TopicId>,
     /// `None` until the accumulator has the topic.
     pub count: Option<u32>,
+    /// The count is the spool's memory of it, which yields to the first word from the cluster.
+    pub is_recalled: bool,
     /// By partition index. Longer than `count` if the topic was created again with fewer.
     pub slots: Vec<usize>,
     pub want: Option<Want>,
@@ -45,6 +47,7 @@ impl Topic {
         Self {
             id: None,
             count: None,
+            is_recalled: false,
             slots: Vec::new(),
             want: None,
             wanted_at: now,

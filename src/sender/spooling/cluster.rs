@@ -78,6 +78,7 @@ impl<A: Accumulator> Sender<A> {
             .filter_map(|(name, _)| Some((name.clone(), *spool.partition_counts.get(name)?)))
             .collect();
         for (name, count) in recalled {
+            self.topic(&name).is_recalled = true;
             // It fails only once the accumulator is closed, when the topic is of no more use.
             drop(self.set_partition_count(&name, count));
         }

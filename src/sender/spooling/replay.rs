@@ -129,7 +129,9 @@ impl<A: Accumulator> Sender<A> {
                 let unread = &mut partition.lane().unread;
                 unread.start = unread.start.max(next);
                 self.unfinished += batches.len();
-                for (index, batch) in (partition.entries_on_disk()..).zip(batches) {
+                let first = partition.entries_on_disk();
+                let added = first..first + batches.len();
+                for (index, batch) in added.clone().zip(batches) {
                     let queue = &mut partition.queue;
                     // A batch is sent only after those before it, and in their numbering. So a
                     // stamp from another numbering was given up before that one began.
@@ -142,6 +144,11 @@ impl<A: Accumulator> Sender<A> {
                         .filter(|it| before.is_none_or(|before| before == numbering(*it)));
                     let entry = Entry::from_disk(queue.new_id(), batch, stamp);
                     queue.entries.insert(index, entry);
+                }
+                for index in added.rev() {
+                    if !self.partitions[slot].queue.entries[index].tried {
+                        self.split_ahead(slot, index);
+                    }
                 }
             }
             Err(error) => {

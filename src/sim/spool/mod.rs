@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use super::ledger::{RecordId, id_of};
 use super::world::{World, secs};
 use crate::accumulator::Accumulator;
-use crate::config::Config;
 use crate::error::{Error, ErrorKind};
 use crate::record::DecodedBatch;
 use crate::spool::{MemoryDisk, Options, Reply, Request, SharedStatus, Status, Store};
@@ -131,10 +130,10 @@ impl<A: Accumulator> World<A> {
     }
 
     /// Replaces the producer with another on the same directory, with no warning.
-    fn restart_with_spool(&mut self, config: Config) {
+    fn restart_with_spool(&mut self) {
         let Spool { disk, flaw, .. } = self.spool.take().expect("the spool is on");
         disk.die_after(None);
-        self.restart_producer(config);
+        self.restart_producer(self.client.config.clone());
         self.open_spool(disk, flaw);
     }
 

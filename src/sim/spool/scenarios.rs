@@ -1,6 +1,6 @@
 //! One test for each promise that the spool makes about when it is used and what it does on a fault.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 
 use crate::accumulator::{Accumulator, CasAccumulator, Delivered};
 use crate::error::{Error, ErrorKind};
@@ -12,7 +12,20 @@ use crate::sim::ledger::id_of;
 use crate::sim::world::{World, config, ms, secs};
 use crate::spool::MemoryDisk;
 
-type Sim = World<CasAccumulator>;
+struct Sim(World<CasAccumulator>);
+
+impl Deref for Sim {
+    type Target = World<CasAccumulator>;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Sim {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
 
 /// A producer that has delivered record 0 to partition 0 of topic `t`, which has two.
 fn start(settings: &str) -> Sim {
@@ -21,7 +34,7 @@ fn start(settings: &str) -> Sim {
         &cluster,
         &format!("spool.dir=spool batch.size=512 {settings}"),
     );
-    let mut sim = World::new(cluster, config, Faults::none(0));
+    let mut sim = Sim(World::new(cluster, config, Faults::none(0)));
     sim.open_spool(MemoryDisk::default(), None);
     sim.want("t", 1);
     sim.run_for(ms(50));
@@ -57,7 +70,7 @@ impl Sim {
         self.outage();
         self.send(count);
         self.close_with_spool(secs(30));
-        self.restart_with_spool(self.client.config.clone());
+        self.restart_with_spool();
     }
 
     fn are_spooled(&self, mut ids: Range<usize>) -> bool {
@@ -173,7 +186,7 @@ fn batches_in_flight_are_spooled_and_the_next_producer_does_not_repeat_them() {
     assert!(sim.are_spooled(ids));
 
     sim.cluster.broker(0).replies = true;
-    sim.restart_with_spool(sim.client.config.clone());
+    sim.restart_with_spool();
     sim.send(10);
     sim.recovery();
     sim.assert_all_logged();
@@ -186,7 +199,7 @@ fn a_kill_at_any_moment_of_replay_repeats_nothing() {
         sim.inherit(200);
         (0..2).for_each(|id| sim.start_broker(id));
         sim.run_for(ms(moment) / 3);
-        sim.restart_with_spool(sim.client.config.clone());
+        sim.restart_with_spool();
         sim.recovery();
         sim.assert_all_logged();
     }
@@ -202,6 +215,24 @@ fn with_the_cluster_down_only_remembered_topics_take_records() {
     assert_eq!(sim.client.writers["t"].partition_count(), 2);
     sim.run_for(secs(60));
     assert!(!sim.client.writers.contains_key("never-seen"));
+}
+
+#[test]
+fn a_remembered_count_yields_to_the_cluster_and_replay_waits_for_a_lost_partition() {
+    let mut sim = start("");
+    sim.outage();
+    sim.try_send("t", Some(1), 50, true).unwrap();
+    sim.inherit(0);
+    sim.run_for(secs(1));
+    sim.cluster.create_topic("t", 1);
+    (0..2).for_each(|id| sim.start_broker(id));
+    sim.run_for(secs(10));
+    assert_eq!(sim.client.writers["t"].partition_count(), 1);
+    assert_eq!(sim.last_error().kind(), ErrorKind::UnknownPartition);
+
+    sim.cluster.add_partitions("t", 1);
+    sim.recovery();
+    assert_eq!(sim.cluster.log("t", 1).values.len(), 1);
 }
 
 #[test]

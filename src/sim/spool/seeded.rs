@@ -54,7 +54,6 @@ impl<A: Accumulator> SpooledRun<A> {
             world, settings, ..
         } = &mut self.run;
         let (kind, disk) = (world.faults.rng.u8(..12), world.disk().clone());
-        let config = world.client.config.clone();
         world.trace(format_args!("spool upset {kind}"));
         match kind {
             0..3 => (0..world.cluster.view.brokers.len()).for_each(|id| world.stop_broker(id)),
@@ -63,7 +62,7 @@ impl<A: Accumulator> SpooledRun<A> {
             6 => {
                 let limit = world.faults.pick(&[ms(0), ms(10), secs(10)]);
                 world.close_with_spool(limit);
-                world.restart_with_spool(config);
+                world.restart_with_spool();
             }
             7..11 => {
                 // Between two rounds, or in the middle of one.
@@ -73,7 +72,7 @@ impl<A: Accumulator> SpooledRun<A> {
                     disk.cut_power(&mut world.faults.rng);
                     self.may_repeat |= !settings.contains("spool.sync=always");
                 }
-                world.restart_with_spool(config);
+                world.restart_with_spool();
             }
             _ if world.faults.rng.bool() => disk.set_capacity(None),
             _ => {
