@@ -5,8 +5,6 @@
 
 #[path = "../src/accumulator/mod.rs"]
 pub mod accumulator;
-#[path = "../src/error.rs"]
-pub mod error;
 #[path = "../src/pool/mod.rs"]
 pub mod pool;
 #[path = "../src/signal.rs"]
@@ -20,3 +18,7 @@ mod atomics;
 mod models;
 pub mod record;
 mod sync;
+
+mod error {
+    pub use batchwright::{Error, ErrorKind, Result};
+}

@@ -37,28 +37,44 @@
 
 pub mod accumulator;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 mod compress;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 pub mod config;
+#[forbid(unsafe_code)]
 mod error;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 mod net;
+#[forbid(unsafe_code)]
 pub mod partitioner;
+#[forbid(unsafe_code)]
 pub mod pool;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 pub mod producer;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 mod protocol;
+#[forbid(unsafe_code)]
 pub mod record;
 #[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 mod sender;
+#[forbid(unsafe_code)]
 mod signal;
 #[cfg(all(test, feature = "producer"))]
+#[forbid(unsafe_code)]
 mod sim;
 #[cfg(feature = "spool")]
+#[forbid(unsafe_code)]
 pub mod spool;
+#[forbid(unsafe_code)]
 mod sync;
+#[forbid(unsafe_code)]
 mod time;
+#[forbid(unsafe_code)]
 mod wait;
 
 pub use accumulator::{Delivered, Delivery};

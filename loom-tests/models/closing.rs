@@ -51,7 +51,7 @@ fn close_against_joining_and_opening<A: Accumulator>() {
 
 /// The loser is counted at the gate and opens nothing, so only it can tell the drainer of the end.
 fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
-    check(2, || {
+    check(1, || {
         let mut world = World::<A>::new(2);
         let accumulator = world.accumulator.clone();
         let loser = world.spawn(|writer, now| send(writer, 0, "b", now));

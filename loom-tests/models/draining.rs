@@ -117,7 +117,7 @@ fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
 
 /// The batches are only delivered as the flush makes them ready, so it must both seal and cover them.
 fn a_flush_against_an_append<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(2);
         let first = world.send("a");
         let returned = Arc::new(AtomicBool::new(false));

@@ -6,6 +6,7 @@ use loom::thread;
 use super::world::*;
 use crate::accumulator::{Accumulator, SealedBatch};
 use crate::error::{Error, ErrorKind};
+use crate::record::Record;
 use crate::sync::Arc;
 
 on_both!(
@@ -14,6 +15,7 @@ on_both!(
     a_result_against_its_callback,
     the_pieces_of_a_split_against_a_flush,
     the_pieces_of_a_split_against_a_waiter,
+    an_early_release_of_memory_against_a_waiting_writer,
 );
 
 fn take_all<A: Accumulator>(world: &mut World<A>) -> SealedBatch {
@@ -104,15 +106,13 @@ fn the_pieces_of_a_split_against_a_waiter<A: Accumulator>() {
 
 /// As when a batch is written to the spool and fails later: its buffer goes to a waiting writer
 /// first, and the result follows.
-#[cfg(feature = "spool")]
-#[test]
-fn an_early_release_of_memory_against_a_waiting_writer() {
+fn an_early_release_of_memory_against_a_waiting_writer<A: Accumulator>() {
     check(3, || {
-        let mut world = World::<crate::accumulator::CasAccumulator>::with(2, 1, 1);
+        let mut world = World::<A>::with(2, 1, 1);
         let delivery = world.send("a");
         let mut batch = take_all(&mut world);
         let writer = world.spawn(|writer, now| {
-            let record = crate::record::Record::new("b");
+            let record = Record::new("b");
             writer.append(0, &record, &now, FOREVER).unwrap();
         });
         batch.release_memory();

@@ -11,10 +11,14 @@ const MANIFEST: &str = r#"
 [package]
 name = "models"
 edition = "2024"
-autolib = false
 autobins = false
 
 [workspace]
+
+# The error type is all that the models take from the library itself.
+[lib]
+name = "batchwright"
+path = "src/error.rs"
 
 [[test]]
 name = "loom"

@@ -1,4 +1,5 @@
 //! Which records and topic names are accepted, and why not.
+#![forbid(unsafe_code)]
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Record, encode};

@@ -1,4 +1,5 @@
 //! What an append returns.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 

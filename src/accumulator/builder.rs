@@ -1,4 +1,5 @@
 //! A batch that one writer fills.
+#![forbid(unsafe_code)]
 
 use bytes::Bytes;
 

@@ -1,4 +1,5 @@
 //! The one consumer of an accumulator's batches.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::task::{Context, Poll};

@@ -1,4 +1,5 @@
 //! Waiting for everything appended so far.
+#![forbid(unsafe_code)]
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};

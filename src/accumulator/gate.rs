@@ -3,6 +3,7 @@
 //! It counts batches from just before they are opened until they are handed over: once a batch,
 //! never once a record. The count and the flags share a word, and no other memory depends on it,
 //! so the word's own modification order is all that is needed and every access is Relaxed.
+#![forbid(unsafe_code)]
 
 use crate::sync::{AtomicUsize, Ordering};
 

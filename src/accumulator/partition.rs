@@ -1,4 +1,5 @@
 //! One partition: its queue, and what both designs keep beside it.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -1,4 +1,5 @@
 //! One partition's batches: the only part in which the two designs differ.
+#![forbid(unsafe_code)]
 
 use std::time::Instant;
 

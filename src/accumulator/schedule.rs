@@ -1,4 +1,5 @@
 //! The drainer's private view of which partitions have a batch, and whose turn it is.
+#![forbid(unsafe_code)]
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};

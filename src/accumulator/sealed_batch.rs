@@ -1,4 +1,5 @@
 //! A batch that has left the accumulator and waits for its result.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::ops::Range;
@@ -226,10 +227,9 @@ impl SealedBatch {
         }));
     }
 
-    /// Gives the buffer back while the result is still to come, the bytes being on disk. The batch
-    /// must not be stamped, compressed or split afterwards.
-    #[cfg(feature = "spool")]
-    pub(crate) fn release_memory(&mut self) {
+    /// Gives the buffer back while the result is still to come, the bytes being on disk. From then
+    /// on, reading or splitting the batch fails, and stamping or compressing it panics.
+    pub fn release_memory(&mut self) {
         self.storage = None;
     }
 

@@ -1,4 +1,5 @@
 //! The segmented-lock design: a mutex round each partition's deque, as in the Java client.
+#![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,5 @@
 //! How an accumulator batches.
+#![forbid(unsafe_code)]
 
 use std::time::Duration;
 

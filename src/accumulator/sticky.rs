@@ -1,4 +1,5 @@
 //! Where keyless records go: each writer fills a batch of its own, then moves on.
+#![forbid(unsafe_code)]
 
 use std::time::{Duration, Instant};
 

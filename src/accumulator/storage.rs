@@ -1,4 +1,5 @@
 //! The bytes of a sealed batch, shared with sockets until the last reference goes.
+#![forbid(unsafe_code)]
 
 use bytes::Bytes;
 

@@ -2,6 +2,7 @@
 //!
 //! Readers take a snapshot and never wait. Changes are rare, and take turns under one lock. Copies
 //! share their partitions, so a stale snapshot only lacks the newest ones.
+#![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
 

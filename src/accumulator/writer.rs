@@ -1,4 +1,5 @@
 //! The append path.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::time::{Duration, Instant};

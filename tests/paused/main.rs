@@ -6,8 +6,6 @@
 
 #[path = "../../src/accumulator/mod.rs"]
 pub mod accumulator;
-#[path = "../../src/error.rs"]
-pub mod error;
 #[path = "../../src/pool/mod.rs"]
 pub mod pool;
 #[path = "../../loom-tests/record.rs"]
@@ -20,6 +18,10 @@ pub mod time;
 mod wait;
 
 mod sync;
+
+mod error {
+    pub use batchwright::{Error, ErrorKind, Result};
+}
 
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};

@@ -4,6 +4,7 @@
 //!  63       62..50     49..28    27..0
 //!  sealed | writers | records | bytes
 //! ```
+#![forbid(unsafe_code)]
 
 const COUNT_SHIFT: u32 = 28;
 const WRITERS_SHIFT: u32 = 50;

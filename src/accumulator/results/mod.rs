@@ -1,5 +1,6 @@
 //! What became of each record. Results are kept once a batch, so a record that nobody asks about
 //! costs nothing.
+#![forbid(unsafe_code)]
 
 mod completion;
 mod delivery;
