@@ -22,10 +22,7 @@ pub(crate) use api_versions::{ApiVersionsRequest, Negotiation};
 pub(crate) use error_code::ErrorCode;
 pub(crate) use frame::{FrameSplitter, MAX_REPLY_LEN, correlation_id};
 pub(crate) use init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
-pub(crate) use metadata::{
-    Broker, MetadataRequest, MetadataResponse, PartitionMetadata, TopicId, TopicMetadata,
-};
+pub(crate) use metadata::{Broker, MetadataRequest, MetadataResponse, TopicId, TopicMetadata};
 pub(crate) use produce::{
-    LeaderHint, PartitionResponse, ProduceBatch, ProduceRequest, ProduceResponse, RecordError,
-    TopicRef,
+    PartitionResponse, ProduceBatch, ProduceRequest, ProduceResponse, TopicRef,
 };

@@ -4,6 +4,8 @@ use kafka_protocol::ResponseError;
 
 use super::samples::{self, CORRELATION_ID, TOPIC_ID};
 use crate::error::ErrorKind;
+use crate::protocol::metadata::PartitionMetadata;
+use crate::protocol::produce::{LeaderHint, RecordError};
 use crate::protocol::*;
 
 #[test]
