@@ -138,6 +138,7 @@ impl Compressor {
     pub fn compress(&mut self, body: &[u8]) -> Result<&[u8]> {
         let Some(encoder) = &mut self.encoder else {
             body.clone_into(&mut self.output);
+            self.output.shrink_to(KEPT_OUTPUT_LEN);
             return Ok(&self.output);
         };
         let bound = encoder.bound(body.len());
