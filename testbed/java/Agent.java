@@ -9,14 +9,15 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Supplier;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
-import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.admin.ScramCredentialInfo;
 import org.apache.kafka.clients.admin.ScramMechanism;
 import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
@@ -44,8 +45,8 @@ final class Agent {
 
     private Agent(String bootstrap) {
         this.bootstrap = bootstrap;
-        changes = admin(60_000);
-        queries = admin(3_000);
+        changes = admin(60_000, 120_000);
+        queries = admin(3_000, 10_000);
     }
 
     public static void main(String[] args) throws IOException {
@@ -63,11 +64,11 @@ final class Agent {
         }
     }
 
-    private Admin admin(int requestTimeoutMs) {
+    private Admin admin(int requestTimeoutMs, int callTimeoutMs) {
         return Admin.create(Map.of(
                 "bootstrap.servers", bootstrap,
                 "request.timeout.ms", requestTimeoutMs,
-                "default.api.timeout.ms", 120_000,
+                "default.api.timeout.ms", callTimeoutMs,
                 "reconnect.backoff.max.ms", 200,
                 "retry.backoff.max.ms", 200));
     }
@@ -92,12 +93,11 @@ final class Agent {
             case "grow" -> grow(wire.textAt(1), wire.numberAt(2));
             case "configure" -> configure(wire.textAt(1), configs(wire, 2));
             case "delete" -> delete(wire.textAt(1));
-            case "empty" -> empty(wire.textAt(1));
             case "add user" -> addUser(wire.textAt(1), wire.textAt(2));
             case "deny" -> deny(wire.textAt(1));
             case "read" -> TopicReader.read(bootstrap, endOffsets(wire.textAt(1)), wire);
             case "list" -> {
-                for (String topic : queries.listTopics().names().get()) {
+                for (String topic : ask(() -> queries.listTopics().names())) {
                     wire.row().text(topic);
                 }
             }
@@ -153,12 +153,6 @@ final class Agent {
         await(() -> !queries.listTopics().names().get().contains(topic));
     }
 
-    private void empty(String topic) throws Exception {
-        var cuts = new HashMap<TopicPartition, RecordsToDelete>();
-        endOffsets(topic).forEach((partition, end) -> cuts.put(partition, RecordsToDelete.beforeOffset(end)));
-        changes.deleteRecords(cuts).all().get();
-    }
-
     private void addUser(String user, String password) throws Exception {
         // Kafka takes one change for a user in a request.
         for (var mechanism : List.of(ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512)) {
@@ -180,7 +174,7 @@ final class Agent {
     }
 
     private List<TopicPartitionInfo> partitions(String topic) throws Exception {
-        return queries.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions();
+        return ask(() -> queries.describeTopics(List.of(topic)).allTopicNames()).get(topic).partitions();
     }
 
     /** Only a partition's leader can answer this, so an answer also shows that it is serving. */
@@ -190,8 +184,21 @@ final class Agent {
             request.put(new TopicPartition(topic, partition.partition()), OffsetSpec.latest());
         }
         var ends = new HashMap<TopicPartition, Long>();
-        queries.listOffsets(request).all().get().forEach((partition, end) -> ends.put(partition, end.offset()));
+        ask(() -> queries.listOffsets(request).all()).forEach((partition, end) -> ends.put(partition, end.offset()));
         return ends;
+    }
+
+    /** A call can stay with a paused node until its time is up, so it is made afresh a few times. */
+    private static <T> T ask(Supplier<Future<T>> query) throws Exception {
+        for (int triesLeft = 12; ; triesLeft--) {
+            try {
+                return query.get().get();
+            } catch (ExecutionException e) {
+                if (triesLeft == 0 || !(e.getCause() instanceof org.apache.kafka.common.errors.TimeoutException)) {
+                    throw e;
+                }
+            }
+        }
     }
 
     /** Brokers learn of a change some time after the controller has confirmed it. */

@@ -75,13 +75,6 @@ impl Cluster {
         self.agent.call("delete", &[topic]).done();
     }
 
-    /// Deletes all of a topic's records. Its end offsets stay. Their space comes back at the next
-    /// `log.retention.check.interval.ms`.
-    #[track_caller]
-    pub fn empty_topic(&self, topic: &str) {
-        self.agent.call("empty", &[topic]).done();
-    }
-
     /// The names of all topics but Kafka's internal ones.
     #[track_caller]
     pub fn topics(&self) -> Vec<String> {
