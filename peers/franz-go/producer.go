@@ -1,0 +1,142 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"log"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// The clock is read once for this many records.
+const stride = 256
+
+type producer struct {
+	job
+	client       *kgo.Client
+	keys, values [][]byte
+	// Reusing records spares the collector.
+	records sync.Pool
+}
+
+type turn struct {
+	records        int64
+	elapsed        time.Duration
+	p50, p99, p999 int64
+}
+
+func newProducer(job job) *producer {
+	codecs := map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(),
+		"lz4":  kgo.Lz4Compression(),
+		"zstd": kgo.ZstdCompression(),
+	}
+	// acks=all, idempotence and murmur2 are the defaults.
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(job.Bootstrap),
+		kgo.DefaultProduceTopic(job.Topics[0]),
+		kgo.ProducerBatchCompression(codecs[job.Codec]),
+		kgo.ProducerLinger(time.Duration(job.LingerMs)*time.Millisecond),
+		kgo.ProducerBatchMaxBytes(job.BatchSize),
+		kgo.MaxBufferedBytes(job.BufferMemory),
+		// The default of 50,000 would end the buffer long before its byte limit.
+		kgo.MaxBufferedRecords(400_000),
+		// Fills a whole batch before it moves on, where the default moves every 64 KiB.
+		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
+		kgo.DisableClientMetrics(),
+	)
+	check(err)
+	p := &producer{job: job, client: client, keys: [][]byte{nil}, values: readLines(job.Values)}
+	if job.Keys != "" {
+		p.keys = readLines(job.Keys)
+	}
+	p.records.New = func() any { return new(kgo.Record) }
+	return p
+}
+
+func readLines(path string) [][]byte {
+	text, err := os.ReadFile(path)
+	check(err)
+	return bytes.Split(bytes.TrimSuffix(text, []byte("\n")), []byte("\n"))
+}
+
+func (p *producer) record(number int) *kgo.Record {
+	record := p.records.Get().(*kgo.Record)
+	*record = kgo.Record{Key: p.keys[number&(len(p.keys)-1)], Value: p.values[number&(len(p.values)-1)]}
+	return record
+}
+
+func (p *producer) run(length time.Duration) turn {
+	if p.Rate > 0 {
+		return p.paced(length)
+	}
+	return p.flatOut(length)
+}
+
+func (p *producer) flatOut(length time.Duration) turn {
+	// Promises are called one at a time, so this needs no lock.
+	var withOffset int64
+	promise := func(record *kgo.Record, err error) {
+		check(err)
+		if record.Offset >= 0 {
+			withOffset++
+		}
+		p.records.Put(record)
+	}
+	var sent atomic.Int64
+	var senders sync.WaitGroup
+	ctx := context.Background()
+	start := time.Now()
+	for thread := range p.Threads {
+		senders.Go(func() {
+			taken := 0
+			for ; taken%stride != 0 || time.Since(start) < length; taken++ {
+				p.client.Produce(ctx, p.record(thread*1009+taken), promise)
+			}
+			sent.Add(int64(taken))
+		})
+	}
+	senders.Wait()
+	check(p.client.Flush(ctx))
+	elapsed := time.Since(start)
+	if withOffset != sent.Load() {
+		log.Fatalf("franz-go: %d results for %d records", withOffset, sent.Load())
+	}
+	return turn{records: sent.Load(), elapsed: elapsed}
+}
+
+func (p *producer) paced(length time.Duration) turn {
+	gap := time.Second / time.Duration(p.Rate)
+	latencies := make([]int64, length/gap)
+	ctx := context.Background()
+	start := time.Now()
+	for number := range latencies {
+		due := start.Add(gap * time.Duration(number))
+		sleepUntil(due)
+		p.client.Produce(ctx, p.record(number), func(record *kgo.Record, err error) {
+			check(err)
+			latencies[number] = time.Since(due).Nanoseconds()
+			p.records.Put(record)
+		})
+	}
+	check(p.client.Flush(ctx))
+	elapsed := time.Since(start)
+	slices.Sort(latencies)
+	at := func(perMille int) int64 { return latencies[len(latencies)*perMille/1000] }
+	return turn{int64(len(latencies)), elapsed, at(500), at(990), at(999)}
+}
+
+// time.Sleep can wake a millisecond late, which would count as the client's latency.
+func sleepUntil(due time.Time) {
+	for left := time.Until(due); left > 0; left = time.Until(due) {
+		interval := syscall.NsecToTimespec(left.Nanoseconds())
+		// The only error is an interruption, which the loop makes up for.
+		_ = syscall.Nanosleep(&interval, nil)
+	}
+}

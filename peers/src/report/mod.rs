@@ -1,0 +1,113 @@
+//! Turns samples into Markdown tables.
+
+mod series;
+mod targets;
+
+use std::fmt::Write;
+
+use self::series::Series;
+pub use self::series::quantile;
+use crate::load::{Kind, LATENCY_RATE, LOADS};
+use crate::results::{Results, Sample};
+
+pub fn markdown(results: &Results) -> String {
+    let mut text = format!(
+        "{}. {}.\n\n{} rounds of {} s, `acks=all`, idempotence, batches of {} bytes, {} MiB of buffer{}. \
+         A figure is the median, with the lowest and highest in brackets.\n",
+        results.machine,
+        results.versions.join("; "),
+        results.rounds,
+        results.seconds,
+        results.batch_size,
+        results.buffer_memory >> 20,
+        results
+            .settings
+            .iter()
+            .map(|(name, value)| format!(", `{name}={value}`"))
+            .collect::<String>(),
+    );
+
+    let columns = "Million records/s | Client CPU, ns a record | Peak memory, MiB";
+    text += &by_client(results, Kind::Throughput, "Throughput", columns, |series| {
+        let rate = series.summary(|sample| sample.records_per_second() / 1e6);
+        let peak = series.highest(Sample::peak_mib).unwrap_or_default();
+        format!(
+            "{rate} | {} | {peak:.0}",
+            series.summary(Sample::cpu_per_record)
+        )
+    });
+
+    let title = format!("Latency from when a send was due, at {LATENCY_RATE} records/s");
+    text += &by_client(
+        results,
+        Kind::Latency,
+        &title,
+        "p50, ms | p99, ms | p99.9, ms",
+        |series| {
+            [0, 1, 2]
+                .map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6))
+                .join(" | ")
+        },
+    );
+
+    text += &by_client(
+        results,
+        Kind::Idle,
+        "Connected and idle",
+        "CPU, % of a core",
+        |series| series.summary(|sample| sample.share_of_a_core() * 100.0),
+    );
+
+    let title = "The accumulator alone (threads x partitions), in million records/s";
+    let columns = "Cores near | Turns | Cores far | Turns";
+    let alone = by_client(results, Kind::Accumulator, title, columns, |series| {
+        let cells = [true, false].map(|near| {
+            let series = series.with_cores_near(near);
+            let rate = series.summary(|sample| sample.records_per_second() / 1e6);
+            format!("{rate} | {}", series.len())
+        });
+        cells.join(" | ")
+    });
+    if !alone.is_empty() {
+        text += &format!("{alone}\n{}\n", results.core_distance);
+    }
+
+    text + &table(
+        "Targets",
+        "Load | Measure | Target | cas | segmented",
+        &targets::rows(results),
+    )
+}
+
+fn by_client(
+    results: &Results,
+    kind: Kind,
+    title: &str,
+    columns: &str,
+    cells: impl Fn(&Series<'_>) -> String,
+) -> String {
+    let mut rows = Vec::new();
+    for load in LOADS.iter().filter(|load| load.kind == kind) {
+        for &client in load.clients {
+            let series = Series::of(results, load.name, client);
+            if series.len() > 0 {
+                rows.push(format!("{} | {client} | {}", load.name, cells(&series)));
+            }
+        }
+    }
+    table(title, &format!("Load | Client | {columns}"), &rows)
+}
+
+fn table(title: &str, columns: &str, rows: &[String]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let rule = "---|".repeat(columns.split('|').count());
+    rows.iter().fold(
+        format!("\n## {title}\n\n| {columns} |\n|{rule}\n"),
+        |mut text, row| {
+            let _ = writeln!(text, "| {row} |");
+            text
+        },
+    )
+}

@@ -1,0 +1,291 @@
+//! Starts the broker and the workers, and gives the workers alternating turns.
+
+mod broker;
+mod machine;
+mod payloads;
+mod process;
+mod programs;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use self::broker::Broker;
+use self::machine::Probes;
+use self::process::Process;
+use self::programs::Programs;
+use crate::client::Client;
+use crate::job::Job;
+use crate::load::{Kind, LATENCY_RATE, LOADS, Load};
+use crate::options::Options;
+use crate::results::{Results, Sample};
+
+/// The usual batch size of accumulator studies, and Java's default.
+const ALONE_BATCH_SIZE: usize = 16 * 1024;
+
+pub fn run(options: &Options) -> Result<Results> {
+    let plan = plan(options)?;
+    let programs = Programs::build(plan.iter().flat_map(|(_, clients)| clients), &options.set)?;
+    let mut results = Results {
+        machine: machine::describe()?,
+        core_distance: String::new(),
+        versions: programs.versions.clone(),
+        rounds: options.rounds,
+        seconds: options.seconds.as_secs_f64(),
+        batch_size: options.batch_size,
+        buffer_memory: options.buffer_memory,
+        settings: options.set.clone(),
+        samples: Vec::new(),
+    };
+    let started = Instant::now();
+    let mut runner = Runner {
+        options,
+        programs,
+        jvm: None,
+        probes: Probes::default(),
+        broker: Broker::start(),
+        broker_is_warm: false,
+    };
+    for (load, clients) in plan {
+        eprintln!("[{:3} s] {}", started.elapsed().as_secs(), load.name);
+        let samples = runner.measure(load, &clients);
+        results
+            .samples
+            .extend(samples.with_context(|| format!("load {} failed", load.name))?);
+        machine::judge_distances(&runner.probes, &mut results);
+        // After every load, so that an interrupted run keeps what it has.
+        results.save(&options.output)?;
+    }
+    eprintln!(
+        "[{:3} s] saved to {}",
+        started.elapsed().as_secs(),
+        options.output.display()
+    );
+    Ok(results)
+}
+
+fn plan(options: &Options) -> Result<Vec<(&'static Load, Vec<Client>)>> {
+    let wanted = if options.client.is_empty() {
+        Client::value_variants()
+    } else {
+        &options.client
+    };
+    let plan: Vec<_> = LOADS
+        .iter()
+        .filter(|load| {
+            options.load.is_empty() || options.load.iter().any(|name| load.is_called(name))
+        })
+        .map(|load| {
+            (
+                load,
+                load.clients
+                    .iter()
+                    .copied()
+                    .filter(|c| wanted.contains(c))
+                    .collect::<Vec<_>>(),
+            )
+        })
+        .filter(|(_, clients)| !clients.is_empty())
+        .collect();
+    ensure!(
+        !plan.is_empty(),
+        "none of those clients runs any of those loads"
+    );
+    Ok(plan)
+}
+
+struct Runner<'a> {
+    options: &'a Options,
+    programs: Programs,
+    /// Kept from load to load for its compiled code, though not from the accumulator alone to the
+    /// whole producer.
+    /// Other clients get a new process for each load.
+    jvm: Option<(Kind, Process)>,
+    probes: Probes,
+    broker: Broker,
+    broker_is_warm: bool,
+}
+
+impl Runner<'_> {
+    fn measure(&mut self, load: &Load, clients: &[Client]) -> Result<Vec<Sample>> {
+        let alone = load.kind == Kind::Accumulator;
+        if !alone && !self.broker_is_warm {
+            self.warm_up_broker()?;
+        }
+        let job = self.prepare(load)?;
+        let mut workers = Vec::new();
+        for &client in clients {
+            workers.push(self.open(client, load, &job)?);
+        }
+
+        let (rounds, length) = (self.options.rounds, self.options.seconds);
+        let (rounds, length) = if alone {
+            (rounds * 3, length / 10)
+        } else {
+            (rounds, length)
+        };
+        let mut samples = Vec::new();
+        for round in 0..rounds {
+            if load.kind == Kind::Idle {
+                samples.extend(idle(&workers, load, round, length)?);
+                continue;
+            }
+            for worker in &mut workers {
+                samples.push(self.turn(worker, load, round, length)?);
+            }
+            // Nobody always follows the same client.
+            workers.reverse();
+        }
+
+        for mut worker in workers {
+            worker.close()?;
+            if worker.client == Client::Java {
+                self.jvm = Some((load.kind, worker));
+            }
+        }
+        self.broker.delete_topics();
+        Ok(samples)
+    }
+
+    /// Gives the broker's compiler large batches and then many small ones to work on.
+    fn warm_up_broker(&mut self) -> Result<()> {
+        let load = LOADS
+            .iter()
+            .find(|load| load.name == "100B")
+            .expect("it is listed");
+        let mut job = self.prepare(load)?;
+        for batch_size in [self.options.batch_size, 4_096, self.options.batch_size] {
+            job.batch_size = batch_size;
+            let mut floor = self.programs.spawn(Client::Floor, &self.broker.cluster)?;
+            floor.open(&job)?;
+            for _ in 0..3 {
+                self.turn(&mut floor, load, 0, Duration::from_secs(1))?;
+            }
+        }
+        self.broker.delete_topics();
+        self.broker_is_warm = true;
+        Ok(())
+    }
+
+    fn prepare(&mut self, load: &Load) -> Result<Job> {
+        let alone = load.kind == Kind::Accumulator;
+        let dir = self.broker.cluster.dir();
+        let values = payloads::write_values(dir, load.values)?;
+        let keys = load.keyed.then(|| payloads::write_keys(dir)).transpose()?;
+        Ok(Job {
+            accumulator_only: alone,
+            bootstrap: self.broker.cluster.bootstrap(),
+            topics: if alone {
+                vec![load.name.into()]
+            } else {
+                self.broker.create_topics(load)
+            },
+            partitions: load.partitions,
+            values,
+            keys,
+            threads: load.threads,
+            codec: load.codec.into(),
+            linger_ms: load.linger_ms,
+            batch_size: if alone {
+                ALONE_BATCH_SIZE
+            } else {
+                self.options.batch_size
+            },
+            buffer_memory: self.options.buffer_memory,
+            results: load.results,
+            rate: if matches!(load.kind, Kind::Latency | Kind::Idle) {
+                LATENCY_RATE
+            } else {
+                0
+            },
+        })
+    }
+
+    /// A worker that has its producer and has warmed up on this load.
+    fn open(&mut self, client: Client, load: &Load, job: &Job) -> Result<Process> {
+        let is_alone = |kind| kind == Kind::Accumulator;
+        let warm = self
+            .jvm
+            .take_if(|(kind, _)| client == Client::Java && is_alone(*kind) == is_alone(load.kind));
+        let half_seconds = match (client, &warm) {
+            (Client::Java, None) => 20,
+            (Client::Java, Some(_)) => 5,
+            _ if load.kind == Kind::Latency => 2,
+            _ => 1,
+        };
+        let mut worker = match warm {
+            Some((_, worker)) => worker,
+            None => self.programs.spawn(client, &self.broker.cluster)?,
+        };
+        worker.open(job)?;
+        for _ in 0..half_seconds {
+            self.turn(&mut worker, load, 0, Duration::from_millis(500))?;
+        }
+        Ok(worker)
+    }
+
+    fn turn(
+        &mut self,
+        worker: &mut Process,
+        load: &Load,
+        round: u32,
+        length: Duration,
+    ) -> Result<Sample> {
+        let mut probe = || {
+            (load.kind == Kind::Accumulator)
+                .then(|| self.probes.take())
+                .flatten()
+        };
+        let before = probe();
+        let cpu_before = worker.cpu_nanos()?;
+        let turn = worker.run(length)?;
+        let cpu_nanos = worker.cpu_nanos()? - cpu_before;
+        let after = probe();
+        if load.kind != Kind::Accumulator {
+            let stored = self.broker.take_new_records()?;
+            ensure!(
+                stored == turn.records,
+                "{} sent {} records, and the broker has {stored}",
+                worker.client,
+                turn.records
+            );
+        }
+        Ok(Sample {
+            load: load.name.into(),
+            client: worker.client,
+            round,
+            records: turn.records,
+            nanos: turn.nanos,
+            cpu_nanos,
+            peak_bytes: worker.peak_bytes()?,
+            latency_nanos: turn.latency_nanos,
+            core_round_trip_nanos: [before, after],
+            cores_near: None,
+        })
+    }
+}
+
+/// Watches all the workers at once while their producers are connected and have nothing to send.
+fn idle(workers: &[Process], load: &Load, round: u32, length: Duration) -> Result<Vec<Sample>> {
+    let before = workers
+        .iter()
+        .map(Process::cpu_nanos)
+        .collect::<Result<Vec<_>>>()?;
+    std::thread::sleep(length);
+    let sample = |(worker, before): (&Process, u64)| {
+        Ok(Sample {
+            load: load.name.into(),
+            client: worker.client,
+            round,
+            records: 0,
+            nanos: length.as_nanos() as u64,
+            cpu_nanos: worker.cpu_nanos()? - before,
+            peak_bytes: worker.peak_bytes()?,
+            latency_nanos: [0; 3],
+            core_round_trip_nanos: [None; 2],
+            cores_near: None,
+        })
+    };
+    workers.iter().zip(before).map(sample).collect()
+}

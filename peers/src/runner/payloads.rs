@@ -1,0 +1,76 @@
+//! The keys and values that every client sends, written out before anything is timed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use crate::load::Values;
+
+/// Enough keys to reach a thousand partitions, and enough events that no batch repeats one.
+const COUNT: usize = 8_192;
+/// Values count towards each client's peak memory, so there are fewer of the large ones.
+const MAX_RANDOM_BYTES: usize = 2 << 20;
+
+pub fn write_keys(dir: &Path) -> Result<PathBuf> {
+    write(
+        dir.join("keys"),
+        (0..COUNT).map(|number| format!("user-{number:05}")),
+    )
+}
+
+pub fn write_values(dir: &Path, values: Values) -> Result<PathBuf> {
+    let (path, mut rng) = (dir.join("values"), Rng::with_seed(1));
+    match values {
+        Values::Random(size) => {
+            let count = COUNT.min(1 << (MAX_RANDOM_BYTES / size).ilog2());
+            write(
+                path,
+                (0..count).map(|_| (0..size).map(|_| rng.alphanumeric()).collect()),
+            )
+        }
+        Values::Json => write(path, (0..COUNT).map(|number| event(number, &mut rng))),
+    }
+}
+
+fn write(path: PathBuf, lines: impl Iterator<Item = String>) -> Result<PathBuf> {
+    fs::write(&path, lines.map(|line| line + "\n").collect::<String>())?;
+    Ok(path)
+}
+
+/// Fixed field names, values from small sets, and ids that do not compress.
+fn event(number: usize, rng: &mut Rng) -> String {
+    let mut pick = |choices: &[&'static str]| choices[rng.usize(..choices.len())];
+    let kind = pick(&[
+        "page_view",
+        "page_view",
+        "page_view",
+        "search",
+        "add_to_cart",
+        "checkout",
+    ]);
+    let section = pick(&[
+        "books", "garden", "kitchen", "music", "outdoors", "tools", "toys",
+    ]);
+    let country = pick(&["BR", "DE", "FR", "GB", "IN", "JP", "US", "US"]);
+    let agent = pick(&[
+        "Mozilla/5.0 (Windows NT 10.0; Win64; x64) Chrome/131.0",
+        "Mozilla/5.0 (iPhone; CPU iPhone OS 18_1 like Mac OS X) Safari/604.1",
+        "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Firefox/133.0",
+        "Mozilla/5.0 (Linux; Android 14) Chrome/130.0 Mobile",
+    ]);
+    serde_json::json!({
+        "event_id": format!("{:032x}", rng.u128(..)),
+        "type": kind,
+        "time": 1_750_000_000_000 + number * 7 + rng.usize(..7),
+        "user": { "id": rng.u32(..2_000_000), "country": country, "signed_in": rng.bool() },
+        "session": format!("{:012x}", rng.u64(..1 << 48)),
+        "path": format!("/shop/{section}/item/{}", rng.u32(..50_000)),
+        "price_cents": rng.u32(99..30_000),
+        "quantity": rng.u8(1..4),
+        "user_agent": agent,
+        "render_ms": rng.u16(5..900),
+    })
+    .to_string()
+}

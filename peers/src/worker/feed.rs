@@ -1,0 +1,176 @@
+//! Hands out prepared records until a turn is over, flat out or on a schedule.
+
+use std::path::Path;
+use std::sync::{Barrier, Mutex};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Result, ensure};
+
+use crate::job::{Job, Turn};
+
+/// The clock is read once for this many records.
+const STRIDE: usize = 256;
+
+/// A job with its payloads in memory.
+pub struct Work {
+    pub job: Job,
+    values: Lines,
+    keys: Option<Lines>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: &'a [u8],
+}
+
+struct Lines(Vec<Box<[u8]>>);
+
+impl Lines {
+    fn read(path: &Path) -> Result<Self> {
+        let lines: Vec<_> = fs::read_to_string(path)?
+            .lines()
+            .map(|line| line.as_bytes().into())
+            .collect();
+        ensure!(
+            lines.len().is_power_of_two(),
+            "{} has {} lines",
+            path.display(),
+            lines.len()
+        );
+        Ok(Self(lines))
+    }
+
+    #[inline(always)]
+    fn get(&self, number: usize) -> &[u8] {
+        &self.0[number & (self.0.len() - 1)]
+    }
+}
+
+impl Work {
+    pub fn load(job: Job) -> Result<Self> {
+        let values = Lines::read(&job.values)?;
+        let keys = job.keys.as_deref().map(Lines::read).transpose()?;
+        Ok(Self { job, values, keys })
+    }
+
+    #[inline(always)]
+    fn item(&self, number: usize) -> Item<'_> {
+        Item {
+            key: self.keys.as_ref().map(|keys| keys.get(number)),
+            value: self.values.get(number),
+        }
+    }
+
+    /// Runs `send` on each of the job's threads and then `flush`, and times the lot.
+    pub fn flat_out(
+        &self,
+        length: Duration,
+        send: impl Fn(&mut Feed<'_>) -> Result<()> + Sync,
+        flush: impl FnOnce() -> Result<()>,
+    ) -> Result<Turn> {
+        let gate = Barrier::new(self.job.threads);
+        let run = |thread: usize| {
+            gate.wait();
+            let start = Instant::now();
+            // Threads start at different records, so that they do not walk the keys in step.
+            let mut feed = Feed {
+                work: self,
+                first: thread * 1_009,
+                taken: 0,
+                deadline: start + length,
+            };
+            send(&mut feed).map(|()| (start, feed.taken as u64))
+        };
+        let threads = thread::scope(|scope| {
+            let handles: Vec<_> = (0..self.job.threads)
+                .map(|n| scope.spawn(move || run(n)))
+                .collect();
+            handles
+                .into_iter()
+                .map(|handle| handle.join().expect("a sender panicked"))
+                .collect::<Result<Vec<_>>>()
+        })?;
+        flush()?;
+        let start = threads
+            .iter()
+            .map(|(start, _)| start)
+            .min()
+            .expect("a job has a thread");
+        let records = threads.iter().map(|(_, taken)| taken).sum();
+        Ok(Turn {
+            records,
+            nanos: start.elapsed().as_nanos() as u64,
+            ..Turn::default()
+        })
+    }
+
+    /// Calls `send` with each record when it is due, and then `flush`. A send that is late still
+    /// carries the time at which it was due. Acknowledgements must go to `latencies`.
+    pub fn paced(
+        &self,
+        length: Duration,
+        latencies: &Latencies,
+        mut send: impl FnMut(Item<'_>, Instant) -> Result<()>,
+        flush: impl FnOnce() -> Result<()>,
+    ) -> Result<Turn> {
+        let gap = Duration::from_secs(1) / self.job.rate;
+        let count = (length.as_nanos() / gap.as_nanos()) as u32;
+        latencies.0.lock().unwrap().reserve(count as usize);
+        let start = Instant::now();
+        for number in 0..count {
+            let due = start + gap * number;
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            send(self.item(number as usize), due)?;
+        }
+        flush()?;
+        let nanos = start.elapsed().as_nanos() as u64;
+        let mut sorted = std::mem::take(&mut *latencies.0.lock().unwrap());
+        ensure!(
+            sorted.len() == count as usize,
+            "{} of {count} records were acknowledged",
+            sorted.len()
+        );
+        sorted.sort_unstable();
+        let latency_nanos =
+            [500, 990, 999].map(|per_mille| sorted[sorted.len() * per_mille / 1_000]);
+        Ok(Turn {
+            records: count.into(),
+            nanos,
+            latency_nanos,
+        })
+    }
+}
+
+/// One thread's records.
+pub struct Feed<'a> {
+    work: &'a Work,
+    /// The number of its first record.
+    pub first: usize,
+    taken: usize,
+    deadline: Instant,
+}
+
+impl<'a> Iterator for Feed<'a> {
+    type Item = Item<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Item<'a>> {
+        if self.taken.is_multiple_of(STRIDE) && Instant::now() >= self.deadline {
+            return None;
+        }
+        self.taken += 1;
+        Some(self.work.item(self.first + self.taken))
+    }
+}
+
+#[derive(Default)]
+pub struct Latencies(Mutex<Vec<u64>>);
+
+impl Latencies {
+    pub fn acknowledged(&self, due: Instant) {
+        let nanos = due.elapsed().as_nanos() as u64;
+        self.0.lock().unwrap().push(nanos);
+    }
+}

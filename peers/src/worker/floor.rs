@@ -1,0 +1,247 @@
+//! The wire floor: one thread that encodes records in place, checksums them and writes. It has no
+//! clock per record, queue, retry or metadata, so its rate is about the broker's limit.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, ensure};
+
+use super::Worker;
+use super::feed::{Feed, Item, Work};
+use crate::job::{Job, Turn};
+
+const PRODUCE: [i16; 2] = [0, 7];
+const INIT_PRODUCER_ID: [i16; 2] = [22, 1];
+const MAX_IN_FLIGHT: usize = 5;
+const BATCH_HEADER: usize = 61;
+/// The most that a record adds to its key and value.
+const RECORD_OVERHEAD: usize = 23;
+
+/// The lock is taken once a turn.
+pub struct Floor(Mutex<Connection>);
+
+struct Connection {
+    socket: TcpStream,
+    topic: String,
+    /// The producer id and epoch, as they go in a batch header.
+    identity: [u8; 10],
+    in_flight: usize,
+    /// One for each partition.
+    batches: Vec<Batch>,
+    /// Where the records start in a batch's request.
+    records_at: usize,
+}
+
+/// A whole Produce request with one batch, whose headers are filled in last.
+struct Batch {
+    request: Vec<u8>,
+    count: i32,
+    sequence: i32,
+}
+
+impl Floor {
+    pub fn connect(job: &Job) -> Result<Self> {
+        let mut socket = TcpStream::connect(&job.bootstrap)?;
+        socket.set_nodelay(true)?;
+        let identity = init_producer_id(&mut socket)?;
+        let topic = job.topics[0].clone();
+        let records_at = produce_header(&topic, 0, 0).len() + BATCH_HEADER;
+        let batch = |_| Batch {
+            request: vec![0; records_at],
+            count: 0,
+            sequence: 0,
+        };
+        let batches = (0..job.partitions).map(batch).collect();
+        Ok(Self(Mutex::new(Connection {
+            socket,
+            topic,
+            identity,
+            in_flight: 0,
+            batches,
+            records_at,
+        })))
+    }
+}
+
+impl Worker for Floor {
+    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+        let send = |feed: &mut Feed<'_>| self.0.lock().unwrap().send_all(feed, work.job.batch_size);
+        work.flat_out(length, send, || self.0.lock().unwrap().flush())
+    }
+}
+
+impl Connection {
+    fn send_all(&mut self, feed: &mut Feed<'_>, batch_size: usize) -> Result<()> {
+        let limit = self.records_at + batch_size - BATCH_HEADER - RECORD_OVERHEAD;
+        let partitions = self.batches.len() as u32;
+        let mut sticky = 0;
+        for item in feed {
+            let hash = |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff;
+            let partition = item.key.map_or(sticky, |key| hash(key) % partitions);
+            let batch = &mut self.batches[partition as usize];
+            batch.append(item);
+            // A load's records are all of one size, so this one stands for the next.
+            if batch.request.len() + item.key.map_or(0, <[u8]>::len) + item.value.len() > limit {
+                self.send(partition)?;
+                sticky = (sticky + 1) % partitions;
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        for partition in 0..self.batches.len() {
+            if self.batches[partition].count > 0 {
+                self.send(partition as u32)?;
+            }
+        }
+        (0..self.in_flight).try_for_each(|_| self.await_reply())
+    }
+
+    fn send(&mut self, partition: u32) -> Result<()> {
+        if self.in_flight == MAX_IN_FLIGHT {
+            self.await_reply()?;
+        }
+        let batch = &mut self.batches[partition as usize];
+        let batch_at = self.records_at - BATCH_HEADER;
+        let batch_len = batch.request.len() - batch_at;
+        let now = (SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64).to_be_bytes();
+        let headers = [
+            &produce_header(&self.topic, partition, batch_len)[..],
+            &0i64.to_be_bytes(),                    // base offset
+            &(batch_len as i32 - 12).to_be_bytes(), // length of the rest
+            &(-1i32).to_be_bytes(),                 // leader epoch
+            &[2, 0, 0, 0, 0, 0, 0],                 // magic, room for the checksum, attributes
+            &(batch.count - 1).to_be_bytes(),       // last offset delta
+            &now,
+            &now,
+            &self.identity,
+            &batch.sequence.to_be_bytes(),
+            &batch.count.to_be_bytes(),
+        ];
+        batch.request[..self.records_at].copy_from_slice(&headers.concat());
+        let checksum = crc32c::crc32c(&batch.request[batch_at + 21..]);
+        batch.request[batch_at + 17..batch_at + 21].copy_from_slice(&checksum.to_be_bytes());
+        self.socket.write_all(&batch.request)?;
+        self.in_flight += 1;
+
+        batch.sequence = batch.sequence.wrapping_add(batch.count) & i32::MAX;
+        batch.count = 0;
+        batch.request.truncate(self.records_at);
+        Ok(())
+    }
+
+    fn await_reply(&mut self) -> Result<()> {
+        let reply = read_reply(&mut self.socket)?;
+        // After the topic count, the name, the partition count and the index.
+        let error = error_at(&reply, 4 + 2 + self.topic.len() + 4 + 4);
+        ensure!(error == 0, "the broker refused a batch with error {error}");
+        self.in_flight -= 1;
+        Ok(())
+    }
+}
+
+impl Batch {
+    #[inline(always)]
+    fn append(&mut self, Item { key, value }: Item<'_>) {
+        let (key_len, key) = key.map_or((-1, &[][..]), |key| (key.len() as i32, key));
+        let lengths = varint_len(self.count) + varint_len(key_len) + varint_len(value.len() as i32);
+        let out = &mut self.request;
+        put_varint(out, (3 + lengths + key.len() + value.len()) as i32);
+        out.extend_from_slice(&[0, 0]); // attributes, timestamp delta
+        put_varint(out, self.count);
+        put_varint(out, key_len);
+        if !key.is_empty() {
+            out.extend_from_slice(key);
+        }
+        put_varint(out, value.len() as i32);
+        out.extend_from_slice(value);
+        out.push(0); // header count
+        self.count += 1;
+    }
+}
+
+fn zigzag(value: i32) -> u32 {
+    ((value << 1) ^ (value >> 31)) as u32
+}
+
+fn varint_len(value: i32) -> usize {
+    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+}
+
+#[inline(always)]
+fn put_varint(out: &mut Vec<u8>, value: i32) {
+    let mut bits = zigzag(value);
+    while bits >= 0x80 {
+        out.push(bits as u8 | 0x80);
+        bits >>= 7;
+    }
+    out.push(bits as u8);
+}
+
+/// A request's length and header, then `fields`. `more` bytes will follow.
+fn request([key, version]: [i16; 2], fields: &[&[u8]], more: usize) -> Vec<u8> {
+    // Replies come in order, so every correlation id is 0. The client id is null.
+    let header = [
+        &key.to_be_bytes()[..],
+        &version.to_be_bytes(),
+        &[0; 4],
+        &[0xff; 2],
+    ]
+    .concat();
+    let fields = fields.concat();
+    let length = (header.len() + fields.len() + more) as i32;
+    [&length.to_be_bytes()[..], &header, &fields].concat()
+}
+
+fn produce_header(topic: &str, partition: u32, batch_len: usize) -> Vec<u8> {
+    let fields = [
+        &[0xff; 2][..],           // no transactional id
+        &(-1i16).to_be_bytes(),   // acks=all
+        &30_000i32.to_be_bytes(), // timeout
+        &1i32.to_be_bytes(),
+        &(topic.len() as i16).to_be_bytes(),
+        topic.as_bytes(),
+        &1i32.to_be_bytes(),
+        &partition.to_be_bytes(),
+        &(batch_len as i32).to_be_bytes(),
+    ];
+    request(PRODUCE, &fields, batch_len)
+}
+
+fn init_producer_id(socket: &mut TcpStream) -> Result<[u8; 10]> {
+    const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
+    loop {
+        socket.write_all(&request(
+            INIT_PRODUCER_ID,
+            &[&[0xff; 2], &i32::MAX.to_be_bytes()],
+            0,
+        ))?;
+        let reply = read_reply(socket)?;
+        // After the throttle time.
+        let error = error_at(&reply, 4);
+        if error != COORDINATOR_LOAD_IN_PROGRESS {
+            ensure!(
+                error == 0,
+                "the broker refused a producer id with error {error}"
+            );
+            return Ok(reply[6..16].try_into()?);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// A reply, less its length and correlation id.
+fn read_reply(socket: &mut TcpStream) -> Result<Vec<u8>> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut reply = vec![0; u32::from_be_bytes(length) as usize];
+    socket.read_exact(&mut reply)?;
+    Ok(reply.split_off(4))
+}
+
+fn error_at(reply: &[u8], at: usize) -> i16 {
+    i16::from_be_bytes([reply[at], reply[at + 1]])
+}

@@ -1,0 +1,126 @@
+//! rdkafka, through `ThreadedProducer` and its delivery callback, which is cheaper than a future.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+use super::Worker;
+use super::feed::{Item, Latencies, Work};
+use crate::job::{Job, Turn};
+
+pub struct Rdkafka(ThreadedProducer<Reports>);
+
+struct Reports {
+    /// Due times travel with their records as nanoseconds since this, or 0 for none.
+    epoch: Instant,
+    latencies: Latencies,
+    /// Relaxed: only a count, which is read after a flush.
+    with_offset: AtomicU64,
+}
+
+impl ClientContext for Reports {}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, due: usize) {
+        match result {
+            Ok(_) if due > 0 => self
+                .latencies
+                .acknowledged(self.epoch + Duration::from_nanos(due as u64)),
+            Ok(message) => drop(
+                self.with_offset
+                    .fetch_add((message.offset() >= 0).into(), Relaxed),
+            ),
+            Err((error, _)) => {
+                eprintln!("rdkafka failed a record: {error}");
+                std::process::exit(1);
+            }
+        }
+    }
+}
+
+impl Rdkafka {
+    pub fn new(job: &Job) -> Result<Self> {
+        let reports = Reports {
+            epoch: Instant::now(),
+            latencies: Latencies::default(),
+            with_offset: AtomicU64::new(0),
+        };
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &job.bootstrap)
+            .set("acks", "all")
+            .set("enable.idempotence", "true")
+            .set("partitioner", "murmur2_random")
+            .set("compression.type", &job.codec)
+            .set("linger.ms", job.linger_ms.to_string())
+            .set("batch.size", job.batch_size.to_string())
+            .set("message.max.bytes", "1048576")
+            .set("batch.num.messages", "1000000")
+            .set("queue.buffering.max.messages", "400000")
+            .set(
+                "queue.buffering.max.kbytes",
+                (job.buffer_memory / 1024).to_string(),
+            )
+            .set("socket.nagle.disable", "true")
+            .set("enable.metrics.push", "false")
+            .set(
+                "delivery.report.only.error",
+                (!job.results && job.rate == 0).to_string(),
+            );
+        Ok(Self(config.create_with_context(reports)?))
+    }
+
+    fn send(&self, topic: &str, item: Item<'_>, due: usize) -> Result<()> {
+        let mut record = BaseRecord::with_opaque_to(topic, due).payload(item.value);
+        record.key = item.key;
+        loop {
+            match self.0.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused)) => {
+                    // The API has no blocking send. Spinning here would count against its CPU.
+                    std::thread::sleep(Duration::from_millis(1));
+                    record = refused;
+                }
+                Err((error, _)) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// The library's own `flush` waits in steps of 100 ms, which would lower its rate on a short turn.
+    fn flush(&self) -> Result<()> {
+        while self.0.in_flight_count() > 0 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+}
+
+impl Worker for Rdkafka {
+    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+        let (reports, topic) = (self.0.context(), &work.job.topics[0]);
+        if work.job.rate > 0 {
+            let send = |item: Item<'_>, due: Instant| {
+                self.send(topic, item, (due - reports.epoch).as_nanos() as usize)
+            };
+            return work.paced(length, &reports.latencies, send, || self.flush());
+        }
+        let turn = work.flat_out(
+            length,
+            |feed| feed.try_for_each(|item| self.send(topic, item, 0)),
+            || self.flush(),
+        )?;
+        let results = reports.with_offset.swap(0, Relaxed);
+        ensure!(
+            !work.job.results || results == turn.records,
+            "{results} results for {} records",
+            turn.records
+        );
+        Ok(turn)
+    }
+}
