@@ -320,12 +320,15 @@ impl<A: Accumulator> Run<A> {
     }
 }
 
+/// A record's offset, or its error.
+type Outcome = Result<Option<i64>, Error>;
+
 /// What a run came to.
 #[derive(PartialEq)]
 pub struct Summary {
     pub verdict: Result<(), String>,
     /// When each record got which result.
-    results: Vec<Option<(Duration, Result<Option<i64>, Error>)>>,
+    results: Vec<Option<(Duration, Outcome)>>,
     codes: BTreeSet<i16>,
 }
 
