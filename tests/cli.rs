@@ -160,4 +160,9 @@ fn perf_refuses_a_load_that_it_cannot_make() {
 #[test]
 fn a_mistyped_spool_directory_is_not_created() {
     fails("spool list missing", 1, &["missing"]);
+    fails(
+        "spool replay missing --bootstrap-server NOBODY",
+        1,
+        &["missing"],
+    );
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind, Result};
+#[cfg(feature = "sasl")]
+use crate::error::{Error, ErrorKind};
 
 /// How connections are protected (`security.protocol`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +72,7 @@ impl Secret {
         Self(text.into())
     }
 
+    #[cfg(any(feature = "tls", feature = "sasl"))]
     pub(crate) fn expose(&self) -> &str {
         &self.0
     }
@@ -109,7 +111,7 @@ pub(crate) struct Pem {
 }
 
 /// A login. User names and passwords are not empty and hold no NUL.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum SaslConfig {
     Plain {
         username: String,
@@ -134,8 +136,22 @@ impl SaslConfig {
     }
 }
 
+impl fmt::Debug for SaslConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut login = f.debug_tuple(self.mechanism());
+        match self {
+            Self::Plain { username, password }
+            | Self::Scram {
+                username, password, ..
+            } => login.field(username).field(password),
+            Self::OAuthBearer(source) => login.field(source),
+        }
+        .finish()
+    }
+}
+
 /// An OAUTHBEARER token and the SASL extensions to send with it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OAuthToken {
     pub(crate) value: Secret,
     pub(crate) extensions: Vec<(String, String)>,
@@ -158,6 +174,7 @@ impl OAuthToken {
     }
 
     /// Why the token cannot be framed in the client's first message (RFC 7628, section 3.1).
+    #[cfg(feature = "sasl")]
     fn fault(&self) -> Option<String> {
         let token = self.value.expose();
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -200,7 +217,8 @@ impl TokenSource {
     }
 
     /// A token that is safe to frame. This runs the user's code, which may block or panic.
-    pub(crate) fn fetch(&self) -> Result<OAuthToken> {
+    #[cfg(feature = "sasl")]
+    pub(crate) fn fetch(&self) -> Result<OAuthToken, Error> {
         let failed = |what| {
             let message = format!("the OAUTHBEARER token callback {what}");
             Error::new(ErrorKind::Authentication, message)

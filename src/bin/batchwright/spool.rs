@@ -3,11 +3,19 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use batchwright::spool;
+use batchwright::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
+use batchwright::spool::{self, Status};
+use batchwright::{Config, Producer};
 use clap::Subcommand;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::{Outcome, counted};
+use crate::connection::{self, Connection, Design};
+use crate::{Outcome, counted, say};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -16,11 +24,36 @@ pub enum Command {
         /// The spool's directory
         dir: PathBuf,
     },
+    /// Deliver everything that is waiting
+    #[command(
+        after_help = "The exit status is 0 once all is delivered, and 1 if something was set aside or nothing moved for delivery.timeout.ms."
+    )]
+    // One value to each flag, or a property would swallow the directory after it.
+    #[command(mut_arg("command_property", |flag| flag.num_args(1)))]
+    Replay {
+        /// The spool's directory
+        dir: PathBuf,
+        #[command(flatten)]
+        connection: Connection,
+    },
 }
 
 pub fn run(command: &Command) -> Outcome {
     match command {
         Command::List { dir } => list(dir),
+        Command::Replay { dir, connection } => {
+            // A producer would make a new, empty spool of a mistyped directory.
+            let waiting = spool::list(dir)?
+                .partitions
+                .iter()
+                .map(|partition| partition.records)
+                .sum();
+            let config = connection.settings()?.spool_dir(dir).build()?;
+            match connection.accumulator {
+                Design::Cas => replay::<CasAccumulator>(&config, waiting),
+                Design::Segmented => replay::<SegmentedAccumulator>(&config, waiting),
+            }
+        }
     }
 }
 
@@ -76,4 +109,79 @@ fn list(dir: &Path) -> Outcome {
         )?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn replay<A: Accumulator>(config: &Config, waiting: u64) -> Outcome {
+    let producer = connection::start::<A>(config)?;
+    let outcome = watch(&producer, config.delivery_timeout(), waiting);
+    // With nothing moving there is nothing to wait for; what is left stays on disk.
+    let closed = producer.close(if outcome.is_ok() {
+        config.delivery_timeout()
+    } else {
+        Duration::ZERO
+    });
+
+    let status = status(&producer);
+    let mut summary = format!("{} delivered", counted(status.delivered_records, "record"));
+    if status.waiting_records > 0 {
+        summary += &format!(", {} still waiting", status.waiting_records);
+    }
+    if status.set_aside_count > 0 {
+        summary += &format!(", {} set aside", status.set_aside_records);
+    }
+    say(summary);
+    let fault = match outcome {
+        Err(fault) => fault,
+        Ok(()) if status.set_aside_count > 0 => {
+            "something was set aside, which `spool list` shows".into()
+        }
+        Ok(()) => return Ok(closed.map(|_| ExitCode::SUCCESS)?),
+    };
+    let broker_fault = || {
+        producer
+            .brokers()
+            .into_iter()
+            .find_map(|broker| broker.last_error)
+    };
+    Err(match status.last_error.or_else(broker_fault) {
+        Some(cause) => format!("{fault}: {cause}").into(),
+        None => fault.into(),
+    })
+}
+
+/// Waits until nothing is left, or says why that will not happen.
+fn watch<A: Accumulator>(
+    producer: &Producer<A>,
+    patience: Duration,
+    total: u64,
+) -> Result<(), String> {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} records, {eta} left");
+    let progress = ProgressBar::new(total)
+        .with_style(style.map_err(|error| error.to_string())?)
+        .with_finish(ProgressFinish::AndClear);
+    let (mut waiting, mut moved) = (total, Instant::now());
+    loop {
+        let status = status(producer);
+        if status.refused {
+            return Err("the spool cannot be replayed".into());
+        }
+        if status.waiting_records == 0 {
+            return Ok(());
+        }
+        if status.waiting_records != waiting {
+            (waiting, moved) = (status.waiting_records, Instant::now());
+        } else if moved.elapsed() >= patience {
+            return Err(format!(
+                "nothing moved for delivery.timeout.ms ({} ms)",
+                patience.as_millis()
+            ));
+        }
+        progress.set_position(status.delivered_records);
+        thread::sleep(POLL_INTERVAL);
+    }
+}
+
+fn status<A: Accumulator>(producer: &Producer<A>) -> Status {
+    producer.spool_status().expect("spool.dir is set")
 }
