@@ -20,6 +20,9 @@ use crate::record::HEADER_LEN;
 
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 
+/// The shipped one is `spin`'s mutex, and adds only what to do between tries.
+pub(crate) type AppendLock<T> = Mutex<T>;
+
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
         Self(loom::sync::Mutex::new(value))

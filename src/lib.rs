@@ -36,6 +36,10 @@
 //! | `cli` | The `batchwright` command, with all of the above |
 
 pub mod accumulator;
+#[forbid(unsafe_code)]
+mod append_lock;
+#[forbid(unsafe_code)]
+mod backoff;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
 mod compress;

@@ -6,6 +6,8 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::time::Instant;
 
+pub(crate) use crate::append_lock::AppendLock;
+pub(crate) use crate::backoff::Backoff;
 pub(crate) use arc_swap::{ArcSwap, ArcSwapOption};
 pub(crate) use crossbeam::queue::SegQueue;
 pub(crate) use crossbeam::utils::CachePadded;
@@ -24,21 +26,6 @@ pub(crate) fn replace_if_same<T>(
 ) -> bool {
     let previous = slot.compare_and_swap(expected, Some(new));
     previous.as_ref().map(Arc::as_ptr) == expected.as_ref().map(Arc::as_ptr)
-}
-
-/// Pauses after a lost compare-and-swap, so that the winner keeps the cache line for a while.
-pub(crate) struct Backoff(crossbeam::utils::Backoff);
-
-impl Backoff {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self(crossbeam::utils::Backoff::new())
-    }
-
-    #[inline]
-    pub fn pause(&mut self) {
-        self.0.spin();
-    }
 }
 
 /// Puts one thread to sleep until another wakes it. A wake-up that comes first is kept.

@@ -145,7 +145,7 @@ fn print_memory(results: &Results, scale: Scale) {
     }
     for buffers in &results.buffers {
         let rows = Vec::from_iter(buffers.sources.iter().map(|(_, series)| series));
-        let view = View::best_of(&rows, scale);
+        let view = View::all_of(&rows, scale)[0];
         let figures = SOURCES.map(|source| {
             let found = buffers.sources.iter().find(|(name, _)| *name == source);
             figure(found.map(|(_, series)| series.median(view)))

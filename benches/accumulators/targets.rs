@@ -53,7 +53,7 @@ pub fn judge(results: &Results, scale: Scale) -> Vec<Target> {
         }
     };
     let ratio = |ours: &Series, theirs: &Series| {
-        let view = View::best_of(&[ours, theirs], scale);
+        let view = View::all_of(&[ours, theirs], scale)[0];
         Some((
             ours.over(theirs, view).median,
             view.distance == Distance::Near,

@@ -7,7 +7,7 @@ use batchwright::record::HEADER_LEN;
 
 /// The records in one call of [`Call::Run`].
 pub const RUN: usize = 16;
-const KEYS: usize = 1024;
+pub const KEYS: usize = 1024;
 /// More than the framing of any record that has no headers.
 const FRAMING: usize = 40;
 

@@ -1,5 +1,9 @@
 //! What the accumulator benchmarks share: the loads, the designs, and a fair way to time them.
 
+#[path = "../../src/append_lock.rs"]
+pub mod append_lock;
+#[path = "../../src/backoff.rs"]
+pub mod backoff;
 pub mod designs;
 pub mod distance;
 pub mod drive;

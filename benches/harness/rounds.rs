@@ -64,11 +64,6 @@ impl View {
         views
     }
 
-    /// The first of [`all_of`](Self::all_of).
-    pub fn best_of<T>(rows: &[&Series<T>], scale: Scale) -> Self {
-        Self::all_of(rows, scale)[0]
-    }
-
     pub fn name(self) -> &'static str {
         match self.distance {
             Distance::Near => "near",

@@ -7,8 +7,7 @@ use crate::time::Now;
 
 #[inline(always)]
 pub(super) fn is_acceptable(record: &Record<'_>, now: &Now, max_request_size: usize) -> bool {
-    encode::lone_batch_len(record) <= max_request_size as u64
-        && record.timestamp.unwrap_or(now.unix_ms) >= 0
+    encode::fits_alone(record, max_request_size) && record.timestamp.unwrap_or(now.unix_ms) >= 0
 }
 
 /// As [`is_acceptable`], with the reason.

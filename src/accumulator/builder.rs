@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 use crate::pool::Buffer;
-use crate::record::encode::{self, MIN_RECORD_LEN, Slot};
+use crate::record::encode::{MIN_RECORD_LEN, Plan, Slot};
 use crate::record::{BatchHeader, Codec, HEADER_LEN, MAX_BATCH_LEN, Record, Stamp};
 
 /// The most records in a batch, as the CAS design's state word can count no higher.
@@ -60,26 +60,29 @@ impl BatchBuilder {
                 .and_then(|first| first.timestamp)
                 .unwrap_or(unix_ms);
         }
-        let slot = Slot {
+        let mut slot = Slot {
             index: self.count,
             base_timestamp: self.base_timestamp,
             default_timestamp: unix_ms,
         };
-        let fit = encode::fit(records, slot, self.limit - self.len, MAX_RECORDS);
-        if fit.count == 0 {
-            return 0;
+        let (mut len, mut max_timestamp) = (self.len, self.max_timestamp);
+        let shadow = self.buffer.shadow().clone();
+        let bytes = &mut self.buffer.bytes_mut()[..self.limit];
+        for record in records {
+            let plan = Plan::new(record, slot);
+            let room = &mut bytes[len..];
+            if !plan.fits(room.len(), MAX_RECORDS) {
+                break;
+            }
+            shadow.touch(len..len + plan.len as usize);
+            plan.write(record, &mut room[..plan.len as usize]);
+            len += plan.len as usize;
+            slot.index += 1;
+            max_timestamp = max_timestamp.max(plan.timestamp);
         }
-        let range = self.len..self.len + fit.bytes;
-        self.buffer.shadow().touch(range.clone());
-        encode::write(
-            &records[..fit.count],
-            slot,
-            &mut self.buffer.bytes_mut()[range],
-        );
-        self.len += fit.bytes;
-        self.count += fit.count as u32;
-        self.max_timestamp = self.max_timestamp.max(fit.max_timestamp);
-        fit.count
+        let appended = slot.index - self.count;
+        (self.len, self.count, self.max_timestamp) = (len, slot.index, max_timestamp);
+        appended as usize
     }
 
     /// The number of records so far.

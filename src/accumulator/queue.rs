@@ -21,6 +21,17 @@ pub trait Queue: Default + Send + Sync + 'static {
     /// The first record is known to be valid.
     fn join(&self, cache: &mut Self::Cache, records: &[Record<'_>], unix_ms: i64) -> Attempt;
 
+    /// As `join`, but it may give up if the newest batch is not the one in `cache`.
+    #[inline(always)]
+    fn join_cached(
+        &self,
+        cache: &mut Self::Cache,
+        records: &[Record<'_>],
+        unix_ms: i64,
+    ) -> Attempt {
+        self.join(cache, records, unix_ms)
+    }
+
     /// Appends at least one record: to a batch that another writer opened meanwhile if possible,
     /// or else to a new one.
     fn open(

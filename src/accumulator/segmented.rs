@@ -7,9 +7,9 @@ use super::builder::BatchBuilder;
 use super::queue::{Attempt, FILLED, Front, NotTaken, OPENED, Opening, Queue, Taken};
 use super::results::Completion;
 use crate::record::Record;
-use crate::sync::{Arc, Mutex};
+use crate::sync::{AppendLock, Arc};
 
-pub struct LockedQueue(Mutex<Batches>);
+pub struct LockedQueue(AppendLock<Batches>);
 
 #[derive(Default)]
 struct Batches {
@@ -23,7 +23,7 @@ struct Batches {
 
 impl Default for LockedQueue {
     fn default() -> Self {
-        Self(Mutex::new(Batches::default()))
+        Self(AppendLock::new(Batches::default()))
     }
 }
 

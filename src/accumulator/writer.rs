@@ -109,11 +109,7 @@ impl<A: Accumulator> Writer<A> {
         records: &[Record<'_>],
         now: &Now,
     ) -> Result<Appended<'_>> {
-        let mut step = self.join(partition.into(), records, now)?;
-        if step.attempt.count == 0 {
-            step = self.open_at_once(step, records, now)?;
-        }
-        Ok(self.appended(step))
+        self.append_within(None, partition.into(), records, now)
     }
 
     /// As [`try_append_run`](Self::try_append_run), waiting up to `timeout` for pool memory.
@@ -125,11 +121,7 @@ impl<A: Accumulator> Writer<A> {
         now: &Now,
         timeout: Duration,
     ) -> Result<Appended<'_>> {
-        let mut step = self.join(partition.into(), records, now)?;
-        if step.attempt.count == 0 {
-            step = self.open_within(timeout, step, records, now)?;
-        }
-        Ok(self.appended(step))
+        self.append_within(Some(timeout), partition.into(), records, now)
     }
 
     /// As [`try_append_run`](Self::try_append_run), waiting for pool memory without blocking.
@@ -144,8 +136,13 @@ impl<A: Accumulator> Writer<A> {
         clock: impl Fn() -> Now,
         timeout: Duration,
     ) -> Result<Appended<'_>> {
-        let now = clock();
-        let mut step = self.join(partition.into(), records, &now)?;
+        let (target, now) = (partition.into(), clock());
+        let edges = match self.join_cached(target, records, &now) {
+            Ok(step) => return Ok(self.appended(step)),
+            Err(edges) => edges,
+        };
+        let mut step = self.join(target, records, &now)?;
+        step.attempt.edges |= edges;
         if step.attempt.count == 0 {
             let (partition, size) = self.next_buffer(step, records);
             let buffer = partition
@@ -165,14 +162,82 @@ impl<A: Accumulator> Writer<A> {
         }
     }
 
-    /// Tries the open batch. If that fails, the step names the partition to open one on.
+    /// The steady path returns by itself: merged with the cold one, its step would go through
+    /// memory, at a seventh of the append's cost.
     #[inline(always)]
-    fn join(&mut self, target: Option<u32>, records: &[Record<'_>], now: &Now) -> Result<Step> {
-        if !records
-            .first()
-            .is_some_and(|first| is_acceptable(first, now, self.max_request_size))
-            || self.topic.gate.is_shut()
+    fn append_within(
+        &mut self,
+        timeout: Option<Duration>,
+        target: Option<u32>,
+        records: &[Record<'_>],
+        now: &Now,
+    ) -> Result<Appended<'_>> {
+        match self.join_cached(target, records, now) {
+            Ok(step) => Ok(self.appended(step)),
+            Err(edges) => {
+                let mut step = self.join_or_open(timeout, target, records, now)?;
+                step.attempt.edges |= edges;
+                Ok(self.appended(step))
+            }
+        }
+    }
+
+    /// The steady path, and all that is inlined into callers. If anything is out of the ordinary
+    /// it appends nothing, and returns the edges that it has reported.
+    #[inline(always)]
+    fn join_cached(
+        &mut self,
+        target: Option<u32>,
+        records: &[Record<'_>],
+        now: &Now,
+    ) -> Result<Step, u8> {
+        let partition = match (target, &self.stay) {
+            (Some(partition), _) => partition,
+            (None, Some(stay)) if now.instant < stay.until => stay.partition,
+            (None, _) => return Err(0),
+        };
+        let at = partition as usize;
+        if !self.admits(records, now) || partition >= self.topic.count() || at >= self.caches.len()
         {
+            return Err(0);
+        }
+        let queue = &self.partitions[at].queue;
+        let attempt = queue.join_cached(&mut self.caches[at], records, now.unix_ms);
+        if attempt.edges != 0 {
+            self.report(at, attempt.edges);
+        }
+        match attempt.count {
+            0 => Err(attempt.edges),
+            _ => Ok(Step { partition, attempt }),
+        }
+    }
+
+    #[inline(always)]
+    fn admits(&self, records: &[Record<'_>], now: &Now) -> bool {
+        matches!(records, [first, ..] if is_acceptable(first, now, self.max_request_size))
+            && !self.topic.gate.is_shut()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn join_or_open(
+        &mut self,
+        timeout: Option<Duration>,
+        target: Option<u32>,
+        records: &[Record<'_>],
+        now: &Now,
+    ) -> Result<Step> {
+        let step = self.join(target, records, now)?;
+        match timeout {
+            _ if step.attempt.count > 0 => Ok(step),
+            None => self.open_at_once(step, records, now),
+            Some(timeout) => self.open_within(timeout, step, records, now),
+        }
+    }
+
+    /// Tries the open batch. If that fails, the step names the partition to open one on.
+    fn join(&mut self, target: Option<u32>, records: &[Record<'_>], now: &Now) -> Result<Step> {
+        if !self.admits(records, now) {
             return Err(self.refusal(records, now));
         }
         let partition = match (target, self.stay) {
@@ -193,7 +258,6 @@ impl<A: Accumulator> Writer<A> {
         Ok(step)
     }
 
-    #[inline(always)]
     fn join_partition(&mut self, partition: u32, records: &[Record<'_>], now: &Now) -> Step {
         let at = partition as usize;
         if at >= self.caches.len() {
@@ -209,7 +273,6 @@ impl<A: Accumulator> Writer<A> {
     }
 
     /// Finds keyless records their next partition.
-    #[cold]
     fn move_on(&mut self, records: &[Record<'_>], now: &Now, mut edges: u8) -> Step {
         let count = self.topic.count();
         self.reach_table(count as usize - 1);
@@ -236,7 +299,6 @@ impl<A: Accumulator> Writer<A> {
         step
     }
 
-    #[cold]
     fn reach(&mut self, at: usize) {
         self.reach_table(at);
         self.caches.resize_with(at + 1, Default::default);
@@ -271,14 +333,12 @@ impl<A: Accumulator> Writer<A> {
         )
     }
 
-    #[cold]
     fn open_at_once(&mut self, step: Step, records: &[Record<'_>], now: &Now) -> Result<Step> {
         let (partition, size) = self.next_buffer(step, records);
         let buffer = partition.pool().try_take_sized(size)?;
         self.open(step, buffer, records, now)
     }
 
-    #[cold]
     fn open_within(
         &mut self,
         timeout: Duration,

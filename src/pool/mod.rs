@@ -112,6 +112,11 @@ impl BufferPool {
         self.take_sized(Size::exactly(size), None)
     }
 
+    /// Gives the free lists' memory back to the allocator. Buffers in use are not affected.
+    pub fn trim(&self) {
+        self.update(|state| state.budget.free.shrink_to(0));
+    }
+
     /// Fails every waiter and later request, and frees memory as it comes back.
     pub fn close(&self) {
         self.update(State::close);

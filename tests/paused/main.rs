@@ -6,6 +6,10 @@
 
 #[path = "../../src/accumulator/mod.rs"]
 pub mod accumulator;
+#[path = "../../src/append_lock.rs"]
+mod append_lock;
+#[path = "../../src/backoff.rs"]
+mod backoff;
 #[path = "../../src/pool/mod.rs"]
 pub mod pool;
 #[path = "../../loom-tests/record.rs"]

@@ -11,6 +11,7 @@ use batchwright::{Now, Record};
 use crossbeam::utils::CachePadded;
 
 use super::private_batch::{Batch, Handle, Sticky, pool_memory};
+use crate::harness::append_lock::AppendLock;
 use crate::harness::drive::{Design, Step, Writer};
 use crate::harness::load::Load;
 use crate::harness::slice::Tally;
@@ -18,18 +19,27 @@ use crate::harness::slice::Tally;
 /// Each partition's open batch.
 pub type Open = Vec<Option<Batch>>;
 
-pub trait Lock: From<Open> + Sync + 'static {
+pub trait Lock: Sync + 'static {
+    fn around(open: Open) -> Self;
     fn acquire(&self) -> impl DerefMut<Target = Open>;
 }
 
 impl Lock for std::sync::Mutex<Open> {
+    fn around(open: Open) -> Self {
+        Self::new(open)
+    }
+
     #[inline(always)]
     fn acquire(&self) -> impl DerefMut<Target = Open> {
         self.lock().expect("no writer panics")
     }
 }
 
-impl Lock for parking_lot::Mutex<Open> {
+impl Lock for AppendLock<Open> {
+    fn around(open: Open) -> Self {
+        Self::new(open)
+    }
+
     #[inline(always)]
     fn acquire(&self) -> impl DerefMut<Target = Open> {
         self.lock()
@@ -54,7 +64,7 @@ impl<L: Lock> Design for GlobalLock<L> {
 
     fn new(load: &Load) -> Self {
         Self {
-            open: CachePadded::new(L::from((0..load.partitions).map(|_| None).collect())),
+            open: CachePadded::new(L::around((0..load.partitions).map(|_| None).collect())),
             pool: BufferPool::new(load.budget),
             load: load.clone(),
         }

@@ -8,6 +8,7 @@ pub mod shipped;
 use batchwright as library;
 use library::accumulator::{CasAccumulator, SegmentedAccumulator};
 
+use super::append_lock::AppendLock;
 use super::drive::Row;
 use global::GlobalLock;
 use shipped::Shipped;
@@ -16,6 +17,5 @@ pub const SEGMENTED: Row = Row::of::<Shipped<SegmentedAccumulator>>("segmented")
 pub const CAS: Row = Row::of::<Shipped<CasAccumulator>>("cas");
 pub const GLOBAL_STD: Row = Row::of::<GlobalLock<std::sync::Mutex<global::Open>>>("global-std");
 /// One lock of the kind that the segmented design has for each partition.
-pub const GLOBAL_TUNED: Row =
-    Row::of::<GlobalLock<parking_lot::Mutex<global::Open>>>("global-tuned");
+pub const GLOBAL_TUNED: Row = Row::of::<GlobalLock<AppendLock<global::Open>>>("global-tuned");
 pub const FLOOR: Row = Row::of::<floor::Floor>("floor");

@@ -5,13 +5,13 @@ use std::hint::black_box;
 use std::thread;
 use std::time::Duration;
 
-use batchwright::record::Stamp;
 use batchwright::{ErrorKind, Now, Record};
 use crossbeam::utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::library::accumulator::{self, Accumulator, Delivery, Drainer, SealedBatch, Settings};
 use super::library::pool::BufferPool;
+use super::library::record::Stamp;
 use crate::harness::drive::{Design, Step, Writer};
 use crate::harness::load::Load;
 use crate::harness::slice::Tally;
@@ -31,10 +31,8 @@ pub struct ShippedWriter<'a, A: Accumulator> {
     drained: Tally,
 }
 
-impl<A: Accumulator> Design for Shipped<A> {
-    type Writer<'a> = ShippedWriter<'a, A>;
-
-    fn new(load: &Load) -> Self {
+impl<A: Accumulator> Shipped<A> {
+    pub fn over(pool: BufferPool, load: &Load) -> Self {
         // One batch size and no linger's end, so that batches are as full as the references'.
         let settings = Settings {
             batch_size: load.batch_size,
@@ -42,12 +40,20 @@ impl<A: Accumulator> Design for Shipped<A> {
             linger: Duration::from_secs(3600),
             ..Settings::default()
         };
-        let (accumulator, drainer) = A::new(settings, BufferPool::new(load.budget));
+        let (accumulator, drainer) = A::new(settings, pool);
         (accumulator.add_topic(TOPIC, load.partitions)).expect("a valid topic");
         Self {
             accumulator,
             drainer: CachePadded::new(Mutex::new(drainer)),
         }
+    }
+}
+
+impl<A: Accumulator> Design for Shipped<A> {
+    type Writer<'a> = ShippedWriter<'a, A>;
+
+    fn new(load: &Load) -> Self {
+        Self::over(BufferPool::new(load.budget), load)
     }
 
     fn writer(&self, _thread: usize) -> ShippedWriter<'_, A> {

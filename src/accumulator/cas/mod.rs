@@ -19,14 +19,17 @@ pub struct CasQueue {
     newest: ArcSwapOption<Node>,
 }
 
+/// In this order the state word has a cache line of the node on either side, so it shares no line
+/// with another allocation. Aligning the node would do that too, by the allocator's slow path.
+#[repr(C)]
 pub struct Node {
-    batch: SharedBatch,
     completion: Arc<Completion>,
     opened_at: Instant,
     number: u64,
     records_before: u64,
     /// Only the drainer takes this lock, once, to cut the link.
     previous: Mutex<Option<Arc<Node>>>,
+    batch: SharedBatch,
 }
 
 #[derive(Default)]
@@ -96,11 +99,20 @@ impl Queue for CasQueue {
     type Cursor = Cursor;
 
     #[inline(always)]
-    fn join(&self, cache: &mut Self::Cache, records: &[Record<'_>], unix_ms: i64) -> Attempt {
-        let attempt = match cache {
+    fn join_cached(
+        &self,
+        cache: &mut Self::Cache,
+        records: &[Record<'_>],
+        unix_ms: i64,
+    ) -> Attempt {
+        match cache {
             Some(cached) => cached.batch.append(records, unix_ms),
             None => Attempt::default(),
-        };
+        }
+    }
+
+    fn join(&self, cache: &mut Self::Cache, records: &[Record<'_>], unix_ms: i64) -> Attempt {
+        let attempt = self.join_cached(cache, records, unix_ms);
         if attempt.count > 0 {
             return attempt;
         }

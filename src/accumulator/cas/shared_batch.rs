@@ -19,8 +19,8 @@ use crate::sync::{AtomicI64, AtomicU64, Backoff, Mutex, Ordering, Shadow};
 const _: () =
     assert!(MAX_BATCH_LEN <= state_word::MAX_BYTES && MAX_RECORDS <= state_word::MAX_COUNT);
 
-/// All that an append reads lies in the cache line that it must own anyway to claim.
-#[repr(C, align(64))]
+/// What an append reads comes first, beside the word that it must own anyway to claim.
+#[repr(C)]
 pub struct SharedBatch {
     state: AtomicU64,
     max_timestamp: AtomicI64,
@@ -69,7 +69,10 @@ impl SharedBatch {
             };
             let fit = encode::fit(records, slot, self.limit - state.bytes(), MAX_RECORDS);
             if fit.count == 0 || !state.admits_writer() {
-                return self.turn_away(state);
+                return Attempt {
+                    edges: self.turn_away(state),
+                    ..Attempt::default()
+                };
             }
             let claimed = state.claim(fit.count as u32, fit.bytes);
             // Relaxed: a claim publishes nothing and reads nothing that another writer wrote.
@@ -92,7 +95,7 @@ impl SharedBatch {
         let range = unsafe {
             std::slice::from_raw_parts_mut(self.start.0.wrapping_add(state.bytes()), fit.bytes)
         };
-        encode::write(&records[..fit.count], slot, range);
+        fit.write(records, slot, range);
         // Relaxed: the commit publishes it. The load spares a locked write for most records.
         if fit.max_timestamp > self.max_timestamp.load(Ordering::Relaxed) {
             self.max_timestamp
@@ -112,16 +115,13 @@ impl SharedBatch {
         }
     }
 
+    /// Seals the batch, and returns the edge if this call did it.
     #[cold]
-    fn turn_away(&self, seen: StateWord) -> Attempt {
-        let edges = if !seen.is_sealed() && self.seal() {
+    fn turn_away(&self, seen: StateWord) -> u8 {
+        if !seen.is_sealed() && self.seal() {
             FILLED
         } else {
             0
-        };
-        Attempt {
-            edges,
-            ..Attempt::default()
         }
     }
 

@@ -36,7 +36,8 @@ pub enum Codec {
 }
 
 impl Codec {
-    pub(super) fn from_id(id: u16) -> Option<Self> {
+    /// The codec that a batch's attributes number `id`.
+    pub fn from_id(id: u16) -> Option<Self> {
         [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd]
             .get(usize::from(id))
             .copied()

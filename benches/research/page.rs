@@ -1,0 +1,274 @@
+//! The charts and tables of `docs/choosing.md`.
+
+use std::error::Error;
+use std::fs;
+use std::path::Path;
+
+use crate::chart::{self, Axis, Line, Panel};
+use crate::data::{Data, Figure};
+use crate::harness::rounds::Ratio;
+
+const fn line(row: &'static str, label: &'static str, style: [&'static str; 2]) -> Line {
+    let [colour, dashes] = style;
+    Line {
+        row,
+        label,
+        colour,
+        dashes,
+    }
+}
+
+const SEGMENTED: Line = line("segmented", "segmented lock", ["#0072b2", ""]);
+const CAS: Line = line("cas", "CAS", ["#d55e00", ""]);
+const GLOBAL_STD: Line = line("global-std", "one global lock, std", ["#cc79a7", "6 3"]);
+const GLOBAL_TUNED: Line = line("global-tuned", "one global lock, tuned", ["#222222", "6 3"]);
+const LANES: Line = line("lanes", "lanes (experiment)", ["#009e73", "9 3 2 3"]);
+const STAGED: Line = line("staged", "staged (experiment)", ["#e69f00", "9 3 2 3"]);
+const FLOOR: Line = line("floor", "floor: nothing shared", ["#888888", "2 3"]);
+const PARKING_LOT: Line = line(
+    "segmented/parking_lot",
+    "segmented, parking_lot",
+    ["#56b4e9", "6 3"],
+);
+
+pub fn draw(data: &Data, docs: &Path) -> Result<(), Box<dyn Error>> {
+    for (name, svg) in charts(data) {
+        fs::write(docs.join(format!("choosing/{name}.svg")), svg)?;
+    }
+    let path = docs.join("choosing.md");
+    let mut page = fs::read_to_string(&path)?;
+    let sections = [
+        ("conditions", format!("{}\n", data.conditions)),
+        ("winners", winners(data)),
+        ("parts", parts(data)),
+        ("batches", batches(data)),
+        ("private", private(data)),
+    ];
+    for (name, content) in sections {
+        let (open, close) = (format!("<!-- {name} -->"), format!("<!-- /{name} -->"));
+        let (start, end) = (page.find(&open).zip(page.find(&close)))
+            .ok_or_else(|| format!("{} has no {open} ... {close}", path.display()))?;
+        page.replace_range(start..end, &format!("{open}\n\n{content}\n"));
+    }
+    Ok(fs::write(path, page)?)
+}
+
+fn charts(data: &Data) -> [(&'static str, String); 3] {
+    let panel = |study, title, x_label, y| Panel {
+        study,
+        title,
+        x_label,
+        y,
+    };
+    let threads = [
+        panel(
+            "threads-16",
+            "Keyed records, 16 partitions",
+            "threads",
+            Axis::Rate,
+        ),
+        panel("threads-1", "One partition", "threads", Axis::Rate),
+    ];
+    let loads = [
+        panel("partitions", "More partitions", "partitions", Axis::Rate),
+        panel("values", "Larger values", "value size", Axis::ShareOfFloor),
+        panel(
+            "skew",
+            "Skewed keys",
+            "Zipf exponent (0 is uniform)",
+            Axis::Rate,
+        ),
+        panel(
+            "pool",
+            "A pool under pressure",
+            "budget, in batches",
+            Axis::Rate,
+        ),
+    ];
+    let latency = [
+        panel(
+            "latency-2",
+            "2 threads, one partition",
+            "percentile",
+            Axis::Latency,
+        ),
+        panel(
+            "latency-8",
+            "8 threads, one partition",
+            "percentile",
+            Axis::Latency,
+        ),
+    ];
+    let main = [SEGMENTED, CAS, GLOBAL_TUNED, GLOBAL_STD, FLOOR];
+    let all = [
+        SEGMENTED,
+        CAS,
+        GLOBAL_TUNED,
+        GLOBAL_STD,
+        LANES,
+        STAGED,
+        FLOOR,
+    ];
+    let locks = [SEGMENTED, CAS, PARKING_LOT, GLOBAL_STD, FLOOR];
+    [
+        ("threads", chart::draw(data, &threads, &main)),
+        ("loads", chart::draw(data, &loads, &all)),
+        ("latency", chart::draw(data, &latency, &locks)),
+    ]
+}
+
+fn table(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rule = "--:|".repeat(head.len() - 1);
+    let body = rows
+        .into_iter()
+        .map(|row| format!("| {} |\n", row.join(" | ")));
+    format!(
+        "| {} |\n|---|{rule}\n{}",
+        head.join(" | "),
+        String::from_iter(body)
+    )
+}
+
+/// Marks a figure that was not taken with the cores near.
+fn cell(figure: Option<&Figure>, show: impl Fn(&Figure) -> String) -> String {
+    match figure {
+        None => String::new(),
+        Some(figure) if figure.cores == "near" => show(figure),
+        Some(figure) => format!("{} ({})", show(figure), figure.cores),
+    }
+}
+
+fn rate(figure: &Figure) -> String {
+    format!("{:.1}", figure.value)
+}
+
+fn ratio(figure: &Figure) -> String {
+    format!("{:.2}", figure.ratio[0])
+}
+
+fn ratio_or_tie(figure: &Figure) -> String {
+    let [median, low, high] = figure.ratio;
+    match (Ratio { low, median, high }).is_tie() {
+        true => "tie".into(),
+        false => ratio(figure),
+    }
+}
+
+fn winners(data: &Data) -> String {
+    let loads = [
+        ("1 thread, keys, 16 partitions", "threads-16", "1"),
+        ("2 threads, keys, 16 partitions", "threads-16", "2"),
+        ("8 threads, keys, 16 partitions", "threads-16", "8"),
+        ("32 threads, keys, 16 partitions", "threads-16", "32"),
+        ("2 threads, one partition", "threads-1", "2"),
+        ("8 threads, one partition", "threads-1", "8"),
+        (
+            "8 threads, keys and a result for every record",
+            "calls",
+            "results",
+        ),
+        ("8 threads, runs of 16", "calls", "runs"),
+        ("8 threads, keyless", "calls", "keyless"),
+        ("8 threads, 1,000 partitions", "partitions", "1000"),
+        ("8 threads, keys, 10 KB values", "values", "10 KB"),
+    ];
+    let rows = [SEGMENTED, CAS, GLOBAL_TUNED, GLOBAL_STD, FLOOR];
+    let head = [
+        "Load",
+        "Segmented",
+        "CAS",
+        "Global, tuned",
+        "Global, std",
+        "Floor",
+    ];
+    let body = loads.map(|(label, study, point)| {
+        let show = |of: &Figure| {
+            if of.value < 2.0 {
+                format!("{:.2}", of.value)
+            } else {
+                rate(of)
+            }
+        };
+        let cells = rows.map(|line| cell(data.find(study, point, line.row), show));
+        Vec::from_iter([label.into()].into_iter().chain(cells))
+    });
+    table(&head, body)
+}
+
+fn parts(data: &Data) -> String {
+    let changes = [
+        ("Runs of 16 in place of single records", "runs"),
+        ("No cached writer", "no-cached-writer"),
+        ("No backoff", "no-backoff"),
+        ("No padding", "no-padding"),
+        ("No free list", "no-free-list"),
+        ("`std::sync::Mutex` as the lock", "std"),
+        ("`parking_lot::Mutex` as the lock", "parking_lot"),
+    ];
+    let points = data.points("parts");
+    let columns = Vec::from_iter(
+        [("Segmented", "segmented"), ("CAS", "cas")]
+            .into_iter()
+            .flat_map(|design| points.iter().map(move |point| (design, *point))),
+    );
+    let titles = Vec::from_iter(
+        columns
+            .iter()
+            .map(|((title, _), point)| format!("{title} {point}")),
+    );
+    let head = Vec::from_iter(
+        ["Change"]
+            .into_iter()
+            .chain(titles.iter().map(String::as_str)),
+    );
+    let body = changes.map(|(label, change)| {
+        let cells = columns.iter().map(|((_, design), point)| {
+            cell(
+                data.find("parts", point, &format!("{design}/{change}")),
+                ratio_or_tie,
+            )
+        });
+        Vec::from_iter([label.into()].into_iter().chain(cells))
+    });
+    table(&head, body)
+}
+
+fn batches(data: &Data) -> String {
+    let nanoseconds = |of: &Figure| format!("{:.1} ns", 1e3 / of.value);
+    let with_share = |of: &Figure| format!("{} ({})", nanoseconds(of), ratio(of));
+    let body = data.points("batches").into_iter().map(|point| {
+        let of = |line: Line| data.find("batches", point, line.row);
+        vec![
+            point.into(),
+            cell(of(FLOOR), nanoseconds),
+            cell(of(SEGMENTED), with_share),
+            cell(of(CAS), with_share),
+        ]
+    });
+    table(&["Call and batch size", "Floor", "Segmented", "CAS"], body)
+}
+
+fn private(data: &Data) -> String {
+    let memory = |of: &Figure| format!("{:.1} MiB", of.peak_bytes / f64::from(1 << 20));
+    let fill = |of: &Figure| format!("{:.0}", of.records_per_batch);
+    let body = [SEGMENTED, CAS, STAGED, LANES, FLOOR].map(|line| {
+        let of = |study, point| data.find(study, point, line.row);
+        vec![
+            line.row.into(),
+            cell(of("threads-16", "8"), rate),
+            cell(of("threads-16", "8"), ratio),
+            cell(of("threads-16", "8"), memory),
+            cell(of("partitions", "1000"), memory),
+            cell(of("pool", "32"), fill),
+        ]
+    });
+    let head = [
+        "Design",
+        "Rate",
+        "Share of the floor",
+        "Peak memory",
+        "With 1,000 partitions",
+        "Records a batch in a 512 KiB pool",
+    ];
+    table(&head, body)
+}

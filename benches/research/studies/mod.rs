@@ -1,0 +1,129 @@
+//! Runs the plan, and boils its rounds down to figures.
+
+mod plan;
+
+use std::env::consts::{ARCH, OS};
+use std::time::Duration;
+
+use crate::data::{Data, Figure};
+use crate::harness::distance::{Probes, Scale, cores};
+use crate::harness::latency::PERCENTILES;
+use crate::harness::rounds::{Series, View, interleave};
+use crate::harness::slice::Stop;
+use plan::{Entry, Point};
+
+const ROUNDS: usize = 11;
+const SLICE: Duration = Duration::from_millis(40);
+
+/// One slice: a rate or a latency for each of the point's names.
+struct Outcome {
+    values: Vec<f64>,
+    peak_bytes: f64,
+    records_per_batch: f64,
+    allocations_per_batch: f64,
+}
+
+pub fn measure() -> Data {
+    let mut points = Vec::from_iter(plan::points().into_iter().enumerate());
+    // A swap of an `ArcSwap` slows for good with the most threads that the process has had.
+    points.sort_by_key(|(_, point)| point.entries[0].load.threads);
+    let (mut probes, total) = (Probes::default(), points.len());
+    let mut measured = Vec::new();
+    for (place, point) in points {
+        eprintln!(
+            "[{}/{total}] {} {}",
+            measured.len() + 1,
+            point.study,
+            point.name
+        );
+        measured.push((place, run(&point, &mut probes), point));
+    }
+    measured.sort_by_key(|(place, ..)| *place);
+    let each = |(_, rows, point): &(_, Vec<_>, _)| figures(point, rows, probes.scale());
+    Data {
+        conditions: format!(
+            "{}, {} cores, {ARCH} {OS}. Medians of {ROUNDS} interleaved rounds. {}",
+            processor().unwrap_or("An unnamed processor".into()),
+            cores(),
+            probes.summary()
+        ),
+        figures: measured.iter().flat_map(each).collect(),
+    }
+}
+
+fn processor() -> Option<String> {
+    let info = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let line = info.lines().find(|line| line.starts_with("model name"))?;
+    Some(line.split_once(':')?.1.trim().into())
+}
+
+fn run(point: &Point, probes: &mut Probes) -> Vec<Series<Outcome>> {
+    let build = |entry: &Entry| match entry.variant {
+        Some(variant) => variant.build(entry.row, &entry.load),
+        None => (entry.row.build)(&entry.load),
+    };
+    let contenders = Vec::from_iter(point.entries.iter().map(build));
+    for (contender, Entry { load, .. }) in contenders.iter().zip(&point.entries) {
+        // Enough to fill a batch for every thread and partition, so that memory is mapped.
+        let batches = load.threads * load.partitions as usize;
+        let record_len = load.records[0].value.map_or(1, <[u8]>::len);
+        contender.slice(Stop::AtCount(
+            (2 * batches * load.batch_size / record_len) as u64,
+        ));
+    }
+    // A slice must be long enough for most private batches to fill, or a tail to show.
+    let is_long = point.is_latency || point.entries[0].load.partitions > 100;
+    let stop = Stop::After(if is_long { 4 * SLICE } else { SLICE });
+    interleave(contenders.len(), ROUNDS, probes, |at| {
+        let (values, [records_per_batch, allocations_per_batch]) = if point.is_latency {
+            (contenders[at].latencies(stop).into(), [f64::NAN; 2])
+        } else {
+            let slice = contenders[at].slice(stop);
+            let per_batch = |count| count as f64 / slice.done.batches as f64;
+            (
+                vec![slice.rate()],
+                [slice.done.records, slice.allocations].map(per_batch),
+            )
+        };
+        Outcome {
+            values,
+            peak_bytes: contenders[at].memory() as f64,
+            records_per_batch,
+            allocations_per_batch,
+        }
+    })
+}
+
+fn figures(point: &Point, rows: &[Series<Outcome>], scale: Scale) -> Vec<Figure> {
+    let names = match point.is_latency {
+        true => PERCENTILES
+            .map(|percentile| format!("p{percentile}"))
+            .into(),
+        false => vec![point.name.clone()],
+    };
+    let mut figures = Vec::new();
+    for view in View::all_of(&Vec::from_iter(rows), scale) {
+        for (at, name) in names.iter().enumerate() {
+            let values = |series: &Series<Outcome>| series.map(|outcome| outcome.values[at]);
+            for (entry, series) in point.entries.iter().zip(rows) {
+                let baseline = point.entries.iter().position(|e| e.name == entry.baseline);
+                let baseline = &rows[baseline.expect("a baseline is one of the entries")];
+                let ratio = values(series).over(&values(baseline), view);
+                figures.push(Figure {
+                    study: point.study.into(),
+                    point: name.clone(),
+                    row: entry.name.clone(),
+                    cores: view.name().into(),
+                    value: values(series).median(view),
+                    ratio: [ratio.median, ratio.low, ratio.high],
+                    peak_bytes: series.map(|outcome| outcome.peak_bytes).median(view),
+                    allocations_per_batch: series
+                        .map(|outcome| outcome.allocations_per_batch)
+                        .median(view),
+                    records_per_batch: series.map(|outcome| outcome.records_per_batch).median(view),
+                });
+            }
+        }
+    }
+    figures
+}
