@@ -13,8 +13,13 @@ const MAX_LINES: usize = 1_000_000;
 /// Leaves room for a key and the framing within the default `max.request.size`.
 const MAX_LINE: usize = 1_000_000;
 
-/// The lines, unchanged but for their endings, and a description of them.
-pub fn read(path: &Path) -> Result<(Vec<&'static [u8]>, String), Box<dyn Error>> {
+pub struct Input {
+    /// Unchanged but for their endings.
+    pub lines: Vec<&'static [u8]>,
+    pub description: String,
+}
+
+pub fn read(path: &Path) -> Result<Input, Box<dyn Error>> {
     let mut bytes = Vec::new();
     (File::open(path)?.take(MAX_BYTES as u64 + 1)).read_to_end(&mut bytes)?;
     let bytes: &'static [u8] = bytes.leak();
@@ -40,7 +45,7 @@ pub fn read(path: &Path) -> Result<(Vec<&'static [u8]>, String), Box<dyn Error>>
         if lines.len() == 1 { "" } else { "s" },
         path.display(),
     );
-    Ok((lines, description))
+    Ok(Input { lines, description })
 }
 
 fn without_ending(line: &[u8]) -> &[u8] {

@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     let (values, source) = match std::env::var_os(input::VARIABLE) {
         None => (load::values_of(100), None),
         Some(path) => match input::read(path.as_ref()) {
-            Ok((lines, description)) => (lines, Some(description)),
+            Ok(input) => (input.lines, Some(input.description)),
             Err(cause) => {
                 eprintln!("error: {}={}: {cause}", input::VARIABLE, path.display());
                 return ExitCode::FAILURE;
