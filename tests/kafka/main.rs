@@ -7,5 +7,7 @@ mod cli_produce;
 mod cli_settings;
 mod codecs;
 mod examples;
+mod faults;
+mod growth;
 mod security;
 mod versions;
