@@ -4,23 +4,37 @@ use std::time::Duration;
 
 use crate::config::Backoff;
 
-pub(super) struct Jitter(fastrand::Rng);
+/// Waits that begin together are varied alike, so that the partitions of one failed request come
+/// back in one request, and not each with a wake-up of its own.
+pub(super) struct Jitter {
+    rng: fastrand::Rng,
+    factor: Option<f64>,
+}
 
 impl Jitter {
     pub fn new(seed: u64) -> Self {
-        Self(fastrand::Rng::with_seed(seed))
+        Self {
+            rng: fastrand::Rng::with_seed(seed),
+            factor: None,
+        }
+    }
+
+    pub fn note_time_passed(&mut self) {
+        self.factor = None;
     }
 
     /// The wait after this many earlier failures: doubled for each, then varied by a fifth.
     pub fn wait(&mut self, backoff: Backoff, earlier_failures: u32) -> Duration {
-        let factor = 0.8 + 0.4 * self.0.f64();
+        let factor = *self
+            .factor
+            .get_or_insert_with(|| 0.8 + 0.4 * self.rng.f64());
         let wait = doubled(backoff, earlier_failures).mul_f64(factor);
         // Never zero, or a broker that refuses at once would keep the thread spinning.
         wait.min(backoff.max).max(Duration::from_millis(1))
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        self.0.shuffle(items);
+        self.rng.shuffle(items);
     }
 }
 
@@ -42,7 +56,11 @@ mod tests {
         };
         let mut jitter = Jitter::new(1);
         for (failures, low, high) in [(0, 80, 120), (2, 320, 480), (u32::MAX, 800, 1000)] {
-            let waits: Vec<_> = (0..50).map(|_| jitter.wait(backoff, failures)).collect();
+            let wait_later = |_| {
+                jitter.note_time_passed();
+                jitter.wait(backoff, failures)
+            };
+            let waits: Vec<_> = (0..50).map(wait_later).collect();
             assert!(waits.iter().all(|wait| (ms(low)..=ms(high)).contains(wait)));
             assert!(waits.iter().any(|wait| *wait != waits[0]));
         }

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use super::link::{Attempt, Awaited};
-use super::node::{Node, NodeId};
-use super::partition::{Obstacle, Partition};
+use super::node::NodeId;
+use super::partition::Partition;
 use super::{CompressionJob, Sender};
 use crate::accumulator::{Accumulator, SealedBatch, TopicPartition};
 use crate::config::Config;
@@ -16,7 +16,7 @@ const TRUST_LAPSES_AFTER: Duration = Duration::from_secs(60);
 
 /// When a partition's queue takes another batch from the accumulator.
 #[derive(Clone, Copy)]
-enum Intake {
+pub(super) enum Intake {
     /// When the batch can go in the request being built.
     ToSend { window: usize },
     /// While fewer than this many wait to be sent, so that compression overlaps the round trip.
@@ -26,7 +26,7 @@ enum Intake {
 }
 
 impl Intake {
-    fn admits(self, partition: &Partition) -> bool {
+    pub fn admits(self, partition: &Partition) -> bool {
         let queue = &partition.queue;
         match self {
             Self::ToSend { window } => queue.could_send_another(window),
@@ -44,7 +44,7 @@ struct Draft {
 }
 
 impl<A: Accumulator> Sender<A> {
-    fn intake(&self) -> Intake {
+    pub(super) fn intake(&self) -> Intake {
         let Config {
             compression_threads: threads,
             max_in_flight_per_partition: window,
@@ -54,48 +54,6 @@ impl<A: Accumulator> Sender<A> {
             false => Intake::ToSend { window },
             true if self.compressing >= 2 * threads => Intake::Paused,
             true => Intake::ToCompress { ahead: threads + 1 },
-        }
-    }
-
-    /// Whether no leader could take a request before something else wakes the sender.
-    pub(super) fn is_saturated(&self) -> bool {
-        let is_held_up = |node: &Node| match node.link() {
-            Some(link) => link.is_busy() && !node.can_take_request(&self.config, self.now),
-            None => node.stalled,
-        };
-        let mut leaders = self.nodes.values().filter(|node| node.leads).peekable();
-        leaders.peek().is_some() && leaders.all(is_held_up)
-    }
-
-    /// Looks at each partition that has a batch in the accumulator, and notes what it needs.
-    pub(super) fn survey(&mut self) {
-        for node in self.nodes.values_mut() {
-            (node.needed, node.has_intake) = (false, false);
-        }
-        let intake = self.intake();
-        self.oldest_waiting = None;
-        for (id, opened_at, is_ready) in self.drainer.pending(self.now) {
-            self.oldest_waiting = Some(
-                self.oldest_waiting
-                    .map_or(opened_at, |it| it.min(opened_at)),
-            );
-            let partition = &mut self.partitions[id.slot()];
-            let leader = partition.leader.and_then(|id| self.nodes.get_mut(&id));
-            let lacks_id = partition.needs_producer_id(&self.identity);
-            let mut is_clear = false;
-            if let Some(node) = leader {
-                node.needed = true;
-                node.has_intake |= is_ready && !lacks_id && intake.admits(partition);
-                is_clear = node.listed && !node.stalled && !lacks_id;
-            }
-            if is_clear {
-                continue;
-            }
-            if partition.obstacle(&self.nodes, &self.identity) == Some(Obstacle::NoProducerId) {
-                self.identity.want();
-            } else if !std::mem::replace(&mut partition.awaits_metadata, true) {
-                self.refresh.soon(&mut self.topics, id.topic());
-            }
         }
     }
 
@@ -224,6 +182,8 @@ impl<A: Accumulator> Sender<A> {
                 && intake.admits(partition)
         };
         self.drainer.drain(self.now, room, choose, &mut batches);
+        // Until the next survey, only a drain that found something is worth repeating.
+        self.node(node).has_intake = !batches.is_empty();
         for batch in batches.drain(..) {
             let slot = self.admit(batch);
             self.split_ahead(slot, self.partitions[slot].queue.entries.len() - 1);
@@ -240,6 +200,7 @@ impl<A: Accumulator> Sender<A> {
         partition.used_at = self.now;
         partition.queue.push(batch, self.compresses);
         self.unfinished += 1;
+        self.backlog.partitions = self.backlog.partitions.saturating_sub(1);
         slot
     }
 

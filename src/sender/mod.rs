@@ -27,12 +27,13 @@ mod queue;
 mod refresh;
 #[cfg(feature = "spool")]
 mod spooling;
+mod survey;
 mod topics;
 mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Counters, Event, Notice};
 pub use interface::{BrokerState, BrokerStatus};
@@ -46,11 +47,8 @@ use identity::Identity;
 use node::{Node, NodeId};
 use partition::Partitions;
 use refresh::Refresh;
+use survey::Backlog;
 use topics::Topics;
-
-/// While no request can be sent, the ends of lingers wake the sender no more often than this.
-/// Thousands of partitions would otherwise keep it busy finding that out.
-const SATURATED_PAUSE: Duration = Duration::from_millis(10);
 
 /// Takes an accumulator's batches to their leaders, and gives each its result.
 pub(crate) struct Sender<A: Accumulator> {
@@ -84,6 +82,7 @@ pub(crate) struct Sender<A: Accumulator> {
     drainer: Drainer<A>,
     /// When the oldest batch still in the accumulator was opened.
     oldest_waiting: Option<Instant>,
+    backlog: Backlog,
     /// The accumulator is closed and empty.
     is_drained: bool,
     /// Scratch space for the drainer, kept for its capacity.
@@ -135,6 +134,7 @@ impl<A: Accumulator> Sender<A> {
             accumulator,
             drainer,
             oldest_waiting: None,
+            backlog: Backlog::seen_at(now),
             is_drained: false,
             taken: Vec::new(),
             #[cfg(feature = "spool")]
@@ -185,7 +185,7 @@ impl<A: Accumulator> Sender<A> {
             self.review_partitions();
         }
         self.fire_timers();
-        self.survey();
+        self.survey_if_due();
         #[cfg(feature = "spool")]
         self.feed_spool();
         self.expire_waiting();
@@ -223,10 +223,8 @@ impl<A: Accumulator> Sender<A> {
 
     /// When to advance even if nothing happens. It may have passed.
     pub(crate) fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
-        let mut linger = self.drainer.next_deadline(now);
-        if self.is_saturated() {
-            linger = linger.map(|at| at.max(self.advanced_to + SATURATED_PAUSE));
-        }
+        let linger = self.drainer.next_deadline(now);
+        let linger = self.survey_deadline(linger);
         #[cfg(feature = "spool")]
         let linger = linger
             .into_iter()
@@ -263,6 +261,9 @@ impl<A: Accumulator> Sender<A> {
     }
 
     fn set_time(&mut self, now: Instant) {
-        self.now = self.now.max(now);
+        if now > self.now {
+            self.now = now;
+            self.jitter.note_time_passed();
+        }
     }
 }

@@ -40,9 +40,9 @@ pub(super) struct Node {
     pub stalled: bool,
     /// It leads a partition of ours.
     pub leads: bool,
-    /// This round, the accumulator has a batch for it.
+    /// At the last survey, the accumulator had a batch for it.
     pub needed: bool,
-    /// This round, that batch is ready and its partition could take it.
+    /// Such a batch was ready, and its partition could take it.
     pub has_intake: bool,
     /// The slots of partitions whose queue has an entry to send, in turn.
     pub sendable: VecDeque<usize>,

@@ -148,3 +148,40 @@ fn a_broker_that_freezes_under_load_cannot_take_the_pool_before_it_is_noticed() 
     sim.cluster.broker(1).serves = true;
     sim.finish_with_all_delivered();
 }
+
+#[test]
+fn a_wide_backlog_behind_one_broker_costs_the_others_little() {
+    let mut sim = Sim::start(cluster(2, 4000), "delivery.timeout.ms=5000");
+    sim.stop_broker(1);
+    let backlog: Vec<_> = (1..4000)
+        .step_by(2)
+        .map(|it| sim.send(it, 1).start)
+        .collect();
+    sim.run_for(secs(2));
+    let (visits, first) = (
+        sim.client.sender.partition_visits(),
+        sim.ledger.records.len(),
+    );
+    for partition in (0..2000).step_by(2) {
+        sim.launch(partition);
+    }
+    sim.run_for(ms(10));
+    let visits = sim.client.sender.partition_visits() - visits;
+    assert!(visits < 100 * 1000, "{visits} visits for 1000 records");
+    assert!((first..first + 1000).all(|id| sim.latency(id) < ms(7)));
+    sim.wait_for_all();
+    assert!(backlog.into_iter().all(|id| sim.latency(id) == secs(5)));
+    sim.finish();
+}
+
+#[test]
+fn the_partitions_of_a_failed_request_are_retried_in_one() {
+    let mut sim = Sim::start(cluster(1, 300), "");
+    for partition in 0..300 {
+        (sim.cluster).script(T, partition, Answer::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS));
+        sim.send(partition, 1);
+    }
+    sim.wait_for_all();
+    assert_eq!(sim.cluster.produce_requests, 2);
+    sim.finish_with_all_delivered();
+}
