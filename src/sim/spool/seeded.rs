@@ -144,7 +144,7 @@ impl<A: Accumulator> SpooledRun<A> {
             }
             if result
                 .as_ref()
-                .is_err_and(|it| it.kind() == ErrorKind::TimedOut)
+                .is_err_and(|it| it.message().contains("delivery.timeout.ms"))
             {
                 return Err(format!("needless: record {id} expired: {result:?}"));
             }
