@@ -142,10 +142,9 @@ impl<A: Accumulator> SpooledRun<A> {
                     "needless: record {id} was set aside, or failed: {result:?}"
                 ));
             }
-            if result
-                .as_ref()
-                .is_err_and(|it| it.message().contains("delivery.timeout.ms"))
-            {
+            if result.as_ref().is_err_and(|it| {
+                it.kind() == ErrorKind::TimedOut && !it.message().contains("retries=")
+            }) {
                 return Err(format!("needless: record {id} expired: {result:?}"));
             }
             if set_aside.contains(&id) && matches!(result, Ok(Delivered::Spooled { .. })) {
