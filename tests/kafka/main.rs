@@ -10,4 +10,6 @@ mod examples;
 mod faults;
 mod growth;
 mod security;
+mod spool_outage;
+mod spool_replay;
 mod versions;
