@@ -46,11 +46,16 @@ pub(super) struct Numbering {
     pub unanswered: bool,
     /// A refusal of this stamp would not show that the records are not, and never will be, in the log.
     pub unprovable: bool,
-    /// The stamp is of no further use, and the records are not in the log under it.
+    /// The stamp is of no further use.
     pub refused: bool,
+    /// It was refused while in doubt. The records are in the log only if a later batch is too.
+    pub disputed: bool,
+    /// The acknowledgement of a later batch has shown that this one is in the log.
+    pub vouched: bool,
     /// A later batch has been acknowledged, so writing this one now would break the order.
     pub overtaken: bool,
     /// An earlier producer gave the stamp, and left the batch in the spool.
+    #[cfg(feature = "spool")]
     pub inherited: bool,
 }
 
@@ -62,7 +67,10 @@ impl Numbering {
             unanswered: false,
             unprovable: false,
             refused: false,
+            disputed: false,
+            vouched: false,
             overtaken: false,
+            #[cfg(feature = "spool")]
             inherited: false,
         }
     }
@@ -170,6 +178,18 @@ impl Entry {
             numbering.in_doubt = true;
             numbering.unanswered |= unanswered;
         }
+    }
+
+    /// Whether it is known to be in the log, and another attempt could add nothing to that.
+    pub fn needs_no_answer(&self) -> bool {
+        let Some(numbering) = self.numbering.filter(|it| it.vouched) else {
+            return false;
+        };
+        #[cfg(feature = "spool")]
+        if self.is_spooled() {
+            return true;
+        }
+        numbering.refused
     }
 
     /// Makes the header for its present stamp, unless that has been done.

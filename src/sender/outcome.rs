@@ -103,7 +103,12 @@ impl<A: Accumulator> Sender<A> {
         self.settle(attempt.slot);
     }
 
-    fn acknowledge(&mut self, ended: Ended, offset: Option<i64>, time: Option<i64>) {
+    fn acknowledge(&mut self, mut ended: Ended, offset: Option<i64>, time: Option<i64>) {
+        self.partitions[ended.slot].queue.vouch(ended.index, offset);
+        while ended.index > 0 && self.partitions[ended.slot].queue.entries[0].needs_no_answer() {
+            self.acknowledge(Ended { index: 0, ..ended }, None, None);
+            ended.index -= 1;
+        }
         let partition = &mut self.partitions[ended.slot];
         let entry = partition.queue.take_acknowledged(ended.index);
         if ended.index == 0 && partition.leader == Some(ended.node) {
@@ -153,6 +158,9 @@ impl<A: Accumulator> Sender<A> {
             }
             Verdict::Corrupt => self.fail_entry(slot, index, error(ErrorKind::Broker)),
             Verdict::TooLarge => self.split(ended, error(ErrorKind::RecordTooLarge)),
+            Verdict::StampRefused { .. } if entry.numbering.is_some_and(|it| it.vouched) => {
+                self.acknowledge(ended, None, None);
+            }
             // The echo of an earlier batch's failure. If not, it comes again when sent alone.
             Verdict::StampRefused { .. } if !alone => {}
             // The partition moved while the broker was answering.

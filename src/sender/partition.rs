@@ -243,8 +243,8 @@ impl<A: Accumulator> Sender<A> {
                 return;
             }
             let message = format!(
-                "the leader of {} lost track of this producer and took a later batch first, \
-                 so this one could only be written out of order",
+                "the leader of {} lost track of this batch and may have a later one, so sending it \
+                 again could repeat it or put it out of order",
                 self.partitions[slot].id
             );
             self.fail_entry(slot, index, Error::new(ErrorKind::Broker, message));

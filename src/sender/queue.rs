@@ -8,7 +8,10 @@
 //! 3. When a numbered batch is given up or refused, the sequence is *broken*. Each batch that may
 //!    be in the log is sent again as it was, until it is acknowledged or shown not to be there.
 //!    Only then are the rest numbered from 0 in a new epoch, so no range serves two batches.
-//! 4. What cannot be shown fails as "may be written". It is never renumbered.
+//! 4. A broker that has restarted remembers only a producer's last batch, and refuses the ones
+//!    before it though it has them. So a refusal shows nothing until every later batch in doubt is
+//!    refused too, and the acknowledgement of a later one vouches for them all.
+//! 5. What cannot be shown fails as "may be written". It is never renumbered.
 
 use std::collections::VecDeque;
 
@@ -27,6 +30,8 @@ pub(super) struct Queue {
     /// The leader has acknowledged the latest batch, so it holds this producer's state.
     pub trusted: bool,
     pub next_stamp: Option<Stamp>,
+    /// The offset after the latest batch that was acknowledged with one.
+    log_end: i64,
     broken: bool,
     next_id: u64,
 }
@@ -103,6 +108,31 @@ impl Queue {
         Some(index)
     }
 
+    /// Notes what the entry at `index` being at `offset` shows of those before it.
+    ///
+    /// A broker takes a batch only after the one before it, unless it has lost the producer's state.
+    /// A topic that was created again has, and then the offset leaves no room for them.
+    pub fn vouch(&mut self, index: usize, offset: Option<i64>) {
+        let Some(offset) = offset else {
+            return;
+        };
+        let end = self
+            .entries
+            .range(..index)
+            .try_fold(self.log_end, |end, entry| match entry.numbering? {
+                it if it.vouched => Some(end),
+                it if it.overtaken || !(it.in_doubt || it.disputed) => None,
+                _ => Some(end.saturating_add(entry.record_count().into())),
+            });
+        if end.is_some_and(|end| end <= offset) {
+            let earlier = self.entries.range_mut(..index);
+            earlier
+                .filter_map(|entry| entry.numbering.as_mut())
+                .for_each(|it| it.vouched = true);
+        }
+        self.log_end = offset.saturating_add(self.entries[index].record_count().into());
+    }
+
     pub fn take_acknowledged(&mut self, index: usize) -> Entry {
         for earlier in self.entries.range_mut(..index) {
             earlier
@@ -118,6 +148,13 @@ impl Queue {
         let entry = self.entries.remove(index).expect("the index is in range");
         if let Some(numbering) = entry.numbering {
             self.broken = true;
+            // It may be the one batch that a restarted broker would have recognised.
+            if numbering.in_doubt || entry.in_flight {
+                let earlier = self.entries.range_mut(..index);
+                earlier
+                    .filter_map(|entry| entry.numbering.as_mut())
+                    .for_each(|it| it.unprovable = true);
+            }
             // If it can still arrive, so can the lost attempts behind it, even after the broker
             // has refused their stamps.
             if numbering.unanswered || entry.in_flight {
@@ -140,7 +177,8 @@ impl Queue {
         if numbering.in_doubt && (numbering.unprovable || !proves_absence) {
             return false;
         }
-        (numbering.refused, numbering.in_doubt) = (true, false);
+        numbering.disputed = std::mem::take(&mut numbering.in_doubt);
+        numbering.refused = true;
         true
     }
 
@@ -170,11 +208,10 @@ impl Queue {
         self.broken && self.in_flight == 0 && !numbered.any(|numbering| numbering.in_doubt)
     }
 
-    /// An entry that a restart would write out of order.
+    /// An entry that a restart would write out of order, or might repeat.
     pub fn overtaken(&self) -> Option<usize> {
         let mut numbered = self.entries.iter().map_while(|entry| entry.numbering);
-        // After a power cut, an inherited batch can be too old for the broker to recognise.
-        numbered.position(|numbering| numbering.overtaken && !numbering.inherited)
+        numbered.position(|it| it.overtaken || (it.disputed && it.unprovable))
     }
 
     /// Has everything numbered afresh, in an epoch that this partition has not used.

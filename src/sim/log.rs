@@ -75,6 +75,13 @@ impl Log {
             .ok_or(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER)
     }
 
+    /// As when the broker restarts: its snapshot has only each producer's last batch.
+    pub fn reload(&mut self) {
+        for producer in self.producers.values_mut() {
+            producer.batches.drain(..producer.batches.len() - 1);
+        }
+    }
+
     /// As when `producer.id.expiration.ms` passes.
     pub fn forget_producers(&mut self) {
         self.producers.clear();

@@ -138,6 +138,10 @@ impl<A: Accumulator> World<A> {
     pub fn stop_broker(&mut self, id: usize) {
         self.cluster.edit().brokers[id].is_up = false;
         self.network.cut(id, self.now);
+        // The services that report duplicates are not Kafka, and have no such snapshot.
+        if !self.cluster.reports_duplicates {
+            self.cluster.logs.values_mut().for_each(|log| log.reload());
+        }
     }
 
     pub fn start_broker(&mut self, id: usize) {

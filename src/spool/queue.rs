@@ -153,8 +153,11 @@ impl Queue {
         damage: &mut Vec<Damage>,
     ) -> io::Result<(Vec<StoredBatch>, u64)> {
         let mut cursor = self.cursor;
-        let mut batches = Vec::new();
-        while batches.len() < limit && cursor.offset < self.end {
+        let mut batches: Vec<StoredBatch> = Vec::new();
+        // Batches that were sent come together: what the broker says of one bears on the others.
+        while cursor.offset < self.end
+            && (batches.len() < limit || batches.last().is_some_and(|it| it.stamp.is_some()))
+        {
             let (skipped_from, found) = self.advance(disk, &mut cursor)?;
             let skipped_to = found.map_or(cursor.offset, |batch| batch.offset);
             let records = self

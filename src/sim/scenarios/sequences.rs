@@ -199,3 +199,20 @@ fn an_expired_batch_keeps_its_bytes_while_the_socket_still_has_them() {
     assert_eq!(sim.stored(0), [0, a]);
     sim.finish();
 }
+
+#[test]
+fn a_restarted_broker_knows_only_the_last_batch_which_vouches_for_the_others() {
+    let mut sim = Sim::start(cluster(1, 1), "");
+    sim.deliver(0, 1);
+    sim.cluster.broker(0).replies = false;
+    let ids = [sim.launch(0), sim.launch(0), sim.launch(0)];
+    sim.run_for(secs(1));
+    sim.stop_broker(0);
+    sim.cluster.broker(0).replies = true;
+    sim.start_broker(0);
+    sim.wait_for_all();
+    assert_eq!(ids.map(|id| sim.offset(id)), [None, None, Some(3)]);
+    sim.deliver(0, 1);
+    assert_eq!(sim.stored(0), [0, 1, 2, 3, 4]);
+    sim.finish_with_all_delivered();
+}

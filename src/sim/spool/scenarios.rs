@@ -185,6 +185,8 @@ fn batches_in_flight_are_spooled_and_the_next_producer_does_not_repeat_them() {
     assert!(sim.close_with_spool(secs(60)) < secs(6));
     assert!(sim.are_spooled(ids));
 
+    // The broker restarts too, and then recognises only the last of the five.
+    sim.outage();
     sim.cluster.broker(0).replies = true;
     sim.restart_with_spool();
     sim.send(10);
