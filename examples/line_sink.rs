@@ -51,12 +51,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             })
         })
         .collect();
-    for logger in loggers {
-        logger.join().expect("a logger panicked")?;
-    }
+    let logged = loggers
+        .into_iter()
+        .try_for_each(|logger| logger.join().expect("a logger panicked"));
 
     lines.close();
-    Ok(sink.join().expect("the sink panicked")?)
+    // The sink's error first: a logger only knows that the accumulator has closed.
+    sink.join().expect("the sink panicked")?;
+    Ok(logged?)
 }
 
 /// Runs until the accumulator is closed and empty. Returning early drops the drainer, which

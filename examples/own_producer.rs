@@ -53,21 +53,27 @@ async fn main() -> Fallible<()> {
     let sender = tokio::spawn(send_batches(drainer, broker, name));
 
     let mut deliveries = Vec::new();
-    for order in 0..20_000 {
-        let (key, value) = (
-            format!("customer-{}", order % 100),
-            format!("order {order}"),
-        );
-        let record = Record::new(&value).key(&key);
-        let partition =
-            Partitioning::Murmur2Random.route(&topic, &record, writer.partition_count());
-        let appended = writer
-            .append_async(partition, &[record], Now::read, Duration::from_secs(60))
-            .await?;
-        deliveries.push(appended.delivery());
-    }
+    let appending = async {
+        for order in 0..20_000 {
+            let (key, value) = (
+                format!("customer-{}", order % 100),
+                format!("order {order}"),
+            );
+            let record = Record::new(&value).key(&key);
+            let partition =
+                Partitioning::Murmur2Random.route(&topic, &record, writer.partition_count());
+            let appended = writer
+                .append_async(partition, &[record], Now::read, Duration::from_secs(60))
+                .await?;
+            deliveries.push(appended.delivery());
+        }
+        Ok::<_, Error>(())
+    };
+    let appended = appending.await;
     batches.close();
+    // The sender's error first: an append only says that the accumulator has closed.
     sender.await??;
+    appended?;
 
     let count = deliveries.len();
     for delivery in deliveries {

@@ -86,10 +86,8 @@ pub use accumulator::{Delivered, Delivery};
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "producer")]
-pub use producer::{Producer, ProducerBuilder, TopicWriter};
+pub use producer::{PartlySent, Producer, ProducerBuilder, Report, TopicWriter, Undelivered};
 pub use record::{Header, Record};
-#[cfg(feature = "producer")]
-pub use sender::{BrokerState, BrokerStatus};
 pub use time::Now;
 
 /// Compiles the code in the manual.

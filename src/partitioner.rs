@@ -6,6 +6,9 @@ use std::sync::Arc;
 use crate::record::Record;
 
 /// Chooses partitions for records that name none.
+///
+/// It runs inside a send, or on the producer's I/O thread for a record that was accepted before
+/// its topic was known, so it must not call the producer: that can deadlock.
 pub trait Partitioner: Send + Sync + 'static {
     /// A partition below `partition_count`, or `None` for whichever one batches best.
     fn partition(&self, topic: &str, record: &Record<'_>, partition_count: u32) -> Option<u32>;

@@ -229,6 +229,7 @@ impl SealedBatch {
 
     /// Gives the buffer back while the result is still to come, the bytes being on disk. From then
     /// on, reading or splitting the batch fails, and stamping or compressing it panics.
+    #[doc(hidden)]
     pub fn release_memory(&mut self) {
         self.storage = None;
     }

@@ -43,8 +43,10 @@ impl Take {
 
     fn finish(&self, result: Result<Grant, Denied>) -> Result<Buffer> {
         let grant = result.map_err(|denied| {
-            self.pool
-                .error(denied, "and no room came within max.block.ms")
+            self.pool.error(
+                denied,
+                "and no room came in the time allowed (a producer's max.block.ms)",
+            )
         })?;
         Ok(Buffer::new(self.pool.clone(), grant))
     }

@@ -120,7 +120,7 @@ impl<A: Accumulator> IoThread<A> {
         #[cfg(feature = "spool")]
         sender.set_waiters(shared.is_flushing(), shared.is_closing(), now);
         if must_settle {
-            let why_unknown = |topic: &str| sender.why_unknown(topic);
+            let why_unknown = |topic: &str, limit: &str| sender.why_unknown(topic, limit);
             self.settle_at = shared.topics.settle(
                 &shared.accumulator,
                 &shared.config,

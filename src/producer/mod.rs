@@ -30,7 +30,7 @@ pub use send::{PartlySent, TopicWriter};
 pub use crate::sender::{BrokerState, BrokerStatus};
 
 use crate::accumulator::{Accumulator, CasAccumulator, admission};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::wait;
 use ledger::Told;
 use shared::Shared;
@@ -94,31 +94,36 @@ impl<A: Accumulator> Producer<A> {
     ///
     /// It fails if any record has failed since this handle last reported. Each clone keeps its own
     /// place, so one's flush hides nothing from another's; a new clone starts after the failures
-    /// that have already been reported to someone.
+    /// that have already been reported to someone. So give each thread or task that flushes a
+    /// clone of its own, made before it sends, rather than a reference to one handle.
     pub fn flush(&self) -> Result<Report, Undelivered> {
-        self.report_after(self.shared().flush())
+        block_for_report(self.flush_async())
     }
 
     /// [`flush`](Self::flush), without blocking.
     pub async fn flush_async(&self) -> Result<Report, Undelivered> {
-        self.shared().flush().await;
-        self.report(None)
+        self.report_after(self.shared().flush()).await
     }
 
     /// Stops accepting records on every clone, delivers what it can within `timeout`, fails the
     /// rest, and ends the I/O thread. It reports as [`flush`](Self::flush) does.
     pub fn close(&self, timeout: Duration) -> Result<Report, Undelivered> {
-        self.report_after(self.stop(timeout))
+        block_for_report(self.close_async(timeout))
     }
 
     /// [`close`](Self::close), without blocking. Once polled, the close goes on even if this is dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<Report, Undelivered> {
-        self.stop(timeout).await;
-        self.report(None)
+        self.shared().begin_close(timeout);
+        self.report_after(std::future::poll_fn(|cx| self.shared().poll_stopped(cx)))
+            .await
     }
 
     /// The topic's partition count, waiting up to `timeout` if it is not known yet. As a start-up
     /// check, it shows that a broker answers, that the login works and that the topic is there.
+    ///
+    /// It is no health check (see [`brokers`](Self::brokers)): a count that is already known, or
+    /// that the spool remembers, is given even with the cluster down. Like a send, it lets the
+    /// broker create the topic unless `allow.auto.create.topics` is off.
     pub fn partitions_for(&self, topic: &str, timeout: Duration) -> Result<u32> {
         let mut count = pin!(self.partitions_for_async(topic, timeout));
         wait::block(|cx| count.as_mut().poll(cx))?
@@ -128,11 +133,16 @@ impl<A: Accumulator> Producer<A> {
     pub async fn partitions_for_async(&self, topic: &str, timeout: Duration) -> Result<u32> {
         admission::check_topic_name(topic)?;
         let shared = self.shared();
-        if let Ok(writer) = shared.accumulator.writer(topic) {
+        if !shared.is_closing()
+            && let Ok(writer) = shared.accumulator.writer(topic)
+        {
             return Ok(writer.partition_count());
         }
         let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
-        shared.topics.wait_for(&topic.into(), 1, deadline).await
+        shared
+            .topics
+            .wait_for(&topic.into(), 1, deadline, timeout)
+            .await
     }
 
     /// Each broker and the state of the connection to it, for health checks.
@@ -158,24 +168,24 @@ impl<A: Accumulator> Producer<A> {
         }
     }
 
-    async fn stop(&self, timeout: Duration) {
-        self.shared().begin_close(timeout);
-        std::future::poll_fn(|cx| self.shared().poll_stopped(cx)).await;
+    async fn report_after(&self, work: impl Future<Output = ()>) -> Result<Report, Undelivered> {
+        // Taken first, so that calls that overlap on one handle all hear of a failure.
+        let mut told = self.told.lock().clone();
+        work.await;
+        let mut place = self.told.lock();
+        let report = self.shared().ledger.report(&mut told);
+        *place = told;
+        drop(place);
+        report.into_result(self.shared().topics.fault())
     }
+}
 
-    fn report_after(&self, work: impl Future<Output = ()>) -> Result<Report, Undelivered> {
-        let mut work = pin!(work);
-        self.report(wait::block(|cx| work.as_mut().poll(cx)).err())
-    }
-
-    fn report(&self, interrupted: Option<Error>) -> Result<Report, Undelivered> {
-        let report = match interrupted {
-            // It waited for nothing, so it must not use up the failures that a later call will report.
-            Some(_) => Report::default(),
-            None => self.shared().ledger.report(&mut self.told.lock()),
-        };
-        report.into_result(interrupted.or_else(|| self.shared().topics.fault()))
-    }
+fn block_for_report(
+    work: impl Future<Output = Result<Report, Undelivered>>,
+) -> Result<Report, Undelivered> {
+    let mut work = pin!(work);
+    wait::block(|cx| work.as_mut().poll(cx))
+        .unwrap_or_else(|refused| Report::default().into_result(Some(refused)))
 }
 
 impl<A: Accumulator> Clone for Producer<A> {

@@ -7,6 +7,8 @@ mod header;
 mod input;
 pub(crate) mod varint;
 
+#[doc(no_inline)]
+pub use bytes::Bytes;
 pub use codec::{Codec, Compression, Compressor};
 pub use decode::{DecodedBatch, RecordView};
 pub use header::{BatchHeader, HEADER_LEN, Stamp};

@@ -97,8 +97,8 @@ impl<A: Accumulator> Sender<A> {
     }
 
     /// The error for a send whose wait for the topic, or for one of its partitions, has run out.
-    pub(crate) fn why_unknown(&self, name: &str) -> Error {
-        let within = format!("within max.block.ms ({:?})", self.config.max_block);
+    pub(crate) fn why_unknown(&self, name: &str, limit: &str) -> Error {
+        let within = format!("within {limit}");
         let topic = self.topics.get(name);
         if let Some(cause) = self.unreachable() {
             let message = format!(

@@ -256,7 +256,10 @@ impl<A: Accumulator> Run<A> {
                     writer.is_some_and(|writer| writer.partition_count() >= count)
                 };
                 if !world.run_until(secs(2), knows_all) {
-                    return Err(format!("stuck: {}", world.client.sender.why_unknown(topic)));
+                    return Err(format!(
+                        "stuck: {}",
+                        world.client.sender.why_unknown(topic, "max.block.ms")
+                    ));
                 }
                 let mut failure = None;
                 for partition in 0..count {

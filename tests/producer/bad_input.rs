@@ -154,8 +154,6 @@ fn nobody_listening_names_the_address_and_the_setting() {
     let error = producer.send("t", Record::new("x")).unwrap_err();
     assert_error(&error, ErrorKind::Unreachable, &address);
     assert_error(&error, ErrorKind::Unreachable, "bootstrap.servers");
-    assert_eq!(
-        producer.partitions_for("t", BRIEF).unwrap_err().kind(),
-        ErrorKind::Unreachable
-    );
+    let error = producer.partitions_for("t", BRIEF / 2).unwrap_err();
+    assert_error(&error, ErrorKind::Unreachable, "within 100ms");
 }

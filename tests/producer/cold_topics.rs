@@ -139,7 +139,7 @@ fn a_parked_record_may_be_most_of_the_budget() {
 }
 
 #[test]
-fn a_forgotten_topic_takes_try_sends_from_old_writers() {
+fn old_writers_of_a_forgotten_topic_keep_working_and_see_it_grow() {
     let broker = broker(1);
     let producer = start(
         config(&broker)
@@ -153,6 +153,12 @@ fn a_forgotten_topic_takes_try_sends_from_old_writers() {
         .unwrap()
         .wait()
         .unwrap();
+    let mut idle_writer = producer.writer("t");
+    assert!(
+        idle_writer
+            .try_enqueue(Record::new("x").partition(1))
+            .is_err()
+    );
     // With the broker's copy hidden, only a producer that has forgotten the topic fails to name it.
     let logs = broker.with(|state| state.topics.remove("t").unwrap());
     wait_until(|| producer.partitions_for("t", Duration::ZERO).is_err());
@@ -162,4 +168,22 @@ fn a_forgotten_topic_takes_try_sends_from_old_writers() {
     broker.with(|state| state.topics.insert("t".into(), logs));
     producer.flush().unwrap();
     assert_eq!(values(&broker, "t", 0), numbers(4));
+
+    broker.set_partitions("t", 2);
+    let delivery = idle_writer.send(Record::new("x").partition(1)).unwrap();
+    assert_eq!(delivery.wait().unwrap().partition(), 1);
+}
+
+#[test]
+fn parked_records_that_fail_alike_are_reported_together() {
+    let broker = Broker::start();
+    let producer = start(config(&broker));
+    for partition in [0, 9].repeat(100) {
+        producer
+            .try_enqueue("t", Record::new("x").partition(partition))
+            .unwrap();
+    }
+    broker.set_partitions("t", 1);
+    assert_eq!(producer.flush().unwrap_err().report().failed(), 100);
+    assert_eq!(producer.metrics().batches_failed, 1);
 }

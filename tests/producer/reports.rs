@@ -100,3 +100,15 @@ fn dropping_a_producer_with_unreported_failures_says_so_with_no_logger() {
         "{said}"
     );
 }
+
+#[tokio::test]
+async fn flushes_that_overlap_on_one_handle_both_hear_of_a_failure() {
+    let broker = broker(1);
+    let producer = start(config(&broker));
+    broker.with(|state| (state.hold, state.error_code) = (true, POLICY_VIOLATION));
+    producer.enqueue("t", Record::new("x")).unwrap();
+    let release = async { broker.with(|state| state.hold = false) };
+    let (first, second, ()) =
+        tokio::join!(biased; producer.flush_async(), producer.flush_async(), release);
+    assert!(first.is_err() && second.is_err());
+}

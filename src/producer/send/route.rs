@@ -64,7 +64,8 @@ impl<A: Accumulator> Route<A> {
         };
         let target = match self.routing.target(record, writer.partition_count()) {
             Ok(target) => target,
-            Err(unroutable) => return Err((job(), Some(unroutable.into()))),
+            Err(Unroutable::NeedsPartitions(_)) => return Err((job(), None)),
+            Err(Unroutable::Refused(error)) => return Err((job(), Some(Stuck::Failed(error)))),
         };
         let records = std::slice::from_ref(record);
         match append(writer, target, records, self.clock.now(), patience, || {
@@ -116,7 +117,12 @@ impl<A: Accumulator> Route<A> {
                 let deadline = job.deadline(Instant::now(), shared.config.max_block);
                 shared
                     .topics
-                    .wait_for(&self.routing.topic, needed, deadline)
+                    .wait_for(
+                        &self.routing.topic,
+                        needed,
+                        deadline,
+                        shared.config.max_block,
+                    )
                     .block()?;
             } else if let Some(writer) = &self.writer {
                 // The next try may find that the topic has grown.
@@ -179,7 +185,12 @@ impl<A: Accumulator> Route<A> {
             let needed = stuck.partitions_needed(shared)?;
             shared
                 .topics
-                .wait_for(&self.routing.topic, needed, deadline)
+                .wait_for(
+                    &self.routing.topic,
+                    needed,
+                    deadline,
+                    shared.config.max_block,
+                )
                 .await?;
         }
     }
@@ -207,7 +218,22 @@ impl<A: Accumulator> Route<A> {
             return Err(Stuck::Metadata(1));
         };
         let mut now = *self.clock.now();
-        while let Some((target, run)) = job.next_run(&self.routing, writer.partition_count())? {
+        loop {
+            let count = writer.partition_count();
+            let (target, run) = match job.next_run(&self.routing, count) {
+                Ok(Some(next)) => next,
+                Ok(None) => return Ok(()),
+                Err(Unroutable::Refused(error)) => return Err(Stuck::Failed(error)),
+                Err(Unroutable::NeedsPartitions(needed)) => {
+                    // The writer of a forgotten topic keeps its old count for ever, so ask afresh.
+                    self.writer = None;
+                    if self.resolve(shared).map(|fresh| fresh.partition_count()) == Some(count) {
+                        return Err(Stuck::Metadata(needed));
+                    }
+                    job.forget_routing();
+                    return self.advance(shared, job, patience, results);
+                }
+            };
             let timeout = || job.time_left(now.instant, shared.config.max_block);
             let appended = match append(writer, target, run, &now, patience, timeout) {
                 Ok(appended) => appended,
@@ -220,7 +246,6 @@ impl<A: Accumulator> Route<A> {
                 now = *self.clock.now();
             }
         }
-        Ok(())
     }
 
     fn resolve(&mut self, shared: &Shared<A>) -> Option<&mut Writer<A>> {
@@ -298,15 +323,6 @@ impl Stuck {
                 Err(shared.topics.closed_error())
             }
             Self::Failed(error) => Err(error),
-        }
-    }
-}
-
-impl From<Unroutable> for Stuck {
-    fn from(unroutable: Unroutable) -> Self {
-        match unroutable {
-            Unroutable::NeedsPartitions(needed) => Self::Metadata(needed),
-            Unroutable::Refused(error) => Self::Failed(error),
         }
     }
 }

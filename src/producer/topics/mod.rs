@@ -98,8 +98,15 @@ impl Topics {
     }
 
     /// Resolves to the partition count once that is at least `partitions`, with nothing parked.
-    pub fn wait_for(&self, topic: &Arc<str>, partitions: u32, deadline: Instant) -> TopicWait<'_> {
-        TopicWait::new(self, topic.clone(), partitions, deadline)
+    /// `timeout` is the limit that ends at `deadline`.
+    pub fn wait_for(
+        &self,
+        topic: &Arc<str>,
+        partitions: u32,
+        deadline: Instant,
+        timeout: Duration,
+    ) -> TopicWait<'_> {
+        TopicWait::new(self, topic.clone(), partitions, deadline, timeout)
     }
 
     /// Accepts a valid record, unless its topic has become ready.

@@ -1,7 +1,6 @@
 //! Records accepted before their topic's partitions were known.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -46,6 +45,8 @@ enum Encoded {
 
 struct Ticket {
     partition: Option<u32>,
+    /// The partitioner's answer, kept in case the pool is full.
+    target: Option<Option<u32>>,
     result: Option<Arc<Completion>>,
 }
 
@@ -53,7 +54,8 @@ struct Ticket {
 pub(in crate::producer) struct Failure {
     topic: Arc<str>,
     bytes: Arc<[u8]>,
-    indexes: Range<u32>,
+    /// Ascending.
+    indexes: Vec<u32>,
     results: Vec<Arc<Completion>>,
     error: Error,
 }
@@ -98,6 +100,7 @@ impl Parked {
         chunk.cost += TICKET_SIZE + if wants_result { RESULT_SIZE } else { 0 };
         chunk.tickets.push(Ticket {
             partition: record.partition,
+            target: None,
             result,
         });
         Some(delivery)
@@ -149,7 +152,11 @@ impl Parked {
                     partition: ticket.partition,
                     ..view.to_record(&headers)
                 };
-                let target = match wait::isolate(|| routing.target(&record, count)) {
+                let routed = ticket
+                    .target
+                    .map(Ok)
+                    .or_else(|| wait::isolate(|| routing.target(&record, count)));
+                let target = match routed {
                     Some(Ok(target)) => Ok(target),
                     Some(Err(Unroutable::NeedsPartitions(needed))) => {
                         Err(routing.too_few_partitions(needed, count))
@@ -157,6 +164,7 @@ impl Parked {
                     Some(Err(Unroutable::Refused(error))) => Err(error),
                     None => Err(Error::new(ErrorKind::Abandoned, "the partitioner panicked")),
                 };
+                ticket.target = target.as_ref().ok().copied();
                 match target.and_then(|target| writer.try_append(target, &record, &now)) {
                     Ok(appended) => {
                         if let Some(own) = ticket.result.take() {
@@ -167,7 +175,7 @@ impl Parked {
                         chunk.done += 1;
                     }
                     Err(error) if error.kind() == ErrorKind::PoolFull => return,
-                    Err(error) => failures.push(chunk.fail(1, &routing.topic, error)),
+                    Err(error) => chunk.fail(1, &routing.topic, error).add_to(failures),
                 }
             }
             self.chunks.pop_front();
@@ -210,21 +218,36 @@ impl Chunk {
         Failure {
             topic: topic.clone(),
             bytes: self.leave_pool(),
-            results: self.tickets[indexes.clone()]
+            indexes: (indexes.start as u32..indexes.end as u32).collect(),
+            results: self.tickets[indexes]
                 .iter_mut()
                 .filter_map(|ticket| ticket.result.take())
                 .collect(),
-            indexes: indexes.start as u32..indexes.end as u32,
             error,
         }
     }
 }
 
 impl Failure {
+    /// Records of one chunk that fail alike are reported together, as a batch's would be.
+    fn add_to(mut self, failures: &mut Vec<Self>) {
+        let mut of_this_chunk = failures
+            .iter_mut()
+            .rev()
+            .take_while(|earlier| Arc::ptr_eq(&earlier.bytes, &self.bytes));
+        match of_this_chunk.find(|earlier| earlier.error == self.error) {
+            Some(alike) => {
+                alike.indexes.append(&mut self.indexes);
+                alike.results.append(&mut self.results);
+            }
+            None => failures.push(self),
+        }
+    }
+
     pub fn report(self, ledger: &Ledger) {
         let chunk = DecodedBatch::parse(&self.bytes).expect("the chunk was encoded here");
         let (header, bytes) = chunk
-            .select(|index| self.indexes.contains(&index))
+            .select(|index| self.indexes.binary_search(&index).is_ok())
             .expect("a failure has a record");
         let result = Err(self.error);
         ledger.record_unbatched(&self.topic, &header, &bytes[HEADER_LEN..], &result);

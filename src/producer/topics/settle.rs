@@ -29,13 +29,13 @@ impl Topics {
     }
 
     /// Moves on everything that the accumulator's topics and the time allow, and returns when to
-    /// call again. `why_unknown` explains a topic that has not come.
+    /// call again. `why_unknown` explains a topic that has not come within a limit.
     pub fn settle<A: Accumulator>(
         &self,
         accumulator: &A,
         config: &Config,
         ledger: &Ledger,
-        why_unknown: impl Fn(&str) -> Error,
+        why_unknown: impl Fn(&str, &str) -> Error,
         now: Instant,
     ) -> Option<Instant> {
         let mut failures = Vec::new();
@@ -50,15 +50,11 @@ impl Topics {
                 parked.unpark(writer, &Routing::new(config, topic), &mut failures);
             }
             let expired = || {
-                let cause = if writer.is_some() {
-                    pool_full(config)
-                } else {
-                    why_unknown(topic)
-                };
-                cause.with_message(format!(
-                    "not sent within delivery.timeout.ms: {}",
-                    cause.message()
-                ))
+                let limit = format!("delivery.timeout.ms ({:?})", self.delivery_timeout);
+                match writer {
+                    Some(_) => pool_full(config, &limit),
+                    None => why_unknown(topic, &limit),
+                }
             };
             parked.fail_while(
                 |parked_at| parked_at + self.delivery_timeout <= now,
@@ -97,8 +93,8 @@ impl Topics {
                     Err(Routing::new(config, &waiter.topic)
                         .too_few_partitions(waiter.partitions, count))
                 }
-                (Some(_), _) => Err(pool_full(config)),
-                (None, _) => Err(why_unknown(&waiter.topic)),
+                (Some(_), _) => Err(pool_full(config, &waiter.limit(config))),
+                (None, _) => Err(why_unknown(&waiter.topic, &waiter.limit(config))),
             });
             woken.push(waiter.waker.clone());
         }
@@ -150,9 +146,9 @@ impl Topics {
     }
 }
 
-fn pool_full(config: &Config) -> Error {
+fn pool_full(config: &Config, limit: &str) -> Error {
     let message = format!(
-        "undelivered batches fill buffer.memory ({} bytes)",
+        "undelivered batches fill buffer.memory ({} bytes), and no room came within {limit}",
         config.buffer_memory
     );
     Error::new(ErrorKind::PoolFull, message)

@@ -3,9 +3,10 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Topics;
+use crate::config::Config;
 use crate::error::Result;
 use crate::wait;
 
@@ -13,8 +14,19 @@ pub(super) struct Waiter {
     pub topic: Arc<str>,
     pub partitions: u32,
     pub deadline: Instant,
+    timeout: Duration,
     pub waker: Waker,
     pub answer: Option<Result<u32>>,
+}
+
+impl Waiter {
+    /// Its time limit, in words for an error.
+    pub fn limit(&self, config: &Config) -> String {
+        match self.timeout {
+            timeout if timeout == config.max_block => format!("max.block.ms ({timeout:?})"),
+            timeout => format!("{timeout:?}"),
+        }
+    }
 }
 
 pub(in crate::producer) struct TopicWait<'t> {
@@ -22,6 +34,7 @@ pub(in crate::producer) struct TopicWait<'t> {
     topic: Arc<str>,
     partitions: u32,
     deadline: Instant,
+    timeout: Duration,
     id: Option<u64>,
 }
 
@@ -31,12 +44,14 @@ impl<'t> TopicWait<'t> {
         topic: Arc<str>,
         partitions: u32,
         deadline: Instant,
+        timeout: Duration,
     ) -> Self {
         Self {
             topics,
             topic,
             partitions,
             deadline,
+            timeout,
             id: None,
         }
     }
@@ -65,6 +80,7 @@ impl Future for TopicWait<'_> {
         let Self {
             partitions,
             deadline,
+            timeout,
             ..
         } = *self;
         state.ask(&self.topic, partitions, deadline);
@@ -75,6 +91,7 @@ impl Future for TopicWait<'_> {
                 topic,
                 partitions,
                 deadline,
+                timeout,
                 waker,
                 answer: None,
             },

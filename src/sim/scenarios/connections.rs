@@ -34,7 +34,7 @@ fn nobody_listening_is_explained_and_retried_with_backoff() {
         "max.block.ms",
     ];
     assert_says(
-        &sim.client.sender.why_unknown(T),
+        &sim.client.sender.why_unknown(T, "max.block.ms"),
         ErrorKind::Unreachable,
         &phrases,
     );

@@ -24,7 +24,7 @@ fn new_partitions_are_found_though_a_reply_is_stale() {
     sim.deliver(3, 1);
 
     sim.run_for(secs(4));
-    let error = sim.client.sender.why_unknown(T);
+    let error = sim.client.sender.why_unknown(T, "max.block.ms");
     assert_says(
         &error,
         ErrorKind::UnknownPartition,
@@ -113,7 +113,7 @@ fn a_missing_topic_is_asked_for_alone_until_it_appears() {
     sim.cluster.lookups.clear();
     sim.want("late", 1);
     sim.run_for(secs(10));
-    let error = sim.client.sender.why_unknown("late");
+    let error = sim.client.sender.why_unknown("late", "max.block.ms");
     assert_says(
         &error,
         ErrorKind::UnknownTopic,
