@@ -211,6 +211,8 @@ impl Runner<'_> {
         let half_seconds = match (client, &warm) {
             (Client::Java, None) => 20,
             (Client::Java, Some(_)) => 5,
+            // The broker is slow on a partition's first few batches.
+            _ if load.topics * load.partitions as usize >= 1_000 => 6,
             _ if load.kind == Kind::Latency => 2,
             _ => 1,
         };
