@@ -75,8 +75,14 @@ pub fn canonical_size(records: &[Record<'_>]) -> usize {
 
 /// How many of the records fit `limit` bytes, and their batch.
 pub fn build(records: &[Record<'_>], limit: usize, stamp: Stamp) -> (usize, Option<Bytes>) {
-    let buffer = BufferPool::new(limit).try_take(limit).unwrap();
-    let mut builder = BatchBuilder::new(buffer, limit);
+    // The buffer is a used one, so that a byte left unwritten cannot pass for a zero.
+    let capacity = limit + 32;
+    let pool = BufferPool::new(capacity);
+    let mut earlier = BatchBuilder::new(pool.try_take(capacity).unwrap(), capacity);
+    let filler = vec![0xff; limit.saturating_sub(HEADER_LEN)];
+    assert_eq!(earlier.append(&[Record::new(&filler)], 0), 1);
+    drop(earlier);
+    let mut builder = BatchBuilder::new(pool.try_take(capacity).unwrap(), limit);
     (builder.append(records, 0), builder.finish(stamp))
 }
 
@@ -165,13 +171,33 @@ fn field_and_record_lengths_are_exact_around_every_step() {
     }
 }
 
+/// The encoder has a short way for records with no headers and a payload of moderate size.
+#[test]
+fn every_small_key_and_value_is_exact() {
+    let noise = Vec::from_iter((0..8100u32).map(|n| (n % 251) as u8 + 1));
+    let field = |len| Some(&noise[..len]);
+    for key in (0..36).chain(62..66).map(field).chain([None]) {
+        let around_the_limit = (7998..8002).map(|len| len - key.map_or(0, <[u8]>::len));
+        for value in (0..70).chain(around_the_limit).map(field).chain([None]) {
+            let record = Record {
+                key,
+                value,
+                ..Record::default()
+            };
+            assert_round_trip(&[record, record.timestamp(64)], STAMP);
+        }
+    }
+}
+
 #[test]
 fn timestamp_deltas_are_exact_around_every_step_in_both_directions() {
     let steps = (6..63).step_by(7).map(|bit| 1i64 << bit);
     for distance in steps.flat_map(|s| s - 1..=s + 1).chain([i64::MAX]) {
-        let [early, late] = [0, distance].map(|ms| Record::default().timestamp(ms));
-        assert_round_trip(&[early, late], STAMP);
-        assert_round_trip(&[late, early], STAMP);
+        for record in [Record::default(), Record::new("value")] {
+            let [early, late] = [0, distance].map(|ms| record.timestamp(ms));
+            assert_round_trip(&[early, late], STAMP);
+            assert_round_trip(&[late, early], STAMP);
+        }
     }
 }
 
@@ -182,8 +208,9 @@ fn indexes_and_header_counts_are_exact_around_every_step() {
     for count in STEPS[..2].iter().flat_map(|step| step - 1..=step + 1) {
         assert_round_trip(&[Record::default().headers(&headers[..count])], STAMP);
         assert_round_trip(&vec![Record::default(); count], STAMP);
+        assert_round_trip(&vec![Record::new("abc"); count], STAMP);
     }
-    let bytes = build_exactly(&vec![Record::default(); STEPS[2] + 1], STAMP);
+    let bytes = build_exactly(&vec![Record::new("abc"); STEPS[2] + 1], STAMP);
     DecodedBatch::parse(&bytes).unwrap();
 }
 

@@ -5,10 +5,13 @@ use loom::thread;
 use super::world::*;
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::{ErrorKind, Result};
+use crate::record::Record;
+use crate::wait;
 
 on_both!(
     close_against_joining_and_opening,
     close_against_two_writers_that_open_at_once,
+    close_against_a_writer_that_joins_after_all,
     close_against_a_sleeping_drainer,
     close_against_the_first_send_to_a_topic,
     dropping_the_drainer_against_an_append,
@@ -49,7 +52,6 @@ fn close_against_joining_and_opening<A: Accumulator>() {
     });
 }
 
-/// The loser is counted at the gate and opens nothing, so only it can tell the drainer of the end.
 fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
     check(1, || {
         let mut world = World::<A>::new(2);
@@ -63,6 +65,30 @@ fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
         closer.join().unwrap();
         let b = if_accepted(loser.join().unwrap(), "b", ErrorKind::Closed);
         assert_interleaves(&batches, &["a", b]);
+        assert_all_returned(&world.pool);
+    });
+}
+
+/// A writer gets its buffer only after another has opened a batch. It is counted at the gate but
+/// opens nothing, so only it can tell the drainer of the end.
+fn close_against_a_writer_that_joins_after_all<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::with(2, 1, 2);
+        let everything = world.pool.try_take(2 * BUFFER).unwrap();
+        let (mut writer, now) = (world.writer.clone(), world.now);
+        let mut late = Box::pin(async move {
+            let record = [Record::new("b")];
+            let appended = writer.append_async(0, &record, || now, FOREVER).await?;
+            Ok(appended.delivery())
+        });
+        assert!(!is_ready(&mut late));
+        drop(everything);
+        world.send("a");
+        let late = thread::spawn(move || wait::block(|cx| late.as_mut().poll(cx)).unwrap());
+        world.accumulator.close();
+        let batches = drain_to_the_end(&mut world);
+        let b = if_accepted(late.join().unwrap(), "b", ErrorKind::Closed);
+        assert_eq!(batches.concat(), ["a", b].concat());
         assert_all_returned(&world.pool);
     });
 }

@@ -142,11 +142,6 @@ fn a_flush_against_an_append<A: Accumulator>() {
     });
 }
 
-fn is_ready(future: &mut (impl Future + Unpin)) -> bool {
-    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-    std::pin::Pin::new(future).poll(&mut context).is_ready()
-}
-
 /// Two batches finish on two threads, in either order, as a flush begins and sleeps.
 fn a_flush_against_the_last_result<A: Accumulator>() {
     check(3, || {

@@ -1,7 +1,5 @@
 //! The pool at its budget. A lost wake-up is a deadlock, and a buffer with two owners a data race.
 
-use std::pin::Pin;
-use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use loom::thread::{self, JoinHandle};
@@ -28,8 +26,7 @@ fn spawn_taking(pool: &BufferPool, timeout: Duration) -> JoinHandle<Result<Buffe
 /// A future that is first in line.
 fn queued(pool: &BufferPool) -> Take {
     let mut take = pool.take_async(BUFFER);
-    let polled = Pin::new(&mut take).poll(&mut Context::from_waker(Waker::noop()));
-    assert!(polled.is_pending());
+    assert!(!is_ready(&mut take));
     take
 }
 

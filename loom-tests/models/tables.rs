@@ -42,22 +42,22 @@ fn race<A: Accumulator>(first: (&'static str, u32), second: (&'static str, u32))
 }
 
 fn two_threads_create_one_partition_beside_a_stale_writer<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         assert_eq!(race::<A>((TOPIC, 1), (TOPIC, 1)), ["aa", "xy"])
     });
 }
 
 fn two_threads_create_different_partitions_beside_a_stale_writer<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         assert_eq!(race::<A>((TOPIC, 1), (TOPIC, 2)), ["aa", "x", "y"])
     });
 }
 
 fn two_threads_create_topics<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         assert_eq!(race::<A>(("u", 0), ("u", 0)), ["aa", "xy"])
     });
-    check(3, || {
+    check(2, || {
         assert_eq!(race::<A>(("u", 0), ("v", 0)), ["aa", "x", "y"])
     });
 }

@@ -1,7 +1,9 @@
 //! A tiny accumulator: records of one letter, and batches of a few records.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use loom::thread::{self, JoinHandle};
@@ -115,6 +117,11 @@ impl<A: Accumulator> World<A> {
 
 pub fn join_all<T, const N: usize>(threads: [JoinHandle<T>; N]) -> [T; N] {
     threads.map(|thread| thread.join().unwrap())
+}
+
+pub fn is_ready(future: &mut (impl Future + Unpin)) -> bool {
+    let mut context = Context::from_waker(Waker::noop());
+    Pin::new(future).poll(&mut context).is_ready()
 }
 
 pub fn send<A: Accumulator>(

@@ -110,7 +110,7 @@ impl Scratch {
         let errors = String::from_utf8_lossy(&output.stderr);
         let mut from_panic = errors.lines().skip_while(|l| !l.contains("panicked at"));
         match from_panic.nth(1) {
-            Some(message) => Ok(Verdict::Failed(message.chars().take(60).collect())),
+            Some(message) => Ok(Verdict::Failed(message.chars().take(100).collect())),
             None => Err(format!("{model} ended without a verdict:\n{errors}").into()),
         }
     }
