@@ -31,7 +31,7 @@ impl<T> AppendLock<T> {
 
     #[cold]
     fn wait(&self) -> SpinMutexGuard<'_, T> {
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::brief();
         let mut tries = 0u32;
         loop {
             match tries.checked_sub(SPINNING_TRIES) {

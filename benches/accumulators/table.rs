@@ -84,9 +84,10 @@ fn print_rates(results: &Results, scale: Scale) {
     }
     for cell in cells {
         let rows = ROWS.map(|row| results.series(cell, row.name));
-        for view in View::all_of(&Vec::from_iter(rows.into_iter().flatten()), scale) {
+        let present = Vec::from_iter(rows.into_iter().flatten());
+        for view in View::all_of(&present, scale) {
             let label = format!("{} {}x{}", cell.call_name(), cell.threads, cell.partitions);
-            let figures = rows.map(|row| figure(row.map(|series| series.median(view))));
+            let figures = rows.map(|row| figure(row.map(|series| series.level(present[0], view))));
             let verdict = verdict(results, cell, view).unwrap_or_default();
             line(&label, figures, &format!("{:<7}{verdict}", view.name()));
         }

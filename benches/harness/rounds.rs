@@ -95,6 +95,12 @@ impl Series {
         quantile(values, 0.5).expect("a view has rounds")
     }
 
+    /// The `anchor`'s median times this row's paired ratio to it. Unlike plain medians, which can
+    /// come from a fast spell for one row and a slow one for the next, these compare fairly.
+    pub fn level(&self, anchor: &Self, view: View) -> f64 {
+        anchor.median(view) * self.over(anchor, view).median
+    }
+
     /// This row's results over `other`'s in the same rounds.
     pub fn over(&self, other: &Self, view: View) -> Ratio {
         let ratios = Vec::from_iter(self.pairs(other, view).map(|(ours, theirs)| ours / theirs));

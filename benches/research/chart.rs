@@ -147,14 +147,17 @@ fn draw_panel(data: &Data, panel: &Panel, lines: &[Line]) -> String {
         );
     }
     let centred = "text-anchor='middle'";
+    let mut note = "";
     for (at, point) in points.iter().enumerate() {
-        let label = match data.find(panel.study, point, lines[0].row) {
-            Some(figure) if figure.cores != "near" => format!("{point} ({})", figure.cores),
-            _ => point.to_string(),
-        };
+        let mut label = point.to_string();
+        if (data.find(panel.study, point, lines[0].row)).is_some_and(|of| of.cores != "near") {
+            label.push('*');
+            note = " (* cores not near)";
+        }
         svg += &text(x_of(at), bottom + 17.0, centred, &label);
     }
-    svg += &text((left + right) / 2.0, bottom + 35.0, centred, panel.x_label);
+    let x_label = format!("{}{note}", panel.x_label);
+    svg += &text((left + right) / 2.0, bottom + 35.0, centred, &x_label);
     let upright = "text-anchor='middle' transform='rotate(-90)'";
     svg += &text(-(top + bottom) / 2.0, 14.0, upright, panel.y.label());
     // The first lines matter most, so they go on top.

@@ -1,7 +1,8 @@
 //! `cargo bench --bench research`: the wide comparison behind `docs/choosing.md`.
 //!
 //! It measures, saves the data, and draws the page's charts and tables from what it saved.
-//! With `-- --redraw` it only draws.
+//! With `-- --redraw` it only draws. With `-- --trial` it runs everything for a moment, and writes
+//! under `target/tmp`.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -27,24 +28,34 @@ pub use varied::record;
 use varied::{append_lock, backoff, error, sync, time};
 
 use std::error::Error;
+use std::fs;
 use std::path::Path;
 
+use studies::Effort;
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
-    let data_path = docs.join("choosing/results.csv");
-    let mut measures = true;
+    let mut docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+    let mut page = fs::read_to_string(docs.join("choosing.md"))?;
+    let mut effort = Some(Effort::FULL);
     for argument in std::env::args().skip(1) {
         match argument.as_str() {
             "--bench" => {}
-            "--redraw" => measures = false,
-            _ => return Err(format!("unknown argument {argument}: there is only --redraw").into()),
+            "--redraw" => effort = None,
+            "--trial" => (effort, docs) = (Some(Effort::TRIAL), env!("CARGO_TARGET_TMPDIR").into()),
+            _ => return Err(format!("{argument} is neither --redraw nor --trial").into()),
         }
     }
-    if measures {
-        std::fs::create_dir_all(docs.join("choosing"))?;
-        studies::measure().save(&data_path)?;
+    let folder = docs.join("choosing");
+    if let Some(effort) = effort {
+        fs::create_dir_all(&folder)?;
+        studies::measure(effort).save(&folder.join("results.csv"))?;
     }
-    page::draw(&data::Data::load(&data_path)?, &docs)?;
-    println!("Drew {}", docs.join("choosing.md").display());
+    let data = data::Data::load(&folder.join("results.csv"))?;
+    for (name, svg) in page::charts(&data) {
+        fs::write(folder.join(name).with_extension("svg"), svg)?;
+    }
+    page::fill_in(&mut page, &data)?;
+    fs::write(folder.with_extension("md"), page)?;
+    println!("Wrote {}", folder.with_extension("md").display());
     Ok(())
 }

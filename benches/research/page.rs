@@ -1,9 +1,5 @@
 //! The charts and tables of `docs/choosing.md`.
 
-use std::error::Error;
-use std::fs;
-use std::path::Path;
-
 use crate::chart::{self, Axis, Line, Panel};
 use crate::data::{Data, Figure};
 use crate::harness::rounds::Ratio;
@@ -31,12 +27,8 @@ const PARKING_LOT: Line = line(
     ["#56b4e9", "6 3"],
 );
 
-pub fn draw(data: &Data, docs: &Path) -> Result<(), Box<dyn Error>> {
-    for (name, svg) in charts(data) {
-        fs::write(docs.join(format!("choosing/{name}.svg")), svg)?;
-    }
-    let path = docs.join("choosing.md");
-    let mut page = fs::read_to_string(&path)?;
+/// Replaces what stands between each `<!-- name -->` and `<!-- /name -->`.
+pub fn fill_in(page: &mut String, data: &Data) -> Result<(), String> {
     let sections = [
         ("conditions", format!("{}\n", data.conditions)),
         ("winners", winners(data)),
@@ -47,13 +39,13 @@ pub fn draw(data: &Data, docs: &Path) -> Result<(), Box<dyn Error>> {
     for (name, content) in sections {
         let (open, close) = (format!("<!-- {name} -->"), format!("<!-- /{name} -->"));
         let (start, end) = (page.find(&open).zip(page.find(&close)))
-            .ok_or_else(|| format!("{} has no {open} ... {close}", path.display()))?;
+            .ok_or_else(|| format!("choosing.md has no {open} ... {close}"))?;
         page.replace_range(start..end, &format!("{open}\n\n{content}\n"));
     }
-    Ok(fs::write(path, page)?)
+    Ok(())
 }
 
-fn charts(data: &Data) -> [(&'static str, String); 3] {
+pub fn charts(data: &Data) -> [(&'static str, String); 3] {
     let panel = |study, title, x_label, y| Panel {
         study,
         title,

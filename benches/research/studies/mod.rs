@@ -12,8 +12,23 @@ use crate::harness::rounds::{Series, View, interleave};
 use crate::harness::slice::Stop;
 use plan::{Entry, Point};
 
-const ROUNDS: usize = 11;
-const SLICE: Duration = Duration::from_millis(40);
+#[derive(Clone, Copy)]
+pub struct Effort {
+    rounds: usize,
+    slice: Duration,
+}
+
+impl Effort {
+    pub const FULL: Self = Self {
+        rounds: 9,
+        slice: Duration::from_millis(40),
+    };
+    /// Enough to show that everything runs.
+    pub const TRIAL: Self = Self {
+        rounds: 1,
+        slice: Duration::from_millis(1),
+    };
+}
 
 /// One slice: a rate or a latency for each of the point's names.
 struct Outcome {
@@ -23,7 +38,7 @@ struct Outcome {
     allocations_per_batch: f64,
 }
 
-pub fn measure() -> Data {
+pub fn measure(effort: Effort) -> Data {
     let mut points = Vec::from_iter(plan::points().into_iter().enumerate());
     // A swap of an `ArcSwap` slows for good with the most threads that the process has had.
     points.sort_by_key(|(_, point)| point.entries[0].load.threads);
@@ -36,15 +51,16 @@ pub fn measure() -> Data {
             point.study,
             point.name
         );
-        measured.push((place, run(&point, &mut probes), point));
+        measured.push((place, run(&point, effort, &mut probes), point));
     }
     measured.sort_by_key(|(place, ..)| *place);
     let each = |(_, rows, point): &(_, Vec<_>, _)| figures(point, rows, probes.scale());
     Data {
         conditions: format!(
-            "{}, {} cores, {ARCH} {OS}. Medians of {ROUNDS} interleaved rounds. {}",
+            "{}, {} cores, {ARCH} {OS}. Medians of {} interleaved rounds. {}",
             processor().unwrap_or("An unnamed processor".into()),
             cores(),
+            effort.rounds,
             probes.summary()
         ),
         figures: measured.iter().flat_map(each).collect(),
@@ -57,7 +73,7 @@ fn processor() -> Option<String> {
     Some(line.split_once(':')?.1.trim().into())
 }
 
-fn run(point: &Point, probes: &mut Probes) -> Vec<Series<Outcome>> {
+fn run(point: &Point, effort: Effort, probes: &mut Probes) -> Vec<Series<Outcome>> {
     let build = |entry: &Entry| match entry.variant {
         Some(variant) => variant.build(entry.row, &entry.load),
         None => (entry.row.build)(&entry.load),
@@ -73,8 +89,8 @@ fn run(point: &Point, probes: &mut Probes) -> Vec<Series<Outcome>> {
     }
     // A slice must be long enough for most private batches to fill, or a tail to show.
     let is_long = point.is_latency || point.entries[0].load.partitions > 100;
-    let stop = Stop::After(if is_long { 4 * SLICE } else { SLICE });
-    interleave(contenders.len(), ROUNDS, probes, |at| {
+    let stop = Stop::After(effort.slice * if is_long { 3 } else { 1 });
+    interleave(contenders.len(), effort.rounds, probes, |at| {
         let (values, [records_per_batch, allocations_per_batch]) = if point.is_latency {
             (contenders[at].latencies(stop).into(), [f64::NAN; 2])
         } else {
@@ -114,7 +130,10 @@ fn figures(point: &Point, rows: &[Series<Outcome>], scale: Scale) -> Vec<Figure>
                     point: name.clone(),
                     row: entry.name.clone(),
                     cores: view.name().into(),
-                    value: values(series).median(view),
+                    value: match point.is_latency {
+                        true => values(series).median(view),
+                        false => values(series).level(&values(&rows[0]), view),
+                    },
                     ratio: [ratio.median, ratio.low, ratio.high],
                     peak_bytes: series.map(|outcome| outcome.peak_bytes).median(view),
                     allocations_per_batch: series

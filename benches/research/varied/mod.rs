@@ -89,6 +89,10 @@ pub mod backoff {
             Self(shipped::Backoff::new())
         }
 
+        pub fn brief() -> Self {
+            Self(shipped::Backoff::brief())
+        }
+
         pub fn pause(&mut self) {
             if super::Variant::NoBackoff.is_current() {
                 std::hint::spin_loop();
