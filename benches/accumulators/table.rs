@@ -16,7 +16,7 @@ const COLUMN: usize = 14;
 const KEY: &str = "\
 segmented, cas  the two accumulators: a lock for each partition, and compare-and-swap
 global-*        one lock for all: std's mutex, and the segmented design's kind
-floor           private buffers, no synchronisation: the most that any design could do
+floor           private buffers, no synchronisation: what the work costs with nothing shared
 8x16            8 threads appending to 16 partitions; every batch is drained and checksummed
 single, runs    one record a call, or sixteen, to a random partition
 key, key-result one record a call, placed by its key; the same with a result for every record
