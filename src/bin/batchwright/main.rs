@@ -1,4 +1,5 @@
 //! The `batchwright` command, built on the library's public API alone.
+#![forbid(unsafe_code)]
 
 mod connection;
 mod perf;
