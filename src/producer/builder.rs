@@ -20,11 +20,11 @@ use crate::sender::Sender;
 /// Chooses a producer's accumulator and handlers. Everything else is in its [`Config`].
 ///
 /// ```no_run
-/// use batchwright::accumulator::SegmentedAccumulator;
+/// use batchwright::accumulator::CasAccumulator;
 /// use batchwright::{Config, Producer};
 ///
 /// let producer = Producer::builder(Config::new("localhost:9092")?)
-///     .accumulator::<SegmentedAccumulator>()
+///     .accumulator::<CasAccumulator>()
 ///     .on_batch(|batch| {
 ///         if let Err(error) = batch.result() {
 ///             eprintln!("lost {} records for {}: {error}", batch.record_count(), batch.topic());

@@ -29,14 +29,15 @@ pub use send::{PartlySent, TopicWriter};
 
 pub use crate::sender::{BrokerState, BrokerStatus};
 
-use crate::accumulator::{Accumulator, CasAccumulator, admission};
+use crate::accumulator::{Accumulator, SegmentedAccumulator, admission};
 use crate::error::Result;
 use crate::wait;
 use ledger::Told;
 use shared::Shared;
 
-/// The accumulator that a producer has unless it is built with another.
-pub type DefaultAccumulator = CasAccumulator;
+/// The accumulator that a producer has unless it is built with another: the faster of the two on
+/// one thread, and level with the other under contention.
+pub type DefaultAccumulator = SegmentedAccumulator;
 
 /// No wait for a topic is longer, so that its end is a time that the clock can hold.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -18,7 +18,8 @@ pub enum Delivered {
     Acknowledged {
         /// The partition that it is in.
         partition: u32,
-        /// Its offset. The broker gives none under `acks=0`.
+        /// Its offset. There is none under `acks=0`, or when a restarted broker shows that it has
+        /// a repeated batch but no longer knows where.
         offset: Option<i64>,
         /// The broker's timestamp, if that replaced the record's.
         log_append_time: Option<i64>,

@@ -34,8 +34,8 @@ pub struct Connection {
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Design {
-    #[default]
     Cas,
+    #[default]
     Segmented,
 }
 
