@@ -205,7 +205,8 @@ final class Agent {
     private static void await(Callable<Boolean> condition) throws Exception {
         var deadline = Instant.now().plusSeconds(180);
         Throwable lastError = null;
-        while (Instant.now().isBefore(deadline)) {
+        // The pause grows, since asking about thousands of partitions is itself work for a broker.
+        for (int pauseMs = 10; Instant.now().isBefore(deadline); pauseMs = Math.min(2 * pauseMs, 1_000)) {
             try {
                 if (condition.call()) {
                     return;
@@ -216,7 +217,7 @@ final class Agent {
                     throw e;
                 }
             }
-            Thread.sleep(20);
+            Thread.sleep(pauseMs);
         }
         throw new TimeoutException("the brokers never showed the change; last error: " + lastError);
     }

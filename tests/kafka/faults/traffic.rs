@@ -94,21 +94,23 @@ impl<'k> Traffic<'k> {
         let metrics = (self.close)();
 
         let topic = &self.topic;
-        let records = self.kafka.read(topic).into_iter();
-        let mut log: HashMap<_, _> = records
-            .map(|r| ((r.partition, r.offset), r.value.unwrap()))
-            .collect();
+        let mut log = HashMap::new();
+        for record in self.kafka.read(topic) {
+            let value = String::from_utf8(record.value.unwrap()).unwrap();
+            let earlier = log.insert(value, (record.partition, record.offset));
+            assert_eq!(earlier, None, "a record is repeated in {topic}");
+        }
         for (style, deliveries) in STYLES.into_iter().zip(sent) {
             assert!(!deliveries.is_empty());
             let mut last_offsets = HashMap::new();
             for (number, delivery) in deliveries.into_iter().enumerate() {
                 let (delivered, sent) = (delivery.wait().unwrap(), value(style, number));
-                let place @ (partition, offset) =
-                    (delivered.partition(), delivered.offset().unwrap());
-                let found = log
-                    .remove(&place)
-                    .map(|bytes| String::from_utf8(bytes).unwrap());
-                assert_eq!(found.as_ref(), Some(&sent), "{topic} at {place:?}");
+                let Some(place @ (partition, offset)) = log.remove(&sent) else {
+                    panic!("{sent} is missing from {topic}");
+                };
+                // A restarted broker can vouch for a batch without remembering its offset.
+                let reported = (delivered.partition(), delivered.offset().unwrap_or(offset));
+                assert_eq!(reported, place, "{sent} in {topic}");
                 let previous = last_offsets.insert(partition, offset);
                 assert!(
                     previous < Some(offset),
@@ -116,7 +118,7 @@ impl<'k> Traffic<'k> {
                 );
             }
         }
-        assert_eq!(log.len(), 0, "records are repeated in {topic}");
+        assert_eq!(log.len(), 0, "{topic} has records that were never sent");
         metrics
     }
 }
