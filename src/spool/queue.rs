@@ -14,6 +14,8 @@ use super::{PartitionKey, StoredBatch, layout};
 use crate::record::{BatchHeader, HEADER_LEN};
 
 const READ_AHEAD: u64 = 2 << 20;
+/// The disk is set going on each block of this size, so that it works while the next is written.
+const WRITE_BEHIND: u64 = 1 << 20;
 
 /// Records that cannot be read, and the bytes that are in their place, if any.
 #[derive(Debug)]
@@ -130,6 +132,10 @@ impl Queue {
                 None => drop(disk.remove(&path)),
             }
             return Err(cause);
+        }
+        let [from, to] = [segment.len, position].map(|at| at - at % WRITE_BEHIND);
+        if from < to {
+            disk.write_behind(&path, from, to - from);
         }
         if open.is_some() {
             self.segments.pop_back();

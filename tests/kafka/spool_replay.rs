@@ -199,21 +199,33 @@ fn large_batches_are_split_and_only_refused_records_are_set_aside() {
 fn another_cluster_and_a_bad_password_lose_nothing_and_tls_replays() {
     let (spool, lines) = (Spool::new(secured(), &[]), lines(2000));
     spool.fill("", &lines);
-    spool
-        .replay_to(&shared().bootstrap(), "")
-        .ended(1, &["belongs to cluster"]);
+    let id_file = spool.dir.path().join("cluster-id");
+    assert!(fs::read_to_string(&id_file).unwrap().len() > 20);
+    fs::write(&id_file, "another\n").unwrap();
+    spool.replay().ended(1, &["belongs to cluster"]);
+    let flags = format!(
+        "--command-property spool.dir={}",
+        spool.dir.path().display()
+    );
+    run(&mut produce(secured(), &spool.topic, &flags), "stray").ended(1, &["belongs to cluster"]);
+    fs::remove_file(id_file).unwrap();
 
     let address = secured().address(Listener::SaslSsl);
-    let login = |password: &str| {
-        let ca = secured().certificates().ca.display();
-        format!(
-            "--command-property security.protocol=SASL_SSL ssl.ca.location={ca} sasl.mechanism=PLAIN sasl.username={USER} sasl.password={password}"
-        )
+    let ca = secured().certificates().ca.display();
+    let login = |more: &str| {
+        let settings = format!(
+            "security.protocol=SASL_SSL ssl.ca.location={ca} sasl.mechanism=PLAIN sasl.username={USER} {more}"
+        );
+        let flags = settings
+            .split(' ')
+            .map(|it| format!("--command-property {it} "));
+        flags.collect::<String>()
     };
-    spool
-        .replay_to(&address, &(login("wrong") + " delivery.timeout.ms=4000"))
-        .ended(1, &["paused"]);
+    let wrong = login("sasl.password=wrong delivery.timeout.ms=6000");
+    spool.replay_to(&address, &wrong).ended(1, &["paused"]);
     assert!(spool.list().contains("2000 records waiting"));
-    spool.replay_to(&address, &login(PASSWORD)).ended(0, &[]);
+    spool
+        .replay_to(&address, &login(&format!("sasl.password={PASSWORD}")))
+        .ended(0, &[]);
     assert_eq!(spool.replayed(), lines);
 }

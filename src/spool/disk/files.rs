@@ -148,6 +148,15 @@ impl Disk for Files {
     }
 
     #[cfg(target_os = "linux")]
+    fn write_behind(&mut self, path: &Path, position: u64, len: u64) {
+        use rustix::fs::{Advice, fadvise};
+        // On dirty pages this starts the write and evicts nothing. The sync meets any real error.
+        if let Ok(file) = self.file(path) {
+            let _ = fadvise(file, position, len.try_into().ok(), Advice::DontNeed);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
     fn read_ahead(&mut self, path: &Path, position: u64, len: u64) {
         use rustix::fs::{Advice, fadvise};
         // Only advice: the read that follows meets any real error.

@@ -43,6 +43,9 @@ pub(crate) trait Disk: Send {
     /// Gives fewer than `len` bytes if the file ends sooner, and none if it does not exist.
     fn read(&mut self, path: &Path, position: u64, len: usize) -> io::Result<Vec<u8>>;
 
+    /// Starts to take bytes that have just been written to the disk, without waiting for that.
+    fn write_behind(&mut self, _path: &Path, _position: u64, _len: u64) {}
+
     /// Starts to bring bytes into the page cache.
     fn read_ahead(&mut self, _path: &Path, _position: u64, _len: u64) {}
 
