@@ -105,6 +105,15 @@ impl<Q: Default> Partition<Q> {
         }
     }
 
+    /// Growth starts from what the pool gave, or a partition that is kept small would wish for
+    /// ever more, and take it the moment that the others pause.
+    pub fn note_granted(&self, capacity: usize, settings: &Settings) {
+        let size = capacity.max(settings.first_batch_size());
+        if size < self.next_size.load(Ordering::Relaxed) {
+            self.next_size.store(size, Ordering::Relaxed);
+        }
+    }
+
     /// A batch ran out of room: use larger buffers.
     pub fn note_filled(&self, settings: &Settings) {
         let size = self.next_size.load(Ordering::Relaxed);

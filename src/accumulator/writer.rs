@@ -372,6 +372,7 @@ impl<A: Accumulator> Writer<A> {
             return Err(self.refusal(records, now));
         }
         let at = step.partition as usize;
+        self.partitions[at].note_granted(buffer.capacity(), &self.core.settings);
         let opening = Opening {
             limit: self
                 .core

@@ -85,7 +85,10 @@ impl Budget {
     pub fn charge(&mut self, account: &Account, size: Size) -> Result<Grant, Refusal> {
         let held = account.held.load(Ordering::Relaxed);
         let available = self.total - self.in_use;
-        let capacity = self.capacity_for(size, held, available);
+        let mut capacity = self.capacity_for(size, held, available);
+        if account.tenant.is_some() && self.free.bytes() + capacity > available {
+            capacity = self.nearest_free(capacity, size.min).unwrap_or(capacity);
+        }
         let left = available.saturating_sub(capacity);
         if account.tenant.is_some() {
             // A buffer that cannot be smaller is judged by what was free before it, or a few
@@ -121,6 +124,19 @@ impl Budget {
         if let Some(block) = grant.block {
             self.free.push(block);
         }
+    }
+
+    /// Once the whole budget is allocated, a batch makes do with a free block of about its size.
+    /// Trading blocks for others at every change of size would fragment the heap.
+    fn nearest_free(&self, capacity: usize, min: usize) -> Option<usize> {
+        let near = [
+            capacity,
+            capacity / 2,
+            capacity.saturating_mul(2),
+            capacity / 4,
+        ];
+        near.into_iter()
+            .find(|&capacity| capacity >= min && self.free.has(capacity))
     }
 
     fn capacity_for(&self, size: Size, held: usize, available: usize) -> usize {

@@ -59,6 +59,14 @@ impl FreeLists {
         self.classes[class].push(block);
     }
 
+    pub fn has(&self, capacity: usize) -> bool {
+        let top = self
+            .classes
+            .get(class_of(capacity))
+            .and_then(|class| class.last());
+        top.is_some_and(|block| block.bytes.len() == capacity)
+    }
+
     pub fn pop(&mut self, capacity: usize) -> Option<Block> {
         let block = self.classes.get_mut(class_of(capacity))?.pop()?;
         debug_assert_eq!(block.bytes.len(), capacity);

@@ -93,6 +93,11 @@ impl Plan {
     /// Writes the record that it was made from over all of `out`, which is `len` bytes long.
     #[inline(always)]
     pub fn write(&self, record: &Record<'_>, out: &mut [u8]) {
+        // The next append's atomic operation waits for its stores, and the hardware cannot fetch
+        // ahead for hundreds of partitions at once. A prefetch past the buffer's end is harmless.
+        for line in 1..=2 {
+            prefetch_index::prefetch_index(&*out, out.len() + 64 * line);
+        }
         if !self.is_plain {
             return write_any(record, self.body_len, self.timestamp_delta, self.index, out);
         }
