@@ -33,7 +33,7 @@ pub(super) struct IoThread<A: Accumulator> {
 #[derive(PartialEq)]
 enum Stage {
     Open,
-    /// Closing, with parked records still to go into the accumulator.
+    /// Closing, while parked or spooled records still wait for their topics.
     Unparking,
     Draining,
     Aborted,
@@ -83,14 +83,6 @@ impl<A: Accumulator> IoThread<A> {
     fn serve(&mut self) {
         loop {
             let now = Instant::now();
-            #[cfg(test)]
-            assert!(
-                !self
-                    .shared
-                    .panic_requested
-                    .load(std::sync::atomic::Ordering::Relaxed),
-                "as the test asked"
-            );
             self.exchange_news(now);
             let close_deadline = self.shared.is_closing().then(|| self.close(now)).flatten();
             if self.driver.sender_mut().is_finished() {
@@ -187,7 +179,7 @@ impl<A: Accumulator> IoThread<A> {
             self.shared.refuse_sends(super::topics::closed());
             self.shared.accumulator.flush();
         }
-        if self.stage == Stage::Unparking && !self.shared.topics.has_parked() {
+        if self.stage == Stage::Unparking && !self.awaits_topics() {
             self.stage = Stage::Draining;
             self.shared.topics.fail(
                 None,
@@ -212,6 +204,14 @@ impl<A: Accumulator> IoThread<A> {
             "the producer was closed, and its time limit passed before delivery",
         ));
         None
+    }
+
+    fn awaits_topics(&mut self) -> bool {
+        #[cfg(feature = "spool")]
+        if self.driver.sender_mut().awaits_spooled_topics() {
+            return true;
+        }
+        self.shared.topics.has_parked()
     }
 
     fn abort(&mut self, error: &Error) {

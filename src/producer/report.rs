@@ -70,9 +70,13 @@ impl Undelivered {
             .iter()
             .map(|cause| format!("{} because {}", cause.records, cause.error))
             .collect();
-        match self.report.failed() {
+        let counted = match self.report.failed() {
             1 => format!("1 record was not delivered: {}", failures[0].error),
             failed => format!("{failed} records were not delivered: {}", causes.join("; ")),
+        };
+        match self.first == failures[0].error {
+            true => counted,
+            false => format!("{}, and {counted}", self.first.message()),
         }
     }
 }

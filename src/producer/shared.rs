@@ -30,8 +30,6 @@ pub(super) struct Shared<A> {
     closing: AtomicBool,
     /// Relaxed: the wake-up after each rise carries it.
     flushes: AtomicUsize,
-    #[cfg(test)]
-    pub panic_requested: AtomicBool,
 }
 
 #[derive(Default)]
@@ -55,8 +53,6 @@ impl<A: Accumulator> Shared<A> {
             status: Mutex::default(),
             closing: AtomicBool::new(false),
             flushes: AtomicUsize::new(0),
-            #[cfg(test)]
-            panic_requested: AtomicBool::new(false),
             config,
             accumulator,
             ledger,

@@ -104,20 +104,47 @@ impl<A: Accumulator> Sender<A> {
     }
 
     fn acknowledge(&mut self, mut ended: Ended, offset: Option<i64>, time: Option<i64>) {
-        self.partitions[ended.slot].queue.vouch(ended.index, offset);
+        self.partitions[ended.slot]
+            .queue
+            .vouch(ended.index, offset, time.is_some());
         while ended.index > 0 && self.partitions[ended.slot].queue.entries[0].needs_no_answer() {
             self.acknowledge(Ended { index: 0, ..ended }, None, None);
             ended.index -= 1;
         }
         let partition = &mut self.partitions[ended.slot];
-        let entry = partition.queue.take_acknowledged(ended.index);
         if ended.index == 0 && partition.leader == Some(ended.node) {
             partition.queue.trusted = true;
             (partition.failures, partition.last_error) = (0, None);
         }
+        self.complete_entry(ended.slot, ended.index, offset, time);
+    }
+
+    /// An entry that is known to be in the log is retried only to learn its offset. It must not
+    /// fail for want of that, nor stay in the spool, where the next producer would not know.
+    pub(super) fn conclude_vouched(&mut self, slot: usize) {
+        while let Some(oldest) = self.partitions[slot].queue.entries.front()
+            && oldest.numbering.is_some_and(|it| it.vouched)
+        {
+            let deadline = oldest.deadline(self.config.delivery_timeout);
+            let is_ending = deadline.is_some_and(|at| at <= self.now || self.aborted.is_some());
+            if !(is_ending || oldest.needs_no_answer()) {
+                return;
+            }
+            self.complete_entry(slot, 0, None, None);
+        }
+    }
+
+    fn complete_entry(
+        &mut self,
+        slot: usize,
+        index: usize,
+        offset: Option<i64>,
+        time: Option<i64>,
+    ) {
+        let entry = self.partitions[slot].queue.take_acknowledged(index);
         self.unfinished -= 1;
         #[cfg(feature = "spool")]
-        let Some(entry) = self.finish_spooled(ended.slot, entry, None) else {
+        let Some(entry) = self.finish_spooled(slot, entry, None) else {
             return;
         };
         entry.complete(offset, time);

@@ -176,6 +176,7 @@ impl IndexMut<usize> for Partitions {
 impl<A: Accumulator> Sender<A> {
     /// Draws every consequence of a partition's present state. Called after each change to it.
     pub(super) fn settle(&mut self, slot: usize) {
+        self.conclude_vouched(slot);
         self.fail_overdue(slot);
         self.restart_numbering(slot);
         let now = self.now;

@@ -111,17 +111,20 @@ impl Queue {
     /// Notes what the entry at `index` being at `offset` shows of those before it.
     ///
     /// A broker takes a batch only after the one before it, unless it has lost the producer's state.
-    /// A topic that was created again has, and then the offset leaves no room for them.
-    pub fn vouch(&mut self, index: usize, offset: Option<i64>) {
+    /// A topic that was created again has, and then the offset leaves no room for them. So has a
+    /// broker that refuses one batch and then appends the next; one that has only restarted
+    /// answers the next as a repeat, which shows in its reply as a timestamp.
+    pub fn vouch(&mut self, index: usize, offset: Option<i64>, has_timestamp: bool) {
         let Some(offset) = offset else {
             return;
         };
+        let is_repeat = has_timestamp && self.entries[index].may_be_written;
         let end = self
             .entries
             .range(..index)
             .try_fold(self.log_end, |end, entry| match entry.numbering? {
                 it if it.vouched => Some(end),
-                it if it.overtaken || !(it.in_doubt || it.disputed) => None,
+                it if it.overtaken || !(it.in_doubt || (it.disputed && is_repeat)) => None,
                 _ => Some(end.saturating_add(entry.record_count().into())),
             });
         if end.is_some_and(|end| end <= offset) {

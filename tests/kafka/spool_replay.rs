@@ -229,3 +229,14 @@ fn another_cluster_and_a_bad_password_lose_nothing_and_tls_replays() {
         .ended(0, &[]);
     assert_eq!(spool.replayed(), lines);
 }
+
+#[test]
+fn a_producer_that_closes_at_once_still_empties_its_spool() {
+    let (spool, lines) = (Spool::new(shared(), &[]), lines(100));
+    spool.fill("", &lines);
+    let config = batchwright::Config::builder()
+        .bootstrap_servers(spool.kafka.bootstrap())
+        .spool_dir(spool.dir.path());
+    drop(batchwright::Producer::new(config.build().unwrap()).unwrap());
+    assert_eq!(spool.replayed(), lines);
+}

@@ -24,8 +24,11 @@ const BATCHES_PER_READ: usize = 16;
 const MAX_STAGED: usize = 5;
 /// The bodies that may be fetched and unsent for one broker, give or take a batch.
 const STAGING_BYTES: usize = 4 << 20;
-/// How often a sound batch is sent again when the broker calls it corrupt or cannot say why not.
-const UNEXPLAINED_RETRIES: u32 = 3;
+/// How often a sound batch is sent again when the broker calls it corrupt.
+const CORRUPT_RETRIES: u32 = 3;
+/// And when the broker cannot say what is wrong: minutes' worth, since the fault is likely to be
+/// its own, and would otherwise set one batch aside after another.
+const UNEXPLAINED_RETRIES: u32 = 300;
 /// The pause after the disk gives an error.
 const DISK_BACKOFF: Duration = Duration::from_secs(1);
 
@@ -302,7 +305,11 @@ impl Entry {
             refresh: false,
         };
         let is_inherited = self.numbering.is_some_and(|it| it.inherited);
-        let has_retries = self.retries < UNEXPLAINED_RETRIES;
+        let has_retries = self.retries
+            < match verdict {
+                Verdict::Unknown => UNEXPLAINED_RETRIES,
+                _ => CORRUPT_RETRIES,
+            };
         let is_about_the_client = matches!(
             code,
             ErrorCode::INVALID_REQUIRED_ACKS | ErrorCode::UNSUPPORTED_VERSION

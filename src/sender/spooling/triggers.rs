@@ -107,6 +107,18 @@ impl<A: Accumulator> Sender<A> {
         on_disk == Some(self.unfinished)
     }
 
+    /// Whether a close should keep the accumulator open, because the spool holds records for a
+    /// topic whose metadata may yet come.
+    pub(crate) fn awaits_spooled_topics(&self) -> bool {
+        self.spooling.as_ref().is_some_and(|spool| {
+            let patience = CLOSE_PATIENCE.min(self.config.delivery_timeout);
+            let has_patience = spool
+                .closing_since
+                .is_none_or(|since| self.now < since + patience);
+            !spool.unclaimed.is_empty() && has_patience && !self.is_cluster_down()
+        })
+    }
+
     /// Every broker, and every bootstrap address that may be tried, has failed.
     pub(super) fn is_cluster_down(&self) -> bool {
         let is_down =

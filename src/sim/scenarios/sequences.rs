@@ -216,3 +216,23 @@ fn a_restarted_broker_knows_only_the_last_batch_which_vouches_for_the_others() {
     assert_eq!(sim.stored(0), [0, 1, 2, 3, 4]);
     sim.finish_with_all_delivered();
 }
+
+#[test]
+fn a_refused_batch_is_not_vouched_for_by_a_broker_that_has_forgotten_the_producer() {
+    let mut sim = Sim::start(cluster(1, 1), "");
+    sim.deliver(0, 1);
+    let log = sim.cluster.log(T, 0);
+    log.forget_producers();
+    // Other writers, whose records leave room in the offsets for the missing one.
+    log.values.resize(10, Vec::new());
+    let lost = ErrorCode::REQUEST_TIMED_OUT;
+    for code in [lost, lost, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER] {
+        sim.cluster.script(T, 0, Answer::Refuse(code));
+    }
+    sim.cluster.broker(0).replies = false;
+    let [absent, appended] = [sim.launch(0), sim.launch(0)];
+    sim.cluster.broker(0).replies = true;
+    sim.wait_for_all();
+    assert!(sim.error(absent).may_be_written());
+    assert_eq!(sim.offset(appended), Some(10));
+}

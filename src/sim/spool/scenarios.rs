@@ -372,3 +372,30 @@ fn what_expires_beside_a_full_spool_is_told_why() {
     let error = sim.ledger.result(id).cloned().unwrap().unwrap_err();
     assert!(error.message().contains("spool.max.bytes") && error.message().contains("refused"));
 }
+
+#[test]
+fn a_batch_known_to_be_in_the_log_is_not_left_for_the_next_producer_to_repeat() {
+    let mut sim = start("linger.ms=0");
+    sim.cluster
+        .script("t", 0, Answer::StoreThen(ErrorCode::REQUEST_TIMED_OUT));
+    (0..2).for_each(|id| sim.cluster.broker(id).replies = false);
+    sim.send(2);
+    sim.run_for(ms(10));
+    (0..2).for_each(|id| sim.cluster.broker(id).replies = true);
+    assert!(sim.run_until(ms(50), |sim| sim.ledger.result(2).is_some()));
+    assert!(sim.ledger.result(1).is_none(), "it waits for its retry");
+    sim.inherit(0);
+    sim.recovery();
+    sim.assert_all_logged();
+}
+
+#[test]
+fn a_passing_fault_in_the_broker_sets_nothing_aside() {
+    let mut sim = start("");
+    sim.inherit(20);
+    for _ in 0..30 {
+        sim.cluster.script("t", 0, Answer::Refuse(ErrorCode(-1)));
+    }
+    sim.recovery();
+    sim.assert_all_logged();
+}
