@@ -10,6 +10,8 @@ const HELD_PER_FREE: usize = 4;
 const STALLED_RESERVE_DIVISOR: usize = 8;
 /// A buffer is sized so that every busy partition could hold this many.
 const BUFFERS_PER_PARTITION: usize = 4;
+/// A batch gets a larger block than it asked for only if that is under this fraction of the budget.
+const OVERSIZE_DIVISOR: usize = 64;
 
 /// A request for at least `min` bytes, and for `preferred` if memory is plentiful.
 #[derive(Clone, Copy)]
@@ -129,6 +131,7 @@ impl Budget {
     /// Once the whole budget is allocated, a batch makes do with a free block of about its size.
     /// Trading blocks for others at every change of size would fragment the heap.
     fn nearest_free(&self, capacity: usize, min: usize) -> Option<usize> {
+        let most = capacity.max(self.total / OVERSIZE_DIVISOR);
         let near = [
             capacity,
             capacity / 2,
@@ -136,7 +139,7 @@ impl Budget {
             capacity / 4,
         ];
         near.into_iter()
-            .find(|&capacity| capacity >= min && self.free.has(capacity))
+            .find(|&near| (min..=most).contains(&near) && self.free.has(near))
     }
 
     fn capacity_for(&self, size: Size, held: usize, available: usize) -> usize {
