@@ -28,6 +28,7 @@ path = "loom-tests/main.rs"
 bytes = "1"
 crc32c = "0.6"
 loom = "0.7"
+prefetch-index = "0.2"
 
 [lints.rust]
 unexpected_cfgs = "allow"

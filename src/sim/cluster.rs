@@ -100,6 +100,7 @@ impl fmt::Display for Arrival {
             broker,
             topic,
             partition,
+            codec,
             records,
             answer,
             ..
@@ -112,7 +113,7 @@ impl fmt::Display for Arrival {
         } = self.stamp;
         write!(
             f,
-            "broker {broker} got {topic}-{partition} {producer_id}/{epoch}/{sequence}+{records}: {answer}"
+            "broker {broker} got {topic}-{partition} {producer_id}/{epoch}/{sequence}+{records} ({codec}): {answer}"
         )
     }
 }

@@ -81,6 +81,7 @@ impl<A: Accumulator> World<A> {
     }
 
     /// Replaces the producer. The old one's unfinished records fail as abandoned.
+    #[cfg(feature = "spool")]
     pub fn restart_producer(&mut self, config: Config) {
         self.network.drop_client();
         self.network.compressor = Some(Compressor::new(config.compression).unwrap());

@@ -17,6 +17,10 @@ pub(crate) use memory::MemoryDisk;
 #[derive(Clone, Debug)]
 pub(crate) struct FileRange {
     /// Shared with the spool's thread, which moves its cursor: always give a position.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only sendfile reads it")
+    )]
     pub file: Arc<File>,
     pub position: u64,
     pub len: usize,
