@@ -1,10 +1,8 @@
 //! What each way of calling the producer costs the calling thread, beside the cached writer.
 //!
-//! `cargo bench --bench producer`. Batches go to a stand-in broker that discards them. Sends are
+//! `cargo bench --features testing --bench producer`. Batches go to the fake cluster, which discards them. Sends are
 //! timed in bursts that fit the pool and end in an untimed flush, so no burst waits for the broker.
 
-#[path = "../tests/producer/broker.rs"]
-mod broker;
 #[allow(unused, reason = "it serves every benchmark")]
 #[path = "harness/timing/mod.rs"]
 mod timing;
@@ -12,6 +10,7 @@ mod timing;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use batchwright::testing::FakeCluster;
 use batchwright::{Config, Header, Producer, Record, TopicWriter};
 use futures_executor::block_on;
 
@@ -87,18 +86,18 @@ const WAYS: [Way; 10] = [
 ];
 
 fn main() {
-    let broker = broker::Broker::start();
-    broker.with(|state| state.discard = true);
-    broker.set_partitions("t", 16);
-    broker.set_partitions("wide", 2000);
+    let broker = FakeCluster::start(1).unwrap();
+    broker.discard_records();
+    broker.create_topic("t", 16);
+    broker.create_topic("wide", 2000);
     let topics = Vec::from_iter((0..TOPICS).map(|number| format!("topic-{number}")));
     for topic in &topics {
-        broker.set_partitions(topic, 1);
+        broker.create_topic(topic, 1);
     }
     // The wide topic has its own, or each burst would find the pool cut up for the other.
     let [producer, wide_producer] = [(); 2].map(|()| {
         let config = Config::builder()
-            .bootstrap_servers(format!("127.0.0.1:{}", broker.port))
+            .bootstrap_servers(broker.bootstrap_servers())
             .linger(Duration::from_secs(1));
         Producer::new(config.build().unwrap()).unwrap()
     });

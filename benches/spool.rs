@@ -1,10 +1,7 @@
 //! The spool against a plain file, each sync mode, replay with and without `sendfile`, and recovery.
 //!
-//! `cargo bench --features spool --bench spool`. It writes under `target/tmp`. Replay goes to a
-//! stand-in broker in another process, so that the CPU time is the producer's alone.
-
-#[path = "../tests/producer/broker.rs"]
-mod broker;
+//! `cargo bench --features spool,testing --bench spool`. It writes under `target/tmp`. Replay goes to the
+//! fake cluster in another process, so that the CPU time is the producer's alone.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -14,6 +11,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use batchwright::testing::FakeCluster;
 use batchwright::{Config, Producer, Record};
 use cpu_time::ProcessTime;
 use socket2::{Domain, Socket, Type};
@@ -22,7 +20,7 @@ use tempfile::TempDir;
 const MIB: usize = 1 << 20;
 const VOLUME: usize = 128 * MIB;
 const VALUE_LEN: usize = 1000;
-const PARTITIONS: usize = 4;
+const PARTITIONS: u32 = 4;
 const ROUNDS: usize = 5;
 /// The least that spooling may manage, over a plain sequential write of as many bytes.
 const TARGET: f64 = 0.7;
@@ -150,10 +148,10 @@ fn print_row(name: &str, costs: &[Cost], base: &[Cost]) -> f64 {
 }
 
 fn serve_until_input_ends() {
-    let broker = broker::Broker::start();
-    broker.with(|state| state.discard = true);
-    broker.set_partitions("t", PARTITIONS);
-    println!("127.0.0.1:{}", broker.port);
+    let broker = FakeCluster::start(1).unwrap();
+    broker.discard_records();
+    broker.create_topic("t", PARTITIONS);
+    println!("{}", broker.bootstrap_servers());
     std::io::stdin().lines().for_each(drop);
 }
 

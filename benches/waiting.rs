@@ -1,9 +1,7 @@
-//! `cargo bench --bench waiting`: whether many waiting sends, or many topics, slow the rest.
+//! `cargo bench --features testing --bench waiting`: whether many waiting sends, or many topics, slow the rest.
 //!
-//! The broker is a stand-in in this process, so its CPU is counted too.
+//! The broker is the fake cluster, in this process, so its CPU is counted too.
 
-#[path = "../tests/producer/broker.rs"]
-mod broker;
 #[allow(unused, reason = "it serves every benchmark")]
 #[path = "harness/timing/mod.rs"]
 mod timing;
@@ -12,22 +10,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use batchwright::testing::FakeCluster;
 use batchwright::{Config, ConfigBuilder, Producer, Record};
 use cpu_time::ProcessTime;
 use tokio::task::JoinSet;
 
-use broker::Broker;
 use timing::quantile::quantile;
 use timing::rounds::Goal;
 
 const VALUE: [u8; 100] = [b'v'; 100];
 const PATIENCE: Duration = Duration::from_secs(600);
 
-fn start(settings: impl FnOnce(ConfigBuilder) -> ConfigBuilder) -> (Broker, Producer) {
-    let broker = Broker::start();
-    broker.with(|state| state.discard = true);
-    broker.set_partitions("t", 16);
-    let config = Config::builder().bootstrap_servers(format!("127.0.0.1:{}", broker.port));
+fn start(settings: impl FnOnce(ConfigBuilder) -> ConfigBuilder) -> (FakeCluster, Producer) {
+    let broker = FakeCluster::start(1).unwrap();
+    broker.discard_records();
+    broker.create_topic("t", 16);
+    let config = Config::builder().bootstrap_servers(broker.bootstrap_servers());
     let producer = Producer::new(settings(config).build().unwrap()).unwrap();
     producer.partitions_for("t", PATIENCE).unwrap();
     (broker, producer)
@@ -36,7 +34,8 @@ fn start(settings: impl FnOnce(ConfigBuilder) -> ConfigBuilder) -> (Broker, Prod
 /// CPU nanoseconds a record. The broker answers only once nearly every task is waiting.
 async fn waiting_tasks(tasks: u64) -> f64 {
     let (broker, producer) = start(|config| config.buffer_memory(256 << 10).max_block(PATIENCE));
-    broker.with(|state| (state.hold, state.delay) = (true, Duration::from_millis(20)));
+    broker.hold_writes(true);
+    broker.set_latency(Duration::from_millis(20));
     let (cpu, mut all) = (ProcessTime::now(), JoinSet::new());
     for key in 0..tasks {
         let producer = producer.clone();
@@ -54,7 +53,7 @@ async fn waiting_tasks(tasks: u64) -> f64 {
     while !has_begun(producer.metrics()) {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     while let Some(result) = all.join_next().await {
         result.unwrap().unwrap();
     }
@@ -64,7 +63,7 @@ async fn waiting_tasks(tasks: u64) -> f64 {
 /// Bytes that one waiting send has allocated.
 fn bytes_a_waiter(waiters: usize) -> f64 {
     let (broker, producer) = start(|config| config.buffer_memory(256 << 10).max_block(PATIENCE));
-    broker.with(|state| state.hold = true);
+    broker.hold_writes(true);
     let record = Record::new(&VALUE).partition(0);
     while producer.try_enqueue("t", record).is_ok() {}
     let mut sends =
@@ -73,7 +72,7 @@ fn bytes_a_waiter(waiters: usize) -> f64 {
     let counted = allocation_counter::measure(|| {
         assert!((sends.iter_mut()).all(|send| send.as_mut().poll(&mut cx).is_pending()));
     });
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     counted.bytes_current as f64 / waiters as f64
 }
 
@@ -87,7 +86,7 @@ fn beside_passing_topics(topics: usize) -> Vec<f64> {
             .set("metadata.max.idle.ms", IDLE.as_millis().to_string())
     });
     let names = Vec::from_iter((0..topics).map(|number| format!("passing-{number}")));
-    names.iter().for_each(|name| broker.set_partitions(name, 1));
+    names.iter().for_each(|name| broker.create_topic(name, 1));
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         let steady = scope.spawn(|| {

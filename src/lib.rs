@@ -36,6 +36,7 @@
 //! | `oidc`, `aws-iam`, `kerberos` | Logins by OAuth client credentials, Amazon MSK IAM and Kerberos |
 //! | `spool` | A disk spool for outages, off until `spool.dir` is set |
 //! | `cli` | The `batchwright` command, with all of the above |
+//! | `testing` | A fake cluster in your own process, for tests |
 
 pub mod accumulator;
 #[cfg(feature = "producer")]
@@ -72,6 +73,9 @@ mod sim;
 #[forbid(unsafe_code)]
 pub mod spool;
 mod sync;
+#[cfg(any(feature = "testing", all(test, feature = "producer")))]
+#[forbid(unsafe_code)]
+pub mod testing;
 #[forbid(unsafe_code)]
 mod time;
 

@@ -1,11 +1,10 @@
-//! `cargo bench --features gzip,snappy,lz4,zstd --bench compression`: what compression costs.
+//! `cargo bench --features gzip,snappy,lz4,zstd,testing --bench compression`: what compression costs.
 //!
 //! Both comparisons alternate their two sides and report the median of the paired ratios.
 
 mod appends;
 mod events;
 mod path;
-mod sink;
 #[allow(unused, reason = "it serves every benchmark")]
 #[path = "../harness/timing/mod.rs"]
 mod timing;

@@ -4,12 +4,15 @@ use std::fmt;
 
 /// An error code from a reply. Displays as `NOT_LEADER_OR_FOLLOWER (6)`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct ErrorCode(pub i16);
+pub struct ErrorCode(pub i16);
 
 macro_rules! error_codes {
     ($($name:ident = $code:literal,)*) => {
         impl ErrorCode {
-            $(pub const $name: Self = Self($code);)*
+            $(
+                #[doc = concat!("Code ", $code, ".")]
+                pub const $name: Self = Self($code);
+            )*
 
             /// Kafka's name for the code.
             pub fn name(self) -> Option<&'static str> {

@@ -20,7 +20,7 @@ mod writer;
 
 pub(crate) use api::{RequestHeader, Versions};
 pub(crate) use api_versions::{ApiVersionsRequest, Negotiation};
-pub(crate) use error_code::ErrorCode;
+pub use error_code::ErrorCode;
 pub(crate) use frame::{FrameSplitter, MAX_REPLY_LEN, correlation_id};
 pub(crate) use init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 pub(crate) use log::{FetchResponse, ListOffsetsResponse, LogPartition, LoggedBatch, OffsetQuery};

@@ -1,9 +1,10 @@
 //! Chance: how often each thing goes wrong by itself.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::cluster::Answer;
 use crate::protocol::ErrorCode;
+use crate::testing::call::Chance;
+use crate::testing::cluster::Answer;
 
 /// Codes that say "try again", and that the batch was not stored.
 const TRANSIENT: [i16; 18] = [
@@ -38,15 +39,6 @@ pub struct Faults {
     pub latency: Duration,
     /// Latencies vary from nothing to twice as much.
     pub jitter: bool,
-}
-
-/// A request's circumstances.
-pub struct Call<'a> {
-    pub broker: usize,
-    pub now: Instant,
-    pub faults: &'a mut Faults,
-    /// Requests from connections that the client has closed are still on their way.
-    pub has_stragglers: bool,
 }
 
 impl Faults {
@@ -95,10 +87,35 @@ impl Faults {
         }
         self.short_time()
     }
+}
 
-    /// A refusal of the sequence is a promise that the batch is not in the log and never will be,
-    /// so it is made up only if `may_refuse_sequence`.
-    pub fn answer(&mut self, may_refuse_sequence: bool) -> Option<Answer> {
+impl Chance for Faults {
+    fn object(&mut self, to: &str) {
+        panic!("the producer has sent {to}");
+    }
+
+    fn is_transient_error(&mut self, share: f32) -> bool {
+        self.strikes(self.transient_error * share)
+    }
+
+    fn metadata_age(&mut self) -> Option<usize> {
+        (self.strikes(self.stale_metadata)).then(|| self.rng.usize(1..4))
+    }
+
+    fn throttle_ms(&mut self) -> Option<i32> {
+        self.strikes(self.throttle).then(|| self.rng.i32(1..300))
+    }
+
+    fn replication_lag(&mut self) -> Duration {
+        Duration::from_millis(self.rng.u64(..100))
+    }
+
+    /// Far less than is asked for, so that a search takes several replies, each cut short.
+    fn fetch_limit(&mut self, _asked: usize) -> usize {
+        self.rng.usize(..1000)
+    }
+
+    fn answer(&mut self, _: &str, _: u32, may_refuse_sequence: bool) -> Option<Answer> {
         let (codes, is_stored): (&[i16], _) = if self.strikes(self.transient_error) {
             match self.rng.bool() {
                 true => (&TRANSIENT_AFTER_APPEND, true),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::mpsc;
 use std::time::Instant;
 
-use super::cluster::Cluster;
 use crate::accumulator::{Delivered, Delivery};
 use crate::config::{Acks, Config};
 use crate::error::Result;
+use crate::testing::cluster::Cluster;
 
 /// A record's place in the ledger, which is also the start of its value.
 pub type RecordId = usize;

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::cluster::Cluster;
-use super::faults::{Call, Faults};
-use super::serve::Served;
+use super::faults::Faults;
 use crate::error::{Error, ErrorKind};
 use crate::record::Compressor;
 use crate::sender::{Chunk, CompressionJob, ConnectionId, Event};
+use crate::testing::call::Call;
+use crate::testing::cluster::Cluster;
+use crate::testing::serve::Served;
 
 #[derive(Default)]
 pub struct Network {

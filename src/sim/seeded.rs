@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use super::cluster::{Cluster, Release};
 use super::faults::Faults;
 use super::ledger::id_of;
 use super::world::{World, config, ms, secs};
@@ -17,6 +16,7 @@ use crate::config::Acks;
 use crate::error::{Error, ErrorKind};
 use crate::record::Stamp;
 use crate::sender::probe::Sabotage;
+use crate::testing::cluster::{Cluster, Release};
 
 const DEFAULT_SEEDS: u64 = 2000;
 pub const TOPICS: [&str; 2] = ["a", "b"];

@@ -5,7 +5,6 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use super::client::Client;
-use super::cluster::Cluster;
 use super::disk::Spool;
 use super::faults::Faults;
 use super::ledger::{Ledger, RecordId, Sent, value_of};
@@ -17,6 +16,7 @@ use crate::producer::{Parking, Readiness};
 use crate::record::{Compressor, Record, Stamp};
 use crate::sender::probe::Sabotage;
 use crate::sender::{Action, Chunk, Event, Notice};
+use crate::testing::cluster::Cluster;
 use crate::time::Now;
 
 /// More steps than this at one instant is a sender that spins.

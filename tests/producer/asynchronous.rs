@@ -51,8 +51,8 @@ async fn a_single_threaded_executor_runs_on_while_sends_wait() {
         async { producer.send_async("later", Record::new("x")).await?.await },
         async { producer.send_async("t", Record::new(&LARGE)).await?.await },
         async {
-            broker.set_partitions("later", 1);
-            broker.with(|state| state.hold = false);
+            broker.create_topic("later", 1);
+            broker.hold_writes(false);
         },
     );
     assert!(cold.is_ok() && full.is_ok());
@@ -81,7 +81,7 @@ fn waits_time_out_on_an_executor_with_no_timer() {
                 .await
                 .is_err()
         );
-        broker.with(|state| state.hold = false);
+        broker.hold_writes(false);
         producer.close_async(PATIENCE).await.unwrap();
     });
 }
@@ -100,8 +100,8 @@ fn a_cancelled_send_is_never_delivered() {
     assert!(is_pending(pin!(
         producer.send_async("later", Record::new("x"))
     )));
-    broker.set_partitions("later", 1);
-    broker.with(|state| state.hold = false);
+    broker.create_topic("later", 1);
+    broker.hold_writes(false);
     producer.partitions_for("later", PATIENCE).unwrap();
     assert_eq!(producer.flush().unwrap().acknowledged, accepted as u64);
     assert_eq!(
@@ -118,7 +118,7 @@ fn a_bulk_send_returns_early_rather_than_wait_with_records_accepted() {
     let broker = broker(1);
     let producer = start(config(&broker).buffer_memory(32 << 10));
     producer.partitions_for("t", PATIENCE).unwrap();
-    broker.with(|state| state.hold = true);
+    broker.hold_writes(true);
     let accepted = futures_executor::block_on(producer.send_some_async(
         "t",
         &[Record::new(&LARGE); 100],
@@ -126,7 +126,7 @@ fn a_bulk_send_returns_early_rather_than_wait_with_records_accepted() {
     ))
     .unwrap();
     assert!((1..100).contains(&accepted));
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     assert_eq!(producer.flush().unwrap().acknowledged, accepted as u64);
 }
 

@@ -8,7 +8,7 @@ const BRIEF: Duration = Duration::from_millis(200);
 
 #[test]
 fn what_no_topic_could_take_is_refused_without_waiting_for_one() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker).max_request_size(1000).buffer_memory(3000));
     let refusal = |topic, record| {
         let error = producer.send(topic, record).unwrap_err();
@@ -130,7 +130,7 @@ fn a_full_pool_refuses_a_try_at_once_and_a_send_after_the_block_limit() {
         ErrorKind::PoolFull,
         "max.block.ms",
     );
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     producer.flush().unwrap();
     assert_eq!(
         values(&broker, "t", 0).len(),

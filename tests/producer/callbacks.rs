@@ -11,7 +11,7 @@ fn in_callback<T: Send + 'static>(
     let broker = broker(1);
     let producer = start(config(&broker).buffer_memory(32 << 10));
     producer.partitions_for("t", PATIENCE).unwrap();
-    broker.with(|state| state.hold = true);
+    broker.hold_writes(true);
     let mut deliveries: Vec<_> = (0..)
         .map_while(|_| producer.try_send("t", Record::new(&LARGE)).ok())
         .collect();
@@ -19,7 +19,7 @@ fn in_callback<T: Send + 'static>(
     deliveries
         .remove(0)
         .on_result(move |_| answer.send(action(producer)).unwrap());
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     for mut other in deliveries {
         other
             .wait_timeout(PATIENCE)
@@ -76,7 +76,7 @@ fn a_panic_in_a_callback_is_contained() {
 #[test]
 fn a_callback_can_send_to_a_topic_that_is_not_known_yet() {
     let broker = broker(1);
-    broker.set_partitions("dead-letters", 1);
+    broker.create_topic("dead-letters", 1);
     let producer = start(config(&broker).linger(PATIENCE));
     let again = producer.clone();
     producer

@@ -8,7 +8,7 @@ use super::*;
 
 #[test]
 fn parked_records_keep_their_order_and_are_not_overtaken() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker));
     let sent = numbers(5001);
     let deliveries: Vec<_> = sent[..5000]
@@ -18,7 +18,7 @@ fn parked_records_keep_their_order_and_are_not_overtaken() {
     let metrics = producer.metrics();
     assert!(metrics.records_queued == 5000 && metrics.pool.in_use > 5000 * 8);
 
-    broker.set_partitions("t", 1);
+    broker.create_topic("t", 1);
     producer.enqueue("t", Record::new(&sent[5000])).unwrap();
     producer.flush().unwrap();
     assert_eq!(values(&broker, "t", 0), sent);
@@ -32,7 +32,7 @@ fn parked_records_keep_their_order_and_are_not_overtaken() {
 
 #[test]
 fn a_parked_record_keeps_every_field() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker));
     let headers = [Header::new("h", "v")];
     let record = Record::tombstone("")
@@ -40,14 +40,10 @@ fn a_parked_record_keeps_every_field() {
         .timestamp(42)
         .partition(2);
     let delivery = producer.try_send("t", record).unwrap();
-    broker.set_partitions("t", 3);
+    broker.create_topic("t", 3);
     assert_eq!(delivery.wait().unwrap().partition(), 2);
 
-    let mut batch = broker.with(|state| state.topics["t"][2].batches[0].clone());
-    let read = RecordBatchDecoder::decode(&mut batch)
-        .unwrap()
-        .records
-        .remove(0);
+    let read = broker.records("t").remove(0);
     assert_eq!(
         (
             read.key.as_deref(),
@@ -110,14 +106,14 @@ fn a_topic_that_never_appears_takes_only_its_share_and_fails_with_its_records() 
 
 #[test]
 fn a_parked_record_for_a_missing_partition_fails_alone() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker));
     let [before, bad, after] = [0, 9, 0].map(|partition| {
         producer
             .try_send("t", Record::new("x").partition(partition))
             .unwrap()
     });
-    broker.set_partitions("t", 1);
+    broker.create_topic("t", 1);
     assert_error(
         &bad.wait().unwrap_err(),
         ErrorKind::UnknownPartition,
@@ -131,10 +127,10 @@ fn a_parked_record_for_a_missing_partition_fails_alone() {
 
 #[test]
 fn a_parked_record_may_be_most_of_the_budget() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker).buffer_memory(5000));
     let delivery = producer.try_send("t", Record::new(&LARGE)).unwrap();
-    broker.set_partitions("t", 1);
+    broker.create_topic("t", 1);
     assert_eq!(delivery.wait().unwrap().offset(), Some(0));
 }
 
@@ -159,31 +155,31 @@ fn old_writers_of_a_forgotten_topic_keep_working_and_see_it_grow() {
             .try_enqueue(Record::new("x").partition(1))
             .is_err()
     );
-    // With the broker's copy hidden, only a producer that has forgotten the topic fails to name it.
-    let logs = broker.with(|state| state.topics.remove("t").unwrap());
+    // With the broker's answers held back, only a producer that has forgotten the topic fails to name it.
+    broker.set_latency(PATIENCE);
     wait_until(|| producer.partitions_for("t", Duration::ZERO).is_err());
 
     writer.try_enqueue(Record::new("2")).unwrap();
     producer.try_enqueue("t", Record::new("3")).unwrap();
-    broker.with(|state| state.topics.insert("t".into(), logs));
+    broker.set_latency(Duration::ZERO);
     producer.flush().unwrap();
     assert_eq!(values(&broker, "t", 0), numbers(4));
 
-    broker.set_partitions("t", 2);
+    broker.create_topic("t", 2);
     let delivery = idle_writer.send(Record::new("x").partition(1)).unwrap();
     assert_eq!(delivery.wait().unwrap().partition(), 1);
 }
 
 #[test]
 fn parked_records_that_fail_alike_are_reported_together() {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let producer = start(config(&broker));
     for partition in [0, 9].repeat(100) {
         producer
             .try_enqueue("t", Record::new("x").partition(partition))
             .unwrap();
     }
-    broker.set_partitions("t", 1);
+    broker.create_topic("t", 1);
     assert_eq!(producer.flush().unwrap_err().report().failed(), 100);
     assert_eq!(producer.metrics().batches_failed, 1);
 }

@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn dropping_the_last_handle_delivers_lingering_and_parked_records() {
     let broker = broker(1);
-    broker.set_partitions("cold", 1);
+    broker.create_topic("cold", 1);
     let producer = start(config(&broker).linger(PATIENCE));
     producer.enqueue("t", Record::new("lingering")).unwrap();
     let mut writer = producer.writer("cold");
@@ -23,7 +23,7 @@ fn close_fails_what_it_cannot_deliver_in_time_and_refuses_later_sends() {
     let broker = broker(1);
     let producer = start(config(&broker));
     producer.partitions_for("t", PATIENCE).unwrap();
-    broker.with(|state| state.hold = true);
+    broker.hold_writes(true);
     let in_flight = producer.send("t", Record::new("x")).unwrap();
     wait_until(|| producer.metrics().requests == 1);
     let parked = producer.try_send("missing", Record::new("y")).unwrap();
@@ -76,7 +76,7 @@ fn close_releases_sends_that_wait_for_metadata_or_memory() {
         for send in waiting {
             assert_eq!(send.join().unwrap().unwrap_err().kind(), ErrorKind::Closed);
         }
-        broker.with(|state| state.hold = false);
+        broker.hold_writes(false);
         assert_eq!(
             closing.join().unwrap().unwrap().acknowledged,
             accepted as u64

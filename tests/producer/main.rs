@@ -1,8 +1,7 @@
-//! The producer's face, against a stand-in broker that can hold or refuse its answers.
+//! The producer's face, against the fake cluster.
 
 mod asynchronous;
 mod bad_input;
-mod broker;
 mod callbacks;
 mod cold_topics;
 mod lifecycle;
@@ -13,24 +12,22 @@ mod user_code;
 
 use std::time::{Duration, Instant};
 
+use batchwright::testing::{ErrorCode, FakeCluster, Fault};
 use batchwright::{Config, ConfigBuilder, Error, ErrorKind, Producer, Record};
-use broker::Broker;
-use kafka_protocol::records::RecordBatchDecoder;
 
 /// Long enough that only a hang reaches it.
 const PATIENCE: Duration = Duration::from_secs(60);
-const POLICY_VIOLATION: i16 = 44;
 
-/// A broker that has topic `t`.
-fn broker(partitions: usize) -> Broker {
-    let broker = Broker::start();
-    broker.set_partitions("t", partitions);
+/// One broker, which has topic `t`.
+fn broker(partitions: u32) -> FakeCluster {
+    let broker = FakeCluster::start(1).unwrap();
+    broker.create_topic("t", partitions);
     broker
 }
 
-fn config(broker: &Broker) -> ConfigBuilder {
+fn config(broker: &FakeCluster) -> ConfigBuilder {
     Config::builder()
-        .bootstrap_servers(format!("127.0.0.1:{}", broker.port))
+        .bootstrap_servers(broker.bootstrap_servers())
         .retry_backoff(Duration::from_millis(5), Duration::from_millis(20))
 }
 
@@ -38,15 +35,17 @@ fn start(config: ConfigBuilder) -> Producer {
     Producer::new(config.build().unwrap()).unwrap()
 }
 
-/// The values in one partition, by an independent decoder.
-fn values(broker: &Broker, topic: &str, partition: usize) -> Vec<String> {
-    let batches = broker.with(|state| state.topics[topic][partition].batches.clone());
-    let records = batches
-        .into_iter()
-        .flat_map(|mut batch| RecordBatchDecoder::decode(&mut batch).unwrap().records);
-    records
+fn values(cluster: &FakeCluster, topic: &str, partition: u32) -> Vec<String> {
+    let records = cluster.records(topic).into_iter();
+    (records.filter(|record| record.partition == partition))
         .map(|record| String::from_utf8(record.value.unwrap().into()).unwrap())
         .collect()
+}
+
+/// Until `clear_faults`, every batch for the topic's first partition fails for good.
+fn refuse_all(cluster: &FakeCluster, topic: &str) {
+    let refusal = Fault::Refuse(ErrorCode::POLICY_VIOLATION);
+    cluster.inject(topic, 0, refusal, usize::MAX);
 }
 
 fn numbers(count: usize) -> Vec<String> {
@@ -54,10 +53,10 @@ fn numbers(count: usize) -> Vec<String> {
 }
 
 /// A producer whose small pool is full of batches that `broker` is holding, and how many records that took.
-fn with_full_pool(broker: &Broker, config: ConfigBuilder) -> (Producer, usize) {
+fn with_full_pool(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usize) {
     let producer = start(config.buffer_memory(32 << 10));
     producer.partitions_for("t", PATIENCE).unwrap();
-    broker.with(|state| state.hold = true);
+    broker.hold_writes(true);
     let accepted = (0..)
         .take_while(|_| producer.try_enqueue("t", Record::new(&LARGE)).is_ok())
         .count();

@@ -60,7 +60,7 @@ fn a_send_that_waited_for_a_new_partition_is_not_passed_once_it_exists() {
         .writer("t")
         .try_enqueue(Record::new("other"))
         .unwrap();
-    broker.set_partitions("t", 2);
+    broker.create_topic("t", 2);
     wait_until(|| producer.partitions_for("t", PATIENCE) == Ok(2));
     let mut second = pin!(writer.enqueue_async(to_new("second")));
     assert!(is_pending(second.as_mut()));
@@ -105,7 +105,7 @@ fn poll(pending: &mut Pending<'_>, at: usize, accepted: &mut Vec<(usize, Deliver
 
 /// A send's number is its place in `ops`.
 fn run(ops: &[Op], is_custom: bool) {
-    let broker = Broker::start();
+    let broker = FakeCluster::start(1).unwrap();
     let config = config(&broker)
         .buffer_memory(8 << 10)
         .linger(Duration::ZERO);
@@ -149,12 +149,12 @@ fn run(ops: &[Op], is_custom: bool) {
                     poll(&mut pending, at, &mut accepted);
                 }
                 Op::Cancel(pick) => drop(pending.remove(pick % pending.len())),
-                Op::CreateTopic => broker.set_partitions("t", 2),
-                Op::Hold(hold) => broker.with(|state| state.hold = hold),
+                Op::CreateTopic => broker.create_topic("t", 2),
+                Op::Hold(hold) => broker.hold_writes(hold),
             }
         }
-        broker.set_partitions("t", 2);
-        broker.with(|state| state.hold = false);
+        broker.create_topic("t", 2);
+        broker.hold_writes(false);
         wait_until(|| {
             (0..pending.len())
                 .rev()

@@ -6,13 +6,13 @@ use batchwright::producer::BatchOutcome;
 
 use super::*;
 
-fn fail_records(broker: &Broker, producer: &Producer, count: usize) {
-    broker.with(|state| state.error_code = POLICY_VIOLATION);
+fn fail_records(broker: &FakeCluster, producer: &Producer, count: usize) {
+    refuse_all(broker, "t");
     for value in numbers(count) {
         producer.enqueue("t", Record::new(&value)).unwrap();
     }
     wait_until(|| producer.metrics().records_queued == 0);
-    broker.with(|state| state.error_code = 0);
+    broker.clear_faults();
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn one_clones_flush_hides_nothing_from_another() {
                 cause.error.broker_code(),
                 cause.error.may_be_written()
             ),
-            (3, Some(POLICY_VIOLATION), false)
+            (3, Some(ErrorCode::POLICY_VIOLATION.0), false)
         );
         assert!(handle.flush().is_ok(), "a handle reports a failure once");
     }
@@ -104,7 +104,7 @@ fn stderr_of(scene: fn()) -> Option<String> {
 fn dropping_a_producer_prints_the_failures_that_nobody_has_heard_of_even_with_a_handler() {
     let said = stderr_of(|| {
         let broker = broker(1);
-        broker.with(|state| state.error_code = POLICY_VIOLATION);
+        refuse_all(&broker, "t");
         let builder = Producer::builder(config(&broker).build().unwrap());
         let producer = builder.on_batch(|_| ()).build().unwrap();
         // The first two are parked, and so get their results by way of others.
@@ -126,7 +126,7 @@ fn dropping_a_producer_prints_the_failures_that_nobody_has_heard_of_even_with_a_
 fn a_failure_that_was_read_from_its_delivery_is_not_printed() {
     let said = stderr_of(|| {
         let broker = broker(1);
-        broker.with(|state| state.error_code = POLICY_VIOLATION);
+        refuse_all(&broker, "t");
         let producer = start(config(&broker));
         producer
             .send("t", Record::new("x"))
@@ -168,7 +168,7 @@ fn threads_that_share_a_handle_each_hear_of_their_own_failures() {
     let flush_elsewhere =
         || std::thread::scope(|scope| scope.spawn(|| producer.flush()).join().unwrap());
     let mut writer = producer.writer("t");
-    broker.with(|state| state.error_code = POLICY_VIOLATION);
+    refuse_all(&broker, "t");
     for round in 0..4 {
         match round % 2 {
             0 => producer.enqueue("t", Record::new("x")).unwrap(),
@@ -179,7 +179,7 @@ fn threads_that_share_a_handle_each_hear_of_their_own_failures() {
         producer.flush().unwrap();
     }
     // A thread that comes later is not told of them for ever.
-    broker.with(|state| state.error_code = 0);
+    broker.clear_faults();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             producer.enqueue("t", Record::new("x")).unwrap();
@@ -213,8 +213,9 @@ async fn tasks_that_flush_their_own_clones_each_hear_of_a_failure_once() {
 #[test]
 fn a_report_counts_each_topic_apart() {
     let broker = broker(1);
-    broker.set_partitions("u", 1);
-    broker.with(|state| state.error_code = POLICY_VIOLATION);
+    broker.create_topic("u", 1);
+    refuse_all(&broker, "u");
+    refuse_all(&broker, "t");
     let producer = start(config(&broker));
     for topic in ["t", "u", "t"] {
         producer.enqueue(topic, Record::new("x")).unwrap();

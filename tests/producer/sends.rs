@@ -94,7 +94,7 @@ fn a_lane_keeps_its_order_from_a_cold_topic_on_and_has_batches_of_its_own() {
         (values(&broker, "t", 0).into_iter()).partition(|value| value == "other");
     assert_eq!((others.len(), own), (1, sent));
 
-    let batches = || broker.with(|state| state.topics["t"][0].batches.len());
+    let batches = || producer.metrics().batches_acknowledged;
     let before = batches();
     for _ in 0..10 {
         lane.enqueue(Record::new("a")).unwrap();
@@ -181,12 +181,15 @@ fn keyless_records_spread_evenly_when_each_is_flushed() {
 
 #[test]
 fn one_thread_keeps_many_topics_and_producers_apart() {
-    let brokers = [Broker::start(), Broker::start()];
+    let brokers = [
+        FakeCluster::start(1).unwrap(),
+        FakeCluster::start(1).unwrap(),
+    ];
     let topics = numbers(100);
     let producers = brokers.each_ref().map(|broker| {
         topics
             .iter()
-            .for_each(|topic| broker.set_partitions(topic, 1));
+            .for_each(|topic| broker.create_topic(topic, 1));
         start(config(broker))
     });
     for _ in 0..2 {
@@ -218,7 +221,7 @@ fn a_new_partition_can_be_named_at_once_and_the_change_is_announced() {
         .build()
         .unwrap();
     assert_eq!(producer.partitions_for("t", PATIENCE), Ok(2));
-    broker.set_partitions("t", 4);
+    broker.create_topic("t", 4);
     let delivered = producer
         .send("t", Record::new("x").partition(3))
         .unwrap()
@@ -244,7 +247,7 @@ fn metrics_and_broker_states_follow_the_records() {
     assert!(held.pool.in_use >= accepted * LARGE.len() && held.pool.refusals == 1);
     assert_eq!(held.batch_fill(), None);
 
-    broker.with(|state| state.hold = false);
+    broker.hold_writes(false);
     producer.flush().unwrap();
     wait_until(|| producer.metrics().replies == producer.metrics().requests);
     let done = producer.metrics();
@@ -264,7 +267,16 @@ fn metrics_and_broker_states_follow_the_records() {
     let states: Vec<_> = producer
         .brokers()
         .iter()
-        .map(|status| (status.id, status.port, status.state))
+        .map(|status| {
+            (
+                status.id,
+                format!("{}:{}", status.host, status.port),
+                status.state,
+            )
+        })
         .collect();
-    assert_eq!(states, [(Some(1), broker.port, BrokerState::Connected)]);
+    assert_eq!(
+        states,
+        [(Some(0), broker.bootstrap_servers(), BrokerState::Connected)]
+    );
 }

@@ -42,14 +42,14 @@ impl Wake for Meddler {
 
 #[test]
 fn a_partitioner_may_call_the_producer_for_parked_and_waiting_records() {
-    let (broker, meddler) = (Broker::start(), Arc::new(Meddler::default()));
+    let (broker, meddler) = (FakeCluster::start(1).unwrap(), Arc::new(Meddler::default()));
     let producer = start(config(&broker).partitioning(Partitioning::Custom(meddler.clone())));
     *meddler.producer.lock().unwrap() = Some(producer.clone());
     producer.try_enqueue("t", Record::new("parked")).unwrap();
     let mut waiting = pin!(producer.enqueue_async("t", Record::new("waited")));
     assert!(asynchronous::is_pending(waiting.as_mut()));
-    broker.set_partitions("side", 1);
-    broker.set_partitions("t", 1);
+    broker.create_topic("side", 1);
+    broker.create_topic("t", 1);
     futures_executor::block_on(waiting).unwrap();
     producer.enqueue("t", Record::new("warm")).unwrap();
     producer.close(PATIENCE).unwrap();
@@ -61,7 +61,7 @@ fn a_partitioner_may_call_the_producer_for_parked_and_waiting_records() {
 fn a_waker_may_call_the_producer_or_panic_in_every_kind_of_wait() {
     for panics in [false, true] {
         let broker = broker(1);
-        broker.set_partitions("side", 1);
+        broker.create_topic("side", 1);
         let (producer, _) = with_full_pool(&broker, config(&broker));
         let producer_for_meddler = Mutex::new(Some(producer.clone()));
         let meddler = Arc::new(Meddler {
@@ -78,8 +78,8 @@ fn a_waker_may_call_the_producer_or_panic_in_every_kind_of_wait() {
         assert!(for_flush.as_mut().poll(&mut cx).is_pending());
         assert!(for_topic.as_mut().poll(&mut cx).is_pending());
         assert!(for_memory.as_mut().poll(&mut cx).is_pending());
-        broker.set_partitions("later", 1);
-        broker.with(|state| state.hold = false);
+        broker.create_topic("later", 1);
+        broker.hold_writes(false);
         // Each waker is gone once it has been woken.
         wait_until(|| Arc::strong_count(&meddler) == 2);
         let (cold, full, flushed) =

@@ -13,7 +13,6 @@ mod timing;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::cluster::{Answer, Arrival, Cluster, Release};
 use super::faults::Faults;
 use super::ledger::{RecordId, id_of};
 use super::world::{World, config, ms, secs};
@@ -21,6 +20,7 @@ use crate::accumulator::{Accumulator, CasAccumulator};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::ErrorCode;
 use crate::sender::Notice;
+use crate::testing::cluster::{Answer, Arrival, Cluster, Release};
 
 type Sim = World<CasAccumulator>;
 

@@ -6,11 +6,11 @@ use crate::accumulator::{Accumulator, CasAccumulator, Delivered};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::ErrorCode;
 use crate::sender::Notice;
-use crate::sim::cluster::{Answer, Cluster, Release};
 use crate::sim::faults::Faults;
 use crate::sim::ledger::id_of;
 use crate::sim::world::{World, config, ms, secs};
 use crate::spool::MemoryDisk;
+use crate::testing::cluster::{Answer, Cluster, Release};
 
 struct Sim(World<CasAccumulator>);
 

@@ -7,12 +7,12 @@ use std::panic::catch_unwind;
 use crate::accumulator::{Accumulator, CasAccumulator, Delivered, SegmentedAccumulator};
 use crate::config::Acks;
 use crate::error::{Error, ErrorKind};
-use crate::sim::cluster::View;
 use crate::sim::disk::Flaw;
 use crate::sim::ledger::id_of;
 use crate::sim::seeded::{Run, TOPICS, number_from};
 use crate::sim::world::{config, ms, secs};
 use crate::spool::MemoryDisk;
+use crate::testing::cluster::View;
 
 const DEFAULT_SEEDS: u64 = 600;
 

@@ -1,17 +1,21 @@
 //! A broker's answers to ListOffsets and Fetch.
 
 use kafka_protocol::messages as kafka;
+use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 
+use super::call::Call;
 use super::cluster::Cluster;
-use super::faults::Call;
 use super::log::Log;
 use crate::protocol::ErrorCode;
 
 const DEBUGGING_REPLICA: i32 = -2;
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
 
 impl Cluster {
     /// The log, if this broker may answer for it.
@@ -30,9 +34,7 @@ impl Cluster {
         let known = (self.view.topics.get(topic)).and_then(|it| it.leaders.get(index as usize));
         let &(leader, current) = known.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         match epoch {
-            _ if call.faults.strikes(call.faults.transient_error / 2.0) => {
-                Err(ErrorCode::OFFSET_NOT_AVAILABLE)
-            }
+            _ if call.faults.is_transient_error(0.5) => Err(ErrorCode::OFFSET_NOT_AVAILABLE),
             0.. if epoch < current => Err(ErrorCode::FENCED_LEADER_EPOCH),
             0.. if epoch > current => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
             _ if leader != Some(call.broker) && !from_any_replica => {
@@ -51,37 +53,64 @@ impl Cluster {
         request: kafka::ListOffsetsRequest,
         call: &mut Call<'_>,
     ) -> kafka::ListOffsetsResponse {
-        let (topic, asked) = (&request.topics[0], &request.topics[0].partitions[0]);
         let is_debugging = request.replica_id.0 == DEBUGGING_REPLICA;
-        let log = self.readable(
-            &topic.name,
-            asked.partition_index,
-            asked.current_leader_epoch,
-            is_debugging,
-            call,
-        );
-        let answer =
-            ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
-        let answer = match (log, asked.timestamp) {
-            (Err(code), _) => answer.with_error_code(code.0),
-            (Ok(log), -1) if is_debugging => answer.with_offset(log.values.len() as i64),
-            (Ok(log), -1) => answer.with_offset(log.high_watermark()),
-            (Ok(log), timestamp) => answer.with_offset(log.offset_for(timestamp).unwrap_or(-1)),
-        };
-        let topic = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
-        kafka::ListOffsetsResponse::default().with_topics(vec![topic.with_partitions(vec![answer])])
+        let topics = request.topics.into_iter().map(|topic| {
+            let answers = (topic.partitions.iter())
+                .map(|asked| self.list_offset(&topic.name, asked, is_debugging, call));
+            ListOffsetsTopicResponse::default()
+                .with_partitions(answers.collect())
+                .with_name(topic.name)
+        });
+        kafka::ListOffsetsResponse::default().with_topics(topics.collect())
     }
 
+    fn list_offset(
+        &mut self,
+        topic: &str,
+        asked: &ListOffsetsPartition,
+        is_debugging: bool,
+        call: &mut Call<'_>,
+    ) -> ListOffsetsPartitionResponse {
+        let (index, epoch) = (asked.partition_index, asked.current_leader_epoch);
+        let log = self.readable(topic, index, epoch, is_debugging, call);
+        let answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
+        match (log, asked.timestamp) {
+            (Err(code), _) => answer.with_error_code(code.0),
+            (Ok(log), LATEST) if is_debugging => answer.with_offset(log.end),
+            (Ok(log), LATEST) => answer.with_offset(log.high_watermark()),
+            (Ok(log), EARLIEST) => answer.with_offset(log.start),
+            (Ok(log), timestamp) => answer.with_offset(log.offset_for(timestamp).unwrap_or(-1)),
+        }
+    }
+
+    /// It answers at once, with records or without.
     pub(super) fn fetch(
         &mut self,
         request: kafka::FetchRequest,
         call: &mut Call<'_>,
     ) -> kafka::FetchResponse {
-        assert_eq!(request.max_wait_ms, 0, "it would hold up the connection");
-        let (topic, asked) = (&request.topics[0], &request.topics[0].partitions[0]);
+        if request.max_wait_ms != 0 {
+            (call.faults).object("a Fetch that would hold up the connection");
+        }
+        let topics = request.topics.into_iter().map(|topic| {
+            let answers =
+                (topic.partitions.iter()).map(|asked| self.fetch_one(&topic.topic, asked, call));
+            FetchableTopicResponse::default()
+                .with_partitions(answers.collect())
+                .with_topic(topic.topic)
+        });
+        kafka::FetchResponse::default().with_responses(topics.collect())
+    }
+
+    fn fetch_one(
+        &mut self,
+        topic: &str,
+        asked: &FetchPartition,
+        call: &mut Call<'_>,
+    ) -> PartitionData {
         let log = match self.may_read {
             true => self.readable(
-                &topic.topic,
+                topic,
                 asked.partition,
                 asked.current_leader_epoch,
                 false,
@@ -89,17 +118,15 @@ impl Cluster {
             ),
             false => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
         };
-        // Far less than is asked for, so that a search takes several replies, each cut short.
-        let limit = call.faults.rng.usize(..1000);
+        let limit = (call.faults).fetch_limit(asked.partition_max_bytes.max(0) as usize);
         let answer = PartitionData::default().with_partition_index(asked.partition);
-        let answer = match log.and_then(|log| Ok((log.read(asked.fetch_offset, limit)?, log))) {
+        match log.and_then(|log| Ok((log.read(asked.fetch_offset, limit)?, log))) {
             Err(code) => answer.with_error_code(code.0),
             Ok((records, log)) => answer
                 .with_high_watermark(log.high_watermark())
+                .with_last_stable_offset(log.high_watermark())
                 .with_log_start_offset(log.start)
                 .with_records(Some(records.into())),
-        };
-        let topic = FetchableTopicResponse::default().with_topic(topic.topic.clone());
-        kafka::FetchResponse::default().with_responses(vec![topic.with_partitions(vec![answer])])
+        }
     }
 }

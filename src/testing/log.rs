@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::batch::Batch;
 use crate::protocol::ErrorCode;
 use crate::record::{BatchHeader, Codec, Stamp};
 
@@ -13,7 +14,10 @@ const REMEMBERED_BATCHES: usize = 5;
 #[derive(Default)]
 pub struct Log {
     /// The value of the record at each offset, deleted or not. Another writer's is empty.
+    /// Only a cluster that keeps everything has them.
     pub values: Vec<Vec<u8>>,
+    /// The offset of the next record.
+    pub end: i64,
     /// Records below this have been deleted.
     pub start: i64,
     /// Those that have not been deleted or compacted away, by offset.
@@ -55,16 +59,8 @@ impl Log {
     }
 
     /// `knows_all_producers` before Kafka 2.5, when a stranger had to start at sequence 0.
-    pub fn append(
-        &mut self,
-        bytes: Bytes,
-        values: Vec<Vec<u8>>,
-        knows_all_producers: bool,
-    ) -> Result<i64, ErrorCode> {
-        let (offset, header) = (
-            self.values.len() as i64,
-            BatchHeader::parse(&bytes).unwrap().0,
-        );
+    pub fn append(&mut self, batch: Batch, knows_all_producers: bool) -> Result<i64, ErrorCode> {
+        let (offset, header) = (self.end, batch.header);
         let stamp = header.stamp;
         if stamp.producer_id >= 0 {
             self.check(stamp, knows_all_producers)?;
@@ -76,7 +72,7 @@ impl Log {
             }
             batches.push_back((
                 stamp.sequence,
-                advance(stamp.sequence, values.len() - 1),
+                advance(stamp.sequence, header.record_count as usize - 1),
                 offset,
             ));
             let producer = Producer {
@@ -86,8 +82,9 @@ impl Log {
             };
             self.producers.insert(stamp.producer_id, producer);
         }
-        self.values.extend(values);
-        self.batches.insert(offset, (header, bytes));
+        self.end += i64::from(header.record_count);
+        self.values.extend(batch.values);
+        (self.batches).extend(batch.bytes.map(|bytes| (offset, (header, bytes))));
         Ok(offset)
     }
 
@@ -101,8 +98,18 @@ impl Log {
             stamp,
             body_len: 0,
         };
-        let bytes = Bytes::copy_from_slice(&header.encode(&[]));
-        self.append(bytes, vec![Vec::new()], false).unwrap();
+        let batch = Batch {
+            header,
+            bytes: Some(Bytes::copy_from_slice(&header.encode(&[]))),
+            keyless: Vec::new(),
+            values: vec![Vec::new()],
+        };
+        self.append(batch, false).unwrap();
+    }
+
+    /// Each batch that is kept, replicated or not, with its first offset.
+    pub fn batches(&self) -> impl Iterator<Item = (i64, &Bytes)> {
+        self.batches.iter().map(|(offset, it)| (*offset, &it.1))
     }
 
     fn check(&self, stamp: Stamp, knows_all_producers: bool) -> Result<(), ErrorCode> {
@@ -123,7 +130,7 @@ impl Log {
     /// What is appended from now on stays above the high watermark until then.
     pub fn delay_replication(&mut self, until: Instant) {
         self.unreplicated.get_or_insert_with(|| Unreplicated {
-            from: self.values.len() as i64,
+            from: self.end,
             until,
             producers: self.producers.clone(),
         });
@@ -143,6 +150,7 @@ impl Log {
             from, producers, ..
         }) = self.unreplicated.take()
         {
+            self.end = from;
             self.values.truncate(from as usize);
             self.batches.split_off(&from);
             self.producers = producers;
@@ -150,7 +158,7 @@ impl Log {
     }
 
     pub fn high_watermark(&self) -> i64 {
-        (self.unreplicated.as_ref()).map_or(self.values.len() as i64, |it| it.from)
+        (self.unreplicated.as_ref()).map_or(self.end, |it| it.from)
     }
 
     pub fn offset_for(&self, timestamp: i64) -> Option<i64> {
@@ -165,7 +173,7 @@ impl Log {
 
     /// The batches from the one that holds `offset`: the first whole, and the rest cut at `limit`.
     pub fn read(&self, offset: i64, limit: usize) -> Result<Vec<u8>, ErrorCode> {
-        if !(self.start..=self.values.len() as i64).contains(&offset) {
+        if !(self.start..=self.end).contains(&offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         let (mut records, mut limit) = (Vec::new(), limit);

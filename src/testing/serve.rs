@@ -1,9 +1,11 @@
 //! A broker's handling of one request, read and answered by `kafka-protocol`.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::error::Error;
+use std::ops::RangeInclusive;
 
 use bytes::{Buf, Bytes};
+use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -13,109 +15,128 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{self as kafka, ApiKey};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
-use kafka_protocol::records::RecordBatchDecoder;
 
-use super::cluster::{Answer, Arrival, Cluster, Release};
-use super::faults::Call;
+use super::batch::Batch;
+use super::call::Call;
+use super::cluster::{Answer, Arrival, Cluster, Keep, Release};
 use crate::protocol::ErrorCode;
-use crate::record::{BatchHeader, Codec, DecodedBatch};
+use crate::record::HEADER_LEN;
 
 pub enum Served {
     Reply(Bytes),
     /// With `acks=0`.
     Silence,
-    /// With `acks=0`, after an error.
+    /// After a request that makes no sense, or an error with `acks=0`.
     HangUp,
 }
 
-struct Batch {
-    header: BatchHeader,
-    bytes: Bytes,
-    keyless: Vec<i32>,
-    values: Vec<Vec<u8>>,
-}
+/// Why a request could not be read or answered.
+type Malformed = Box<dyn Error>;
 
-impl Batch {
-    /// Panics at anything that is not a valid batch.
-    fn decode(bytes: Bytes) -> Self {
-        let header = BatchHeader::verify(&bytes).unwrap();
-        let records: Vec<(bool, Vec<u8>)> = if header.codec == Codec::None {
-            let records = RecordBatchDecoder::decode(&mut bytes.clone())
-                .unwrap()
-                .records;
-            let records = records.into_iter();
-            (records.map(|it| (it.key.is_none(), it.value.unwrap().into()))).collect()
-        } else {
-            let records = DecodedBatch::parse(&bytes).unwrap();
-            let records = records.iter();
-            (records.map(|it| (it.key.is_none(), it.value.unwrap().into()))).collect()
-        };
-        let keyless = (0..).zip(&records).filter(|(_, record)| record.0);
-        Self {
-            header,
-            bytes,
-            keyless: keyless.map(|(index, _)| index).collect(),
-            values: records.into_iter().map(|record| record.1).collect(),
-        }
+fn read<R: Decodable>(mut body: Bytes, version: i16) -> Result<R, Malformed> {
+    let request = R::decode(&mut body, version)?;
+    match body.is_empty() {
+        true => Ok(request),
+        false => Err("bytes follow its end".into()),
     }
 }
 
-fn read<R: Decodable>(mut body: Bytes, version: i16) -> R {
-    let request = R::decode(&mut body, version).unwrap();
-    assert!(body.is_empty(), "bytes follow the request");
-    request
-}
-
-fn reply<R: Encodable + HeaderVersion>(to: &kafka::RequestHeader, body: &R) -> Served {
+fn reply<R: Encodable + HeaderVersion>(
+    to: &kafka::RequestHeader,
+    body: &R,
+) -> Result<Served, Malformed> {
     let (mut frame, version) = (Vec::new(), to.request_api_version);
     let header = kafka::ResponseHeader::default().with_correlation_id(to.correlation_id);
-    header
-        .encode(&mut frame, R::header_version(version))
-        .unwrap();
-    body.encode(&mut frame, version).unwrap();
-    Served::Reply(frame.into())
+    header.encode(&mut frame, R::header_version(version))?;
+    body.encode(&mut frame, version)?;
+    Ok(Served::Reply(frame.into()))
 }
 
 impl Cluster {
-    pub fn serve(&mut self, mut frame: Bytes, call: &mut Call<'_>) -> Served {
-        assert_eq!(frame.get_u32() as usize, frame.len(), "the frame's length");
-        let mut start = &frame[..];
-        let (key, version) = (ApiKey::try_from(start.get_i16()).unwrap(), start.get_i16());
-        let header_version = key.request_header_version(version);
-        let header = kafka::RequestHeader::decode(&mut frame, header_version).unwrap();
+    /// `frame` starts with its length, and a reply does not.
+    pub fn serve(&mut self, frame: Bytes, call: &mut Call<'_>) -> Served {
+        self.dispatch(frame, call).unwrap_or_else(|cause| {
+            (call.faults).object(&format!("a malformed request: {cause}"));
+            Served::HangUp
+        })
+    }
+
+    /// The requests that it answers, and in which versions.
+    fn offer(&self) -> Vec<(ApiKey, RangeInclusive<i16>)> {
         let versions = self.release.versions();
+        vec![
+            // Like Kafka 4, it names versions that it cannot read: librdkafka compresses only then.
+            (ApiKey::Produce, 0..=versions.produce),
+            (ApiKey::Fetch, 4..=10),
+            (ApiKey::ListOffsets, 1..=4),
+            (ApiKey::Metadata, 1..=versions.metadata),
+            (ApiKey::ApiVersions, 0..=4),
+            (
+                ApiKey::InitProducerId,
+                0..=versions.init_producer_id.unwrap_or(-1),
+            ),
+        ]
+    }
+
+    fn dispatch(&mut self, mut frame: Bytes, call: &mut Call<'_>) -> Result<Served, Malformed> {
+        if frame.try_get_u32()? as usize != frame.len() {
+            return Err("its length is wrong".into());
+        }
+        let mut start = &frame[..];
+        let (key, version) = (start.try_get_i16()?, start.try_get_i16()?);
+        let mut offer = self.offer().into_iter();
+        let (key, versions) = (offer.find(|it| it.0 as i16 == key)).ok_or("its kind is unknown")?;
+        let header = kafka::RequestHeader::decode(&mut frame, key.request_header_version(version))?;
+        let is_negotiated = matches!(key, ApiKey::Metadata | ApiKey::InitProducerId);
+        if is_negotiated && version != *versions.end() {
+            call.faults.object("another version than was agreed");
+        }
         match key {
-            ApiKey::Metadata => {
-                assert_eq!(version, versions.metadata);
-                reply(&header, &self.metadata(read(frame, version), call))
+            ApiKey::ApiVersions if versions.contains(&version) => {
+                reply(&header, &self.api_versions())
             }
+            ApiKey::ApiVersions => {
+                let refusal =
+                    (self.api_versions()).with_error_code(ErrorCode::UNSUPPORTED_VERSION.0);
+                reply(&header.with_request_api_version(0), &refusal)
+            }
+            _ if !versions.contains(&version) => Err("its version was not offered".into()),
+            ApiKey::Metadata => reply(&header, &self.metadata(read(frame, version)?, call)),
             ApiKey::InitProducerId => {
-                assert_eq!(Some(version), versions.init_producer_id);
-                read::<kafka::InitProducerIdRequest>(frame, version);
+                read::<kafka::InitProducerIdRequest>(frame, version)?;
                 reply(&header, &self.init_producer_id(call))
             }
             ApiKey::Produce => {
-                assert!(version <= versions.produce);
-                let request: kafka::ProduceRequest = read(frame, version);
+                let request: kafka::ProduceRequest = read(frame, version)?;
                 let acks = request.acks;
                 let response = self.produce(request, version, call);
                 let mut results =
                     (response.responses.iter()).flat_map(|it| &it.partition_responses);
                 match acks {
-                    0 if results.any(|result| result.error_code != 0) => Served::HangUp,
-                    0 => Served::Silence,
+                    0 if results.any(|result| result.error_code != 0) => Ok(Served::HangUp),
+                    0 => Ok(Served::Silence),
                     _ => reply(&header, &response),
                 }
             }
-            ApiKey::ListOffsets => reply(&header, &self.list_offsets(read(frame, version), call)),
-            ApiKey::Fetch => reply(&header, &self.fetch(read(frame, version), call)),
-            other => panic!("a producer has no use for {other:?}"),
+            ApiKey::ListOffsets => reply(&header, &self.list_offsets(read(frame, version)?, call)),
+            ApiKey::Fetch => reply(&header, &self.fetch(read(frame, version)?, call)),
+            other => unreachable!("{other:?} is offered and not served"),
         }
+    }
+
+    fn api_versions(&self) -> kafka::ApiVersionsResponse {
+        let keys = self.offer().into_iter().map(|(key, versions)| {
+            ApiVersion::default()
+                .with_api_key(key as i16)
+                .with_min_version(*versions.start())
+                .with_max_version(*versions.end())
+        });
+        kafka::ApiVersionsResponse::default().with_api_keys(keys.collect())
     }
 
     fn init_producer_id(&mut self, call: &mut Call<'_>) -> kafka::InitProducerIdResponse {
         let response = kafka::InitProducerIdResponse::default();
-        let is_loading = call.faults.strikes(call.faults.transient_error);
+        let is_loading = call.faults.is_transient_error(1.0);
         let loading = is_loading.then_some(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
         if let Some(error) = self.producer_id_errors.pop_front().or(loading) {
             return response.with_error_code(error.0);
@@ -131,17 +152,25 @@ impl Cluster {
         request: kafka::MetadataRequest,
         call: &mut Call<'_>,
     ) -> kafka::MetadataResponse {
-        let names = request.topics.expect("it never asks for every topic");
-        let names: Vec<_> = names.into_iter().map(|it| it.name.unwrap()).collect();
-        (self.lookups).push(names.iter().map(|name| name.to_string()).collect());
+        let names: Vec<_> = match request.topics {
+            Some(topics) => topics.into_iter().filter_map(|it| it.name).collect(),
+            None => {
+                call.faults.object("a request for every topic");
+                let visible = (self.view.topics.keys()).filter(|it| !self.denied.contains(*it));
+                visible
+                    .map(|name| kafka::TopicName(name.clone().into()))
+                    .collect()
+            }
+        };
+        if self.keeps == Keep::Everything {
+            (self.lookups).push(names.iter().map(|name| name.to_string()).collect());
+        }
         if let Some(error) = self.metadata_errors.pop_front() {
             return kafka::MetadataResponse::default().with_error_code(error.0);
         }
-        let mut age = usize::from(self.stale_replies > 0);
+        let age = usize::from(self.stale_replies > 0);
         self.stale_replies -= age as u32;
-        if call.faults.strikes(call.faults.stale_metadata) {
-            age = call.faults.rng.usize(1..4);
-        }
+        let age = call.faults.metadata_age().unwrap_or(age);
         let earlier = (self.history.len().checked_sub(age)).filter(|it| *it >= self.formatted_at);
         let view = (earlier.and_then(|index| self.history.get(index))).unwrap_or(&self.view);
 
@@ -149,11 +178,14 @@ impl Cluster {
         let brokers = brokers.map(|(id, broker): (i32, _)| {
             MetadataResponseBroker::default()
                 .with_node_id(id.into())
-                .with_host("sim".into())
+                .with_host(self.host.into())
                 .with_port(broker.port.into())
         });
         let partition = |(index, &(leader, epoch)): (i32, &(Option<usize>, i32))| {
+            let replicas = Vec::from_iter(leader.map(|id| kafka::BrokerId(id as i32)));
             MetadataResponsePartition::default()
+                .with_isr_nodes(replicas.clone())
+                .with_replica_nodes(replicas)
                 .with_partition_index(index)
                 .with_error_code(if leader.is_some() { 0 } else { 5 })
                 .with_leader_id(leader.map_or(-1, |id| id as i32).into())
@@ -194,23 +226,29 @@ impl Cluster {
         let mut seen = BTreeSet::new();
         // Backwards, as replies need not follow the request's order.
         for topic in request.topic_data.into_iter().rev() {
-            let mut topics = self.view.topics.iter();
             let name = match version {
-                13.. => (topics.find(|(_, it)| u128::from(it.id) == topic.topic_id.as_u128()))
-                    .map(|(name, _)| name.clone()),
+                13.. => (self.topic_name(topic.topic_id.as_u128())).map(String::from),
                 _ => Some(topic.name.to_string()),
             };
             let results = topic.partition_data.into_iter().rev().map(|data| {
                 let is_first = seen.insert((topic.name.clone(), topic.topic_id, data.index));
-                assert!(is_first, "a request has two batches for one partition");
-                let batch = Batch::decode(data.records.unwrap());
+                if !is_first {
+                    call.faults.object("two batches for one partition");
+                }
+                let batch = Batch::decode(data.records.unwrap_or_default(), self.keeps);
+                if let Err((_, cause)) = &batch {
+                    call.faults.object(&format!("an {cause}"));
+                }
                 let result = PartitionProduceResponse::default()
                     .with_index(data.index)
                     .with_base_offset(-1)
                     .with_log_start_offset(-1);
-                match &name {
-                    Some(name) => self.receive(name, batch, result, call),
-                    None => result.with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0),
+                match (&name, batch) {
+                    (None, _) => result.with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0),
+                    (_, Err((code, cause))) => {
+                        (result.with_error_code(code.0)).with_error_message(Some(cause.into()))
+                    }
+                    (Some(name), Ok(batch)) => self.receive(name, batch, result, call),
                 }
             });
             let results = results.collect();
@@ -226,14 +264,12 @@ impl Cluster {
             let endpoints = brokers.map(|(id, broker): (i32, _)| {
                 NodeEndpoint::default()
                     .with_node_id(id.into())
-                    .with_host("sim".into())
+                    .with_host(self.host.into())
                     .with_port(broker.port.into())
             });
             response.node_endpoints = endpoints.collect();
         }
-        if call.faults.strikes(call.faults.throttle) {
-            self.throttle_ms = call.faults.rng.i32(1..300);
-        }
+        self.throttle_ms = call.faults.throttle_ms().unwrap_or(self.throttle_ms);
         response.with_throttle_time_ms(std::mem::take(&mut self.throttle_ms))
     }
 
@@ -246,17 +282,19 @@ impl Cluster {
     ) -> PartitionProduceResponse {
         let header = batch.header;
         let answer = (self.store(topic, batch, &mut result, call).err()).unwrap_or(ErrorCode::NONE);
-        self.arrivals.push(Arrival {
-            at: call.now,
-            broker: call.broker,
-            request: self.produce_requests,
-            topic: topic.into(),
-            partition: result.index as u32,
-            stamp: header.stamp,
-            codec: header.codec,
-            records: header.record_count as usize,
-            answer,
-        });
+        if self.keeps == Keep::Everything {
+            self.arrivals.push(Arrival {
+                at: call.now,
+                broker: call.broker,
+                request: self.produce_requests,
+                topic: topic.into(),
+                partition: result.index as u32,
+                stamp: header.stamp,
+                codec: header.codec,
+                records: header.record_count as usize,
+                answer,
+            });
+        }
         result.with_error_code(answer.0)
     }
 
@@ -285,16 +323,21 @@ impl Cluster {
         }
 
         result.log_start_offset = self.log(topic, partition).start;
-        let duplicate = (self.log(topic, partition)).find_duplicate(stamp, batch.values.len());
+        let duplicate =
+            (self.log(topic, partition)).find_duplicate(stamp, batch.header.record_count as usize);
         let mut script = self.answers.iter();
         let answer = match script.position(|it| it.0 == topic && it.1 == partition) {
             Some(index) => Some(self.answers.remove(index).2),
-            None => (call.faults).answer(duplicate.is_none() && !call.has_stragglers),
+            None => (call.faults).answer(
+                topic,
+                partition,
+                duplicate.is_none() && !call.has_stragglers,
+            ),
         };
         if let Some(Answer::Refuse(code)) = answer {
             return Err(code);
         }
-        if batch.bytes.len() > self.max_message_bytes {
+        if HEADER_LEN + batch.header.body_len > self.max_message_bytes {
             return Err(ErrorCode::MESSAGE_TOO_LARGE);
         }
         if self.compacted.contains(topic) && !batch.keyless.is_empty() {
@@ -312,7 +355,7 @@ impl Cluster {
         let log = self.log(topic, partition);
         log.replicate_by(call.now);
         if let Some(Answer::StoreThen(_)) = answer {
-            log.delay_replication(call.now + Duration::from_millis(call.faults.rng.u64(..100)));
+            log.delay_replication(call.now + call.faults.replication_lag());
         }
         let offset = match duplicate {
             Some(_) if self.reports_duplicates => {
@@ -323,11 +366,7 @@ impl Cluster {
                 result.log_append_time_ms = batch.header.max_timestamp;
                 offset
             }
-            None => (self.log(topic, partition)).append(
-                batch.bytes,
-                batch.values,
-                release < Release::V3_3,
-            )?,
+            None => (self.log(topic, partition)).append(batch, release < Release::V3_3)?,
         };
         if let Some(Answer::StoreThen(code)) = answer {
             return Err(code);

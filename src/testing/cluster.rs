@@ -73,6 +73,16 @@ pub struct View {
     pub topics: BTreeMap<String, Topic>,
 }
 
+/// How much the cluster remembers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    /// Also each earlier view, request and value, for the simulation to check.
+    Everything,
+    Records,
+    /// Only offsets and sequences. Records are not even decoded.
+    Nothing,
+}
+
 /// What a broker does with a batch instead of simply storing it.
 #[derive(Clone, Copy, Debug)]
 pub enum Answer {
@@ -121,7 +131,9 @@ impl fmt::Display for Arrival {
 
 pub struct Cluster {
     pub id: String,
+    pub host: &'static str,
     pub release: Release,
+    pub keeps: Keep,
     pub view: View,
     /// The views before each change, oldest first.
     pub history: Vec<View>,
@@ -156,7 +168,8 @@ pub struct Cluster {
     pub producer_ids: i64,
     /// ListOffsets and Fetch requests.
     pub reads: usize,
-    topics_created: u32,
+    /// The name of each topic that there has been, at its id less one.
+    names: Vec<String>,
 }
 
 impl Cluster {
@@ -171,7 +184,9 @@ impl Cluster {
         };
         Self {
             id: "simulated".into(),
+            host: "sim",
             release,
+            keeps: Keep::Everything,
             view: View {
                 brokers: (0..brokers).map(broker).collect(),
                 topics: BTreeMap::new(),
@@ -195,7 +210,7 @@ impl Cluster {
             lookups: Vec::new(),
             producer_ids: 0,
             reads: 0,
-            topics_created: 0,
+            names: Vec::new(),
         }
     }
 
@@ -206,7 +221,7 @@ impl Cluster {
     }
 
     pub fn bootstrap_servers(&self) -> String {
-        let address = |broker: &Broker| format!("sim:{}", broker.port);
+        let address = |broker: &Broker| format!("{}:{}", self.host, broker.port);
         let addresses: Vec<_> = self.view.brokers.iter().map(address).collect();
         addresses.join(",")
     }
@@ -217,19 +232,27 @@ impl Cluster {
 
     /// The view, to change it.
     pub fn edit(&mut self) -> &mut View {
-        self.history.push(self.view.clone());
+        if self.keeps == Keep::Everything {
+            self.history.push(self.view.clone());
+        }
         &mut self.view
     }
 
     /// Replaces any topic of that name.
     pub fn create_topic(&mut self, name: &str, partitions: usize) {
-        self.topics_created += 1;
-        let (id, brokers) = (self.topics_created, self.view.brokers.len());
+        self.names.push(name.into());
+        let (id, brokers) = (self.names.len() as u32, self.view.brokers.len());
         let leaders = (0..partitions).map(|index| (Some(index % brokers), 0));
         let leaders = leaders.collect();
         self.edit()
             .topics
             .insert(name.into(), Topic { id, leaders });
+    }
+
+    /// The name of the topic that has this id now.
+    pub fn topic_name(&self, id: u128) -> Option<&str> {
+        let name = self.names.get(usize::try_from(id).ok()?.checked_sub(1)?)?;
+        (u128::from(self.view.topics.get(name)?.id) == id).then_some(name)
     }
 
     pub fn delete_topic(&mut self, name: &str) {

@@ -1,0 +1,47 @@
+//! What the model is told about a request, besides its bytes.
+
+use std::time::{Duration, Instant};
+
+use super::cluster::Answer;
+
+/// A request's circumstances.
+pub struct Call<'a> {
+    pub broker: usize,
+    pub now: Instant,
+    pub faults: &'a mut dyn Chance,
+    /// Requests from connections that the client has closed are still on their way.
+    pub has_stragglers: bool,
+}
+
+/// Decides what goes wrong: by seed in the simulation, and by script in the fake cluster.
+pub trait Chance {
+    /// A refusal of the sequence is a promise that the batch is not in the log and never will be,
+    /// so it is made up only if `may_refuse_sequence`.
+    fn answer(&mut self, topic: &str, partition: u32, may_refuse_sequence: bool) -> Option<Answer>;
+
+    /// The client has sent something that a broker survives, and that our producer never should.
+    fn object(&mut self, _to: &str) {}
+
+    /// Whether to say "try again". `share` scales how often.
+    fn is_transient_error(&mut self, _share: f32) -> bool {
+        false
+    }
+
+    /// How many changes a Metadata reply is behind.
+    fn metadata_age(&mut self) -> Option<usize> {
+        None
+    }
+
+    fn throttle_ms(&mut self) -> Option<i32> {
+        None
+    }
+
+    /// How long only the leader has a batch that was stored and then answered with an error.
+    fn replication_lag(&mut self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn fetch_limit(&mut self, asked: usize) -> usize {
+        asked
+    }
+}
