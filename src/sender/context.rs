@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::backoff::{Jitter, Retry};
 use super::interface::{Action, Counters, Notice};
 use crate::config::Config;
+use crate::spool;
 use crate::time::Now;
 
 pub(super) struct Context {
@@ -49,6 +50,10 @@ impl Context {
     pub fn serial(&mut self) -> u64 {
         self.serials += 1;
         self.serials
+    }
+
+    pub fn ask_spool(&mut self, request: spool::Request) {
+        self.actions.push_back(Action::Spool(request));
     }
 
     pub fn back_off(&mut self, retry: &mut Retry) {

@@ -93,6 +93,18 @@ pub(crate) enum Event {
     Spool(spool::Reply),
 }
 
+impl Event {
+    pub(super) fn connection(&self) -> Option<ConnectionId> {
+        match self {
+            Self::Connected { connection, .. }
+            | Self::Disconnected { connection, .. }
+            | Self::Written { connection }
+            | Self::Reply { connection, .. } => Some(*connection),
+            Self::Compressed(_) | Self::Spool(_) => None,
+        }
+    }
+}
+
 /// News for the producer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Notice {

@@ -48,10 +48,10 @@ use crate::protocol::{
 };
 use crate::spool::{Recovered, Reply};
 use crate::time::Now;
-use brokers::{BrokerEvent, BrokerId, Brokers, Purpose, SearchRequest};
+use brokers::{BrokerEvent, BrokerId, Brokers, Purpose, Request};
 use context::Context;
 use metadata::Metadata;
-use partition::{LogReply, Scope, Stop};
+use partition::{LogReply, Outcome, Scope, Stop};
 use partitions::Partitions;
 use producer_id::ProducerId;
 use spooler::Spooler;
@@ -83,6 +83,8 @@ impl<A: Accumulator> Sender<A> {
                 brokers: Brokers::new(&mut cx),
                 producer_id: ProducerId::new(config.idempotent),
                 stop: None,
+                stale: Vec::new(),
+                compressing: 0,
                 outputs: Vec::new(),
                 cx,
             },
@@ -91,102 +93,100 @@ impl<A: Accumulator> Sender<A> {
 
     /// Takes in what has happened. Batches get their results here, so callbacks run.
     pub(crate) fn handle(&mut self, event: Event, now: Instant) {
-        let scope = &mut self.scope;
+        let (scope, table) = (&mut self.scope, &mut self.partitions.table);
         scope.cx.set_time(now);
         scope.cx.has_work = true;
-        let connection = match event {
-            Event::Compressed(job) => return self.partitions.on_compressed(job, scope),
-            Event::Spool(reply) => return self.on_spool_reply(reply),
-            Event::Connected { connection, .. }
-            | Event::Disconnected { connection, .. }
-            | Event::Written { connection }
-            | Event::Reply { connection, .. } => connection,
-        };
-        let Some(id) = scope.brokers.owner_of(connection) else {
-            return;
-        };
-        match event {
-            Event::Connected {
-                versions, renew_at, ..
-            } => (scope.brokers).on_connected(id, versions, renew_at, &mut scope.cx),
-            Event::Disconnected { error, .. } => {
-                scope.brokers.on_disconnected(id, &error, &mut scope.cx)
+        // A connection that has no owner has been closed, and its news is ignored.
+        let Scope { cx, brokers, .. } = scope;
+        let owner = event.connection().and_then(|it| brokers.owner_of(it));
+        match (event, owner) {
+            (Event::Compressed(job), _) => {
+                (table.edit(job.batch.partition().slot())).on_compressed(job, scope);
             }
-            Event::Written { .. } => {
-                let channel = scope.brokers.channel(id);
-                for sent in channel.map_or(Vec::new(), |it| it.on_written(scope.cx.now)) {
-                    self.partitions.on_written(id, &sent, scope);
+            (Event::Spool(reply), _) => self.on_spool_reply(reply),
+            (_, None) => {}
+            (
+                Event::Connected {
+                    versions, renew_at, ..
+                },
+                Some(id),
+            ) => brokers.on_connected(id, versions, renew_at, cx),
+            (Event::Disconnected { error, .. }, Some(id)) => {
+                brokers.on_disconnected(id, &error, cx)
+            }
+            (Event::Written { .. }, Some(id)) => {
+                for sent in brokers
+                    .channel(id)
+                    .map_or(Vec::new(), |it| it.on_written(cx.now))
+                {
+                    (table.edit(sent.slot)).end_attempt(&sent, Outcome::Written, scope);
                 }
             }
-            Event::Reply { frame, .. } => {
+            (Event::Reply { frame, .. }, Some(id)) => {
                 if let Err(error) = self.on_reply(id, &frame) {
                     self.scope.brokers.fail(id, &error, &mut self.scope.cx);
                 }
             }
-            Event::Compressed(_) | Event::Spool(_) => {}
         }
         self.route();
     }
 
     fn on_reply(&mut self, id: BrokerId, frame: &Bytes) -> Result<()> {
-        let scope = &mut self.scope;
-        let channel = scope.brokers[id].channel();
-        let Some(request) = channel.map_or(Ok(None), |it| it.answered_by(frame, &scope.cx))? else {
+        let Scope { cx, brokers, .. } = &mut self.scope;
+        let Some(request) = brokers
+            .channel(id)
+            .map_or(Ok(None), |it| it.take_request(frame, cx))?
+        else {
             return Ok(());
         };
-        let version = request.version;
-        match request.purpose {
-            Purpose::Produce(_) => {
-                let reply = ProduceResponse::decode(frame, version)?;
-                let request = (scope.brokers).take_answered(id, reply.throttle_ms, &mut scope.cx);
-                let latency = scope.cx.now.saturating_duration_since(request.sent_at);
-                let counters = &mut scope.cx.counters;
-                counters.request_latency_sum += latency;
-                counters.request_latency_count += 1;
-                counters.request_latency_max = counters.request_latency_max.max(latency);
-                if let Purpose::Produce(sent) = request.purpose {
-                    self.partitions.on_produced(id, &sent, reply, scope);
-                }
+        self.read_reply(id, &request, frame).inspect_err(|_| {
+            // So that it is retried with the others when the connection is closed over this.
+            let channel = self.scope.brokers.channel(id);
+            channel.expect("it has answered").put_back(request);
+        })
+    }
+
+    /// Fails, with nothing changed, if the reply cannot be decoded.
+    fn read_reply(&mut self, id: BrokerId, request: &Request, frame: &Bytes) -> Result<()> {
+        let (scope, partitions) = (&mut self.scope, &mut self.partitions);
+        let Scope { cx, brokers, .. } = scope;
+        match &request.purpose {
+            Purpose::Produce(sent) => {
+                let reply = ProduceResponse::decode(frame, request.version)?;
+                brokers.on_answered(id, request, reply.throttle_ms, cx);
+                partitions::on_produced(sent, reply, &mut partitions.table, scope);
             }
             Purpose::ProducerId => {
-                let reply = InitProducerIdResponse::decode(frame, version)?;
-                (scope.brokers).take_answered(id, reply.throttle_ms, &mut scope.cx);
-                let result = (scope.producer_id).on_reply(id, &scope.brokers, reply, &mut scope.cx);
+                let reply = InitProducerIdResponse::decode(frame, request.version)?;
+                brokers.on_answered(id, request, reply.throttle_ms, cx);
+                let result = scope.producer_id.on_reply(id, brokers, reply, cx);
                 self.after_producer_id(result);
                 self.partitions.table.review(&mut self.scope);
             }
-            Purpose::Search {
-                slot,
-                serial,
-                request: ref request @ (SearchRequest::ListOffsets | SearchRequest::Fetch),
-            } => {
-                let (throttle_ms, reply) = if let SearchRequest::Fetch = request {
-                    let reply = FetchResponse::decode(frame, version)?;
+            &(Purpose::ListOffsets { slot, serial } | Purpose::Fetch { slot, serial }) => {
+                let (throttle_ms, reply) = if let Purpose::Fetch { .. } = request.purpose {
+                    let reply = FetchResponse::decode(frame, request.version)?;
                     (reply.throttle_ms, reply.batches.map(LogReply::Batches))
                 } else {
-                    let reply = ListOffsetsResponse::decode(frame, version)?;
+                    let reply = ListOffsetsResponse::decode(frame, request.version)?;
                     (reply.throttle_ms, reply.offset.map(LogReply::Offset))
                 };
-                scope.brokers.take_answered(id, throttle_ms, &mut scope.cx);
-                let reply = reply.unwrap_or_else(LogReply::Refused);
-                self.partitions.on_log_reply(id, slot, serial, reply, scope);
+                brokers.on_answered(id, request, throttle_ms, cx);
+                // The topic may have been forgotten meanwhile.
+                if partitions.table.contains(slot) {
+                    let reply = reply.unwrap_or_else(LogReply::Refused);
+                    (partitions.table.edit(slot)).on_log_reply(id, serial, reply, scope);
+                }
             }
-            _ => {
-                let reply = MetadataResponse::decode(frame, version)?;
-                let request = (scope.brokers).take_answered(id, reply.throttle_ms, &mut scope.cx);
-                if let Some((spooler, cluster)) =
-                    self.spooler.as_mut().zip(reply.cluster_id.as_ref())
-                    && let Err(error) = spooler.accept_cluster(cluster, &mut scope.cx)
-                {
-                    self.lose_spool(error);
-                } else {
-                    (self.metadata).on_reply(
-                        id,
-                        request.purpose,
-                        reply,
-                        &mut self.partitions,
-                        scope,
-                    );
+            Purpose::Metadata(question, asked) => {
+                let reply = MetadataResponse::decode(frame, request.version)?;
+                brokers.on_answered(id, request, reply.throttle_ms, cx);
+                let spooler = self.spooler.as_mut().zip(reply.cluster_id.as_ref());
+                match spooler.map_or(Ok(()), |(it, cluster)| it.accept_cluster(cluster, cx)) {
+                    Ok(()) => {
+                        (self.metadata).on_reply(id, *question, asked, reply, partitions, scope)
+                    }
+                    Err(error) => self.lose_spool(error),
                 }
             }
         }
@@ -209,9 +209,7 @@ impl<A: Accumulator> Sender<A> {
             self.lose_spool(error.clone());
             let table = &mut self.partitions.table;
             for slot in table.slots(|it| it.uses_spool()) {
-                table.update(slot, &mut self.scope, |it, scope| {
-                    it.on_spool_failed(&error, scope)
-                });
+                table.edit(slot).on_spool_failed(&error, &mut self.scope);
             }
         }
     }
@@ -231,9 +229,11 @@ impl<A: Accumulator> Sender<A> {
         } = self;
         while let Some(event) = scope.brokers.next_event() {
             match event {
-                BrokerEvent::Unanswered(id, batches, cause) => {
-                    (batches.iter())
-                        .for_each(|sent| partitions.on_unanswered(id, sent, &cause, scope));
+                BrokerEvent::Unanswered(batches, cause) => {
+                    for sent in &batches {
+                        let partition = partitions.table.edit(sent.slot);
+                        partition.end_attempt(sent, Outcome::Unanswered(&cause), scope);
+                    }
                 }
                 BrokerEvent::Failed(id) => {
                     metadata.refresh_everything(scope.cx.now);
@@ -259,7 +259,8 @@ impl<A: Accumulator> Sender<A> {
                 spooler.on_resized(&name, &topic.slots()[..count as usize], partitions, scope);
             }
         }
-        while let Some(partition) = partitions.table.next_stale() {
+        partitions.table.refresh(scope);
+        for partition in scope.stale.drain(..) {
             metadata.refresh_soon(partition.topic(), scope.cx.now);
             scope.cx.has_work = true;
         }
@@ -331,17 +332,13 @@ impl<A: Accumulator> Sender<A> {
     pub(crate) fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
         let (scope, cx) = (&self.scope, &self.scope.cx);
         // One of these that the last turn has passed is waiting for an event, not for the clock.
-        let conditions = (scope
-            .brokers
-            .deadlines(cx)
-            .chain(self.metadata.deadlines(cx)))
-        .chain(scope.producer_id.deadline())
-        .filter(|at| *at > cx.clocks.instant && scope.stop.is_none());
+        let conditions = (scope.brokers.deadlines(cx))
+            .chain(self.metadata.deadlines(cx))
+            .chain(scope.producer_id.deadline())
+            .filter(|at| *at > cx.clocks.instant && scope.stop.is_none());
         let of_spool = self.spooler.as_ref().and_then(Spooler::deadline);
-        (conditions
-            .chain(of_spool)
-            .chain(self.partitions.deadline(now, scope)))
-        .min()
+        let of_partitions = self.partitions.deadline(now, scope);
+        conditions.chain(of_spool).chain(of_partitions).min()
     }
 
     /// Whether the accumulator is closed, every batch has its result, and nothing is left to learn.
@@ -367,12 +364,8 @@ impl<A: Accumulator> Sender<A> {
         self.scope.cx.has_work = true;
         self.metadata.want(name, partitions, until, &mut self.scope);
         if let Some(spooler) = &self.spooler {
-            spooler.recall(
-                Some(name),
-                &mut self.metadata,
-                &mut self.partitions,
-                &mut self.scope,
-            );
+            let (metadata, partitions) = (&mut self.metadata, &mut self.partitions);
+            spooler.recall(Some(name), metadata, partitions, &mut self.scope);
         }
         self.route();
     }

@@ -57,6 +57,10 @@ impl<A: Accumulator> Sender<A> {
             .map(|it| it.awaited().len())
             .sum();
         let cx = &self.scope.cx;
-        requests + cx.actions.len() + cx.notices.len() + self.partitions.table.items_held()
+        requests
+            + self.scope.stale.len()
+            + cx.actions.len()
+            + cx.notices.len()
+            + self.partitions.table.items_held()
     }
 }

@@ -70,6 +70,13 @@ impl ProducerId {
         self.first_stamp.take_if(|stamp| *stamp != Stamp::NONE);
     }
 
+    /// A broker has called the id in `stamp` unusable.
+    pub fn on_refused(&mut self, stamp: Option<Stamp>) {
+        if stamp.map(|it| it.producer_id) == self.first_stamp.map(|it| it.producer_id) {
+            self.discard();
+        }
+    }
+
     /// For a topic that is new to us. Nothing shows whether the cluster was formatted anew, under
     /// the same id, while we had no connection to it.
     pub fn discard_if_broken(&mut self, brokers: &Brokers) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::Context;
-use super::interface::Action;
+
 use super::metadata::Metadata;
 use super::partition::{Partition, Scope};
 use super::partitions::Partitions;
@@ -127,7 +127,7 @@ impl Spooler {
             }
             None if !id.is_empty() => {
                 self.cluster_id = Some(id.into());
-                (cx.actions).push_back(Action::Spool(Request::RememberCluster(id.into())));
+                cx.ask_spool(Request::RememberCluster(id.into()));
             }
             _ => {}
         }
@@ -169,8 +169,7 @@ impl Spooler {
     ) {
         let count = slots.len() as u32;
         if self.partition_counts.insert(name.clone(), count) != Some(count) {
-            let request = Request::RememberPartitionCount(name.clone(), count);
-            scope.cx.actions.push_back(Action::Spool(request));
+            (scope.cx).ask_spool(Request::RememberPartitionCount(name.clone(), count));
             self.sync_soon(&scope.cx);
         }
         for (partition, &slot) in (0..).zip(slots) {
@@ -178,7 +177,7 @@ impl Spooler {
             if let Some((offsets, journalled)) =
                 self.unclaimed.remove(&PartitionKey { topic, partition })
             {
-                (partitions.table).update(slot, scope, |it, _| it.inherit(offsets, journalled));
+                partitions.table.edit(slot).inherit(offsets, journalled);
             }
         }
     }
@@ -196,8 +195,7 @@ impl Spooler {
                 reply.fault().inspect(|&error| self.report(error.clone()));
                 let slots = metadata.topic(&key.topic).map_or(&[][..], |it| it.slots());
                 if let Some(&slot) = slots.get(key.partition as usize) {
-                    let written = (partitions.table)
-                        .update(slot, scope, |it, scope| it.on_spool_reply(reply, scope));
+                    let written = partitions.table.edit(slot).on_spool_reply(reply, scope);
                     self.unsynced.extend(written);
                 }
                 if !self.unsynced.is_empty() {
@@ -282,9 +280,10 @@ impl Spooler {
             if !partition.is_spooling()
                 && ((is_short && lags) || is_flush_stuck || self.is_hopeless(partition, scope))
             {
-                (partitions.table).update(slot, scope, |it, _| it.start_spooling());
+                partitions.table.edit(slot).start_spooling();
             }
         }
+        partitions.table.refresh(scope);
     }
 
     /// Says why replay is paused, has the disk try again, and asks for the topics that it lacks.
@@ -298,28 +297,18 @@ impl Spooler {
             let topic = metadata.topic(&key.topic)?;
             let message = format!("topic {} has no partition {}", key.topic, key.partition);
             let too_few = (topic.count()).map(|_| Error::new(ErrorKind::UnknownPartition, message));
-            (scope
-                .brokers
-                .unreachable(&scope.cx)
-                .or(topic.problem().cloned()))
-            .or(too_few)
+            let unreachable = scope.brokers.unreachable(&scope.cx);
+            unreachable.or(topic.problem().cloned()).or(too_few)
         });
         let is_paused = |it: &&Partition| {
             it.has_backlog() && (it.route().is_suspect(scope) || it.lacks_producer_id(scope))
         };
-        let why_paused = || {
-            Some(
-                partitions
-                    .table
-                    .using_spool()
-                    .find(is_paused)?
-                    .trouble(scope),
-            )
-        };
+        let mut paused = partitions.table.using_spool().filter(is_paused);
+        let why_paused = || Some(paused.next()?.trouble(scope));
         if let Some(cause) = why_missing.or_else(why_paused) {
             self.report(cause.with_message(format!("replay is paused: {}", cause.message())));
         }
-        scope.cx.actions.push_back(Action::Spool(Request::Retry));
+        scope.cx.ask_spool(Request::Retry);
         let until = scope.cx.now + 2 * CHECK_INTERVAL;
         for key in self.unclaimed.keys() {
             metadata.want(&key.topic, key.partition.saturating_add(1), until, scope);
@@ -335,7 +324,7 @@ impl Spooler {
         let is_awaited =
             (self.is_flushing || self.stage != Stage::Open) && !self.unsynced.is_empty();
         if (self.sync_at.take_if(|at| is_awaited || *at <= scope.cx.now)).is_some() {
-            scope.cx.actions.push_back(Action::Spool(Request::Sync));
+            scope.cx.ask_spool(Request::Sync);
         }
         let is_over = |it| scope.stop.is_some() || self.is_hopeless(it, scope);
         self.is_running() && partitions.is_finished() && partitions.table.using_spool().all(is_over)
@@ -343,7 +332,7 @@ impl Spooler {
 
     pub fn close(&mut self, cx: &mut Context) {
         self.stage = Stage::Closing;
-        cx.actions.push_back(Action::Spool(Request::Close));
+        cx.ask_spool(Request::Close);
     }
 
     /// Whether a close is under way, and should not wait for this partition.

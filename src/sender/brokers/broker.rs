@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::channel::Channel;
+use super::channel::{BrokerId, Channel};
 use crate::config::BrokerAddress;
 use crate::error::{Error, ErrorKind};
 use crate::sender::backoff::{self, Retry};
@@ -15,12 +15,6 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// How long a cluster that has worked must keep rejecting us before records fail. A broker that is
 /// starting can refuse a good login until it has loaded the credentials.
 const REJECTION_GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::sender) enum BrokerId {
-    Node(i32),
-    Bootstrap(usize),
-}
 
 pub(super) enum State {
     Down,

@@ -17,35 +17,58 @@ const MAX_THROTTLE: Duration = Duration::from_secs(300);
 /// However short its session, a connection gets time to carry a request.
 const MIN_SESSION: Duration = Duration::from_millis(50);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::sender) enum BrokerId {
+    Node(i32),
+    Bootstrap(usize),
+}
+
 /// Why a request was made, which says who gets its reply.
 pub(in crate::sender) enum Purpose {
-    Metadata {
-        serial: u64,
-        topics: Vec<Arc<str>>,
-    },
-    /// Metadata that shows which cluster and topics a new connection leads to.
-    Identify(Vec<Arc<str>>),
+    Metadata(Question, Vec<Arc<str>>),
     ProducerId,
     Produce(Vec<SentBatch>),
-    /// A step of a partition's search of its log.
-    Search {
+    /// These two are steps of a partition's search of its log.
+    ListOffsets {
         slot: usize,
         serial: u64,
-        request: SearchRequest,
     },
+    Fetch {
+        slot: usize,
+        serial: u64,
+    },
+}
+
+/// What a Metadata request is to show.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::sender) enum Question {
+    /// The topics' leaders. Of two replies, the one with the higher serial counts.
+    Refresh(u64),
+    /// Which cluster and topics a new connection leads to.
+    Identify,
+    /// Whether a log that has been searched was still that of the topic that we know.
+    SameTopic,
     /// With `acks=0`, any reply shows that the broker has read all that came before.
     Confirm,
 }
 
-pub(in crate::sender) enum SearchRequest {
-    ListOffsets,
-    Fetch,
-    /// Metadata that shows whether the log was still that of the topic that we know.
-    Topic(Arc<str>),
+impl Purpose {
+    pub fn question(&self) -> Option<Question> {
+        match self {
+            Self::Metadata(question, _) => Some(*question),
+            _ => None,
+        }
+    }
+
+    pub fn is_search(&self) -> bool {
+        matches!(self, Self::ListOffsets { .. } | Self::Fetch { .. })
+            || self.question() == Some(Question::SameTopic)
+    }
 }
 
 /// One batch in one request.
 pub(in crate::sender) struct SentBatch {
+    pub broker: BrokerId,
     pub slot: usize,
     pub id: u64,
     pub records: u32,
@@ -55,7 +78,7 @@ pub(in crate::sender) struct SentBatch {
 pub(in crate::sender) struct Request {
     pub purpose: Purpose,
     pub version: i16,
-    pub sent_at: Instant,
+    sent_at: Instant,
     correlation_id: i32,
     /// `Unanswered::written` when it was made.
     written_before: u64,
@@ -194,12 +217,13 @@ impl Channel {
         cx.actions.push_back(Action::Write { connection, chunks });
     }
 
-    pub fn send_metadata(&mut self, topics: &[Arc<str>], purpose: Purpose, cx: &mut Context) {
+    pub fn send_metadata(&mut self, question: Question, topics: Vec<Arc<str>>, cx: &mut Context) {
         let request = MetadataRequest {
             topics: &topics.iter().map(|name| &**name).collect::<Vec<_>>(),
             allow_auto_create: cx.config.allow_auto_create_topics,
         };
         let encode = |header: RequestHeader<'_>| vec![request.encode(header).into()];
+        let purpose = Purpose::Metadata(question, topics.clone());
         self.send(self.versions.metadata, purpose, cx, encode);
     }
 
@@ -213,29 +237,37 @@ impl Channel {
         batches
     }
 
-    /// The request that `frame` answers. It stays awaited until [`take_answered`](Self::take_answered),
-    /// so that closing the connection over a bad reply retries it.
-    pub fn answered_by(&self, frame: &Bytes, cx: &Context) -> Result<Option<&Request>> {
+    /// Takes the request that `frame` answers.
+    pub fn take_request(&mut self, frame: &Bytes, cx: &Context) -> Result<Option<Request>> {
         let id = protocol::correlation_id(frame)?;
-        match self.requests.front().filter(|it| it.correlation_id == id) {
+        match self.requests.front() {
+            Some(oldest) if oldest.correlation_id == id => Ok(self.requests.pop_front()),
             // Some Kafka-like services answer even with `acks=0`.
-            None if cx.config.acks != Acks::None => {
+            _ if cx.config.acks == Acks::None => Ok(None),
+            _ => {
                 let message = format!("the reply numbered {id} answers no request");
                 Err(Error::new(ErrorKind::Protocol, message))
             }
-            request => Ok(request),
         }
     }
 
-    pub(super) fn take_answered(&mut self, throttle_ms: i32, cx: &mut Context) -> Request {
+    pub fn put_back(&mut self, request: Request) {
+        self.requests.push_front(request);
+    }
+
+    pub(super) fn on_answered(&mut self, request: &Request, throttle_ms: i32, cx: &mut Context) {
         let pause = Duration::from_millis(throttle_ms.max(0) as u64).min(MAX_THROTTLE);
         if !pause.is_zero() {
             self.throttled_until = self.throttled_until.max(Some(cx.now + pause));
             cx.counters.throttle_time += pause;
         }
-        let request = self.requests.pop_front().expect("a request is awaited");
+        if let Purpose::Produce(_) = request.purpose {
+            let latency = cx.now.saturating_duration_since(request.sent_at);
+            cx.counters.request_latency_sum += latency;
+            cx.counters.request_latency_count += 1;
+            cx.counters.request_latency_max = cx.counters.request_latency_max.max(latency);
+        }
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);
-        request
     }
 
     /// The records sent with `acks=0` that the broker may not have read.
@@ -254,7 +286,7 @@ impl Channel {
     pub(super) fn ask_for_confirmation(&mut self, cx: &mut Context) {
         let asked = self.requests.back().map_or(0, |it| it.written_before);
         if self.awaits_confirmation() && asked < self.unanswered.awaited && self.writing.is_none() {
-            self.send_metadata(&[], Purpose::Confirm, cx);
+            self.send_metadata(Question::Confirm, Vec::new(), cx);
         }
     }
 

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Index;
 use std::time::Instant;
 
-pub(super) use broker::{Broker, BrokerId};
-pub(super) use channel::{Channel, Purpose, Request, SearchRequest, SentBatch};
+pub(super) use broker::Broker;
+pub(super) use channel::{BrokerId, Channel, Purpose, Question, Request, SentBatch};
 
 use super::context::Context;
 use super::interface::{Action, BrokerStatus, ConnectionId, Notice};
@@ -24,7 +24,7 @@ const MAX_CAUSES: usize = 3;
 /// What the other parts of the sender must act on.
 pub(super) enum BrokerEvent {
     /// A connection has ended with these batches unanswered.
-    Unanswered(BrokerId, Vec<SentBatch>, Error),
+    Unanswered(Vec<SentBatch>, Error),
     /// A connection or an attempt has failed.
     Failed(BrokerId),
 }
@@ -203,12 +203,18 @@ impl Brokers {
         announce(cx);
     }
 
-    /// Takes the oldest request, whose reply has been read.
-    pub fn take_answered(&mut self, id: BrokerId, throttle_ms: i32, cx: &mut Context) -> Request {
+    /// The reply to `request` has been read.
+    pub fn on_answered(
+        &mut self,
+        id: BrokerId,
+        request: &Request,
+        throttle_ms: i32,
+        cx: &mut Context,
+    ) {
         let broker = self.by_id.get_mut(&id).expect("the broker is known");
         broker.rejections = None;
         let channel = broker.channel_mut().expect("it has answered");
-        channel.take_answered(throttle_ms, cx)
+        channel.on_answered(request, throttle_ms, cx);
     }
 
     /// Closes a connection through no fault of its own. It can be opened again at once.
@@ -263,7 +269,7 @@ impl Brokers {
             let error = cause.with_message(message).with_may_be_written(true);
             cx.notices.push_back(Notice::Unconfirmed { records, error });
         }
-        (self.events).push_back(BrokerEvent::Unanswered(id, channel.into_batches(), cause));
+        (self.events).push_back(BrokerEvent::Unanswered(channel.into_batches(), cause));
     }
 
     /// With `acks=0`, has each broker show that it has read all that has been written so far.

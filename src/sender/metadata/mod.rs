@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backoff::Retry;
-use super::brokers::{BrokerId, Purpose, SearchRequest};
+use super::brokers::{BrokerId, Purpose, Question};
 use super::context::Context;
 use super::interface::Notice;
 use super::partition::Scope;
@@ -184,20 +184,23 @@ impl Metadata {
             }
         }
         for channel in brokers.channels().filter(|it| it.is_unidentified) {
-            let is_asked = channel
-                .awaited()
-                .any(|it| matches!(it, Purpose::Identify(_)));
+            let is_asked = (channel.awaited()).any(|it| it.question() == Some(Question::Identify));
             if !is_asked && self.retry.is_due(now) && channel.can_take_request(cx) {
                 let in_use = self.topics.iter().filter(|it| it.is_in_use(now));
-                let topics: Vec<_> = in_use.map(|it| it.name().clone()).collect();
-                channel.send_metadata(&topics, Purpose::Identify(topics.clone()), cx);
+                let topics = in_use.map(|it| it.name().clone()).collect();
+                channel.send_metadata(Question::Identify, topics, cx);
             }
         }
         if self.due_at().is_none_or(|at| now < at) {
             return;
         }
         self.overdue_since.get_or_insert(now);
-        let is_same = |it: &Purpose| matches!(it, Purpose::Metadata { .. } | Purpose::Identify(_));
+        let is_same = |it: &Purpose| {
+            matches!(
+                it.question(),
+                Some(Question::Refresh(_) | Question::Identify)
+            )
+        };
         let Some(id) = brokers.choose(is_same, cx) else {
             return;
         };
@@ -214,15 +217,16 @@ impl Metadata {
         if self.due_at().is_none_or(|at| now < at) {
             return self.overdue_since = None;
         }
-        let (serial, topics) = (cx.serial(), names.clone());
+
         let channel = brokers.channel(id).expect("it can take a request");
-        channel.send_metadata(&names, Purpose::Metadata { serial, topics }, cx);
+        channel.send_metadata(Question::Refresh(cx.serial()), names, cx);
     }
 
     pub fn on_reply<A: Accumulator>(
         &mut self,
         from: BrokerId,
-        purpose: Purpose,
+        question: Question,
+        asked: &[Arc<str>],
         mut reply: MetadataResponse,
         partitions: &mut Partitions<A>,
         scope: &mut Scope,
@@ -249,39 +253,28 @@ impl Metadata {
             (self.topics).update_all(|it| it.on_cluster_replaced(partitions, scope));
             return self.refresh_everything(scope.cx.now);
         }
-        let (asked, confirms) = match purpose {
-            Purpose::Metadata { serial, topics } if serial > self.applied => {
-                self.applied = serial;
-                (topics, None)
-            }
-            Purpose::Identify(topics) => {
-                brokers
-                    .channel(from)
-                    .expect("it has answered")
-                    .is_unidentified = false;
-                (topics, None)
-            }
-            Purpose::Search {
-                request: SearchRequest::Topic(name),
-                ..
-            } => (vec![name], Some(from)),
-            _ => return,
-        };
+        let channel = brokers.channel(from).expect("it has answered");
+        match question {
+            Question::Refresh(serial) if serial > self.applied => self.applied = serial,
+            Question::Identify => channel.is_unidentified = false,
+            Question::SameTopic => {}
+            Question::Refresh(_) | Question::Confirm => return,
+        }
+        let confirms = (question == Question::SameTopic).then_some(from);
         self.brokers_not_before = cx.now + cx.jitter.wait(cx.config.retry_backoff, 0);
         (self.retry, self.brokers_due_at, self.overdue_since) = (Retry::default(), None, None);
         brokers.set_cluster(&reply.brokers, cx);
 
         reply.topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         for name in asked {
-            let found = (reply.topics).binary_search_by(|it| it.name.as_str().cmp(&name));
+            let found = (reply.topics).binary_search_by(|it| it.name.as_str().cmp(name));
             let described = found.ok().map(|it| &reply.topics[it]);
             // It may have been forgotten meanwhile.
-            let is_resized = self.topics.update(&name, |topic| {
+            self.topics.update(name, |topic| {
                 let count = topic.count();
                 topic.apply(described, confirms, partitions, scope);
-                topic.count() != count
+                (self.resized).extend((topic.count() != count).then(|| name.clone()));
             });
-            (self.resized).extend((is_resized == Some(true)).then_some(name));
         }
     }
 

@@ -177,14 +177,13 @@ impl Topic {
             let vanished = (index >= count).then(|| self.vanished(count, index));
             let missing = self.problem.clone().or(vanished);
             partitions.table.note_metadata(slot);
-            let has_leader = partitions.table.update(slot, scope, |partition, scope| {
-                match (missing.clone(), confirms) {
-                    (Some(cause), _) => partition.set_missing(cause, scope),
-                    (None, Some(broker)) => partition.on_topic_confirmed(broker, scope),
-                    (None, None) => {}
-                }
-                partition.route().broker(scope).is_some()
-            });
+            let partition = partitions.table.edit(slot);
+            match (missing.clone(), confirms) {
+                (Some(cause), _) => partition.set_missing(cause, scope),
+                (None, Some(broker)) => partition.on_topic_confirmed(broker, scope),
+                (None, None) => {}
+            }
+            let has_leader = partition.route().broker(scope).is_some();
             // Only an id is proof. Without one a partition may be back, so its batches wait.
             let is_final = refusal.is_some() || (self.problem.is_none() && self.id.is_some());
             match missing {
@@ -240,25 +239,23 @@ impl Topic {
         }
         (self.id, self.is_recalled) = (reply.id, false);
         for (index, &slot) in self.slots.iter().enumerate() {
-            partitions.table.update(slot, scope, |partition, scope| {
-                partition.set_topic(reply.id, is_new_log, scope);
-                let (Some(described), route) = (reply.partitions.get(index), partition.route())
-                else {
-                    return;
-                };
-                let epoch = described.leader_epoch;
-                // Epochs start again in a new topic, which without ids looks just like stale news.
-                // So the newer epoch is held on to only while its leader works.
-                if epoch.is_none()
-                    || epoch >= route.leader_epoch
-                    || is_recreated
-                    || route.is_suspect(scope)
-                {
-                    let leader = described.leader.map(BrokerId::Node);
-                    has_changed |= leader != route.leader;
-                    partition.set_leader(leader, epoch, scope);
-                }
-            });
+            let partition = partitions.table.edit(slot);
+            partition.set_topic(reply.id, is_new_log, scope);
+            let (Some(described), route) = (reply.partitions.get(index), partition.route()) else {
+                continue;
+            };
+            let epoch = described.leader_epoch;
+            // Epochs start again in a new topic, which without ids looks just like stale news.
+            // So the newer epoch is held on to only while its leader works.
+            if epoch.is_none()
+                || epoch >= route.leader_epoch
+                || is_recreated
+                || route.is_suspect(scope)
+            {
+                let leader = described.leader.map(BrokerId::Node);
+                has_changed |= leader != route.leader;
+                partition.set_leader(leader, epoch, scope);
+            }
         }
         Ok(has_changed)
     }
@@ -271,7 +268,7 @@ impl Topic {
     ) {
         (self.id, self.is_recalled) = (None, true);
         for &slot in &self.slots {
-            (partitions.table).update(slot, scope, |it, scope| it.set_topic(None, true, scope));
+            partitions.table.edit(slot).set_topic(None, true, scope);
         }
     }
 

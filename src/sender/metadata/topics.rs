@@ -47,8 +47,10 @@ impl Topics {
         self.by_name.remove(name);
     }
 
-    pub fn update<T>(&mut self, name: &str, change: impl FnOnce(&mut Topic) -> T) -> Option<T> {
-        Some(reorder(&mut self.due, self.by_name.get_mut(name)?, change))
+    pub fn update(&mut self, name: &str, change: impl FnOnce(&mut Topic)) {
+        if let Some(topic) = self.by_name.get_mut(name) {
+            reorder(&mut self.due, topic, change);
+        }
     }
 
     pub fn update_all(&mut self, mut change: impl FnMut(&mut Topic)) {
@@ -58,18 +60,17 @@ impl Topics {
     }
 }
 
-fn reorder<T>(
+fn reorder(
     due: &mut BTreeSet<(Instant, Arc<str>)>,
     topic: &mut Topic,
-    change: impl FnOnce(&mut Topic) -> T,
-) -> T {
+    change: impl FnOnce(&mut Topic),
+) {
     let before = topic.refresh_at;
-    let result = change(topic);
+    change(topic);
     if topic.refresh_at != before {
         if let Some(at) = before {
             due.remove(&(at, topic.name().clone()));
         }
         due.extend(topic.refresh_at.map(|at| (at, topic.name().clone())));
     }
-    result
 }

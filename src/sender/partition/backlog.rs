@@ -10,18 +10,18 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::batch::{Batch, Body, Staged, StagingBudget};
+use super::batch::{Batch, Body, OnDisk, Staged, StagingBudget};
 use super::queue::Queue;
 use super::route::Route;
 use super::scope::Scope;
 use crate::accumulator::ReleasedBatch;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::protocol::TopicId;
 use crate::record::{BatchHeader, Stamp};
 use crate::sender::context::Context;
 use crate::sender::interface::Action;
 use crate::sender::sequencer::{BatchId, Input, Stamped};
-use crate::spool::{Journalled, PartitionKey, Prepared, Request, StoredBatch};
+use crate::spool::{Journalled, PartitionKey, PartitionReply, Prepared, Request, StoredBatch};
 
 /// Batches are looked up this many at a time, when the queue is down to half as many.
 const BATCHES_PER_READ: usize = 16;
@@ -114,13 +114,6 @@ impl Backlog {
         self.is_following &= !self.unread.is_empty();
     }
 
-    pub fn on_drained(&mut self, end: u64) {
-        if self.has_records && end >= self.unread.end {
-            self.unread.start = self.unread.end;
-            (self.has_records, self.is_following) = (false, false);
-        }
-    }
-
     /// Keeps the queue supplied from the disk, and the disk from the queue. `false` once it is of
     /// no more use.
     pub fn tend(&mut self, queue: &mut Queue, route: &Route, scope: &mut Scope) -> bool {
@@ -138,7 +131,7 @@ impl Backlog {
         let is_wanted = on_disk <= limit / 2 && scope.stop.is_none();
         if is_wanted && self.reading == Reading::Idle && !self.unread.is_empty() {
             let (key, from) = (self.key.clone(), self.unread.start);
-            (scope.cx.actions).push_back(Action::Spool(Request::Read { key, from, limit }));
+            scope.cx.ask_spool(Request::Read { key, from, limit });
             self.reading = Reading::Asked;
         }
         let may_write = self.is_following && scope.may_spool();
@@ -168,7 +161,7 @@ impl Backlog {
         queue.sequencer().encode(&mut latest.sequencer);
         if latest != *written {
             written.clone_from(&latest);
-            (cx.actions).push_back(Action::Spool(Request::Journal(self.key.clone(), latest)));
+            cx.ask_spool(Request::Journal(self.key.clone(), latest));
         }
     }
 
@@ -185,15 +178,48 @@ impl Backlog {
             self.appending.push(id);
         }
         if !parts.is_empty() {
-            (cx.actions).push_back(Action::Spool(Request::Append(self.key.clone(), parts)));
+            cx.ask_spool(Request::Append(self.key.clone(), parts));
         }
     }
 
     /// Returns the batches that are now on disk, and get their result once that is synced.
-    pub fn on_appended(
+    pub fn on_reply(
+        &mut self,
+        reply: PartitionReply,
+        queue: &mut Queue,
+        route: &mut Route,
+        scope: &mut Scope,
+    ) -> Vec<ReleasedBatch> {
+        match reply {
+            PartitionReply::Appended { stored, refusal } => {
+                if let Some(error) = refusal {
+                    self.is_following &= self.has_records || !stored.is_empty();
+                    self.refusal = Some((error, scope.cx.now + REFUSAL_BACKOFF));
+                }
+                return self.on_appended(stored, queue, &mut scope.cx);
+            }
+            PartitionReply::Read(Ok((batches, next))) => {
+                (self.reading, self.unread.start) = (Reading::Idle, self.unread.start.max(next));
+                self.on_read(batches, queue, route, scope);
+            }
+            PartitionReply::Read(Err(_)) => {
+                self.reading = Reading::PausedUntil(scope.cx.now + DISK_BACKOFF);
+            }
+            PartitionReply::Prepared { ticket, outcome } => {
+                on_prepared(ticket, outcome, queue, route, scope);
+            }
+            PartitionReply::Drained(end) if self.has_records && end >= self.unread.end => {
+                self.unread.start = self.unread.end;
+                (self.has_records, self.is_following) = (false, false);
+            }
+            PartitionReply::Drained(_) => {}
+        }
+        Vec::new()
+    }
+
+    fn on_appended(
         &mut self,
         stored: Vec<StoredBatch>,
-        refusal: Option<Error>,
         queue: &mut Queue,
         cx: &mut Context,
     ) -> Vec<ReleasedBatch> {
@@ -216,10 +242,7 @@ impl Backlog {
             (self.unread.end, self.has_records, batch.retries) = (span.end, true, 0);
             let body = if is_acknowledged {
                 // The broker was quicker than the disk.
-                (cx.actions).push_back(Action::Spool(Request::Acknowledge(
-                    self.key.clone(),
-                    stored,
-                )));
+                cx.ask_spool(Request::Acknowledge(self.key.clone(), stored));
                 Body::Memory(sealed, None)
             } else {
                 released.push(sealed.release());
@@ -234,26 +257,16 @@ impl Backlog {
                 _ => {}
             }
         }
-        if let Some(error) = refusal {
-            self.is_following &= self.has_records;
-            self.refusal = Some((error, cx.now + REFUSAL_BACKOFF));
-        }
         released
     }
 
-    /// Returns where in the queue the batches now are.
-    pub fn on_read(
+    fn on_read(
         &mut self,
-        result: Result<(Vec<StoredBatch>, u64)>,
+        batches: Vec<StoredBatch>,
         queue: &mut Queue,
         route: &mut Route,
         scope: &mut Scope,
-    ) -> Range<usize> {
-        let Ok((batches, next)) = result else {
-            self.reading = Reading::PausedUntil(scope.cx.now + DISK_BACKOFF);
-            return 0..0;
-        };
-        (self.reading, self.unread.start) = (Reading::Idle, self.unread.start.max(next));
+    ) {
         let (first, mut stamped) = (queue.count_on_disk(), Vec::new());
         for (index, stored) in (first..).zip(batches) {
             let id = queue.new_id();
@@ -284,7 +297,7 @@ impl Backlog {
             }
             self.journal = Journal::Written(Journalled::default());
         }
-        first..queue.count_on_disk()
+        queue.split_ahead(first..queue.count_on_disk(), scope);
     }
 
     /// Numbers and reads the batch whose turn it is, and those that could follow it at once.
@@ -322,51 +335,46 @@ impl Backlog {
         scope.cx.actions.extend(requests);
     }
 
-    pub fn on_prepared(
-        ticket: u64,
-        outcome: Prepared,
-        queue: &mut Queue,
-        route: &mut Route,
-        scope: &mut Scope,
-    ) {
-        let mut on_disk = queue
-            .batches
-            .iter_mut()
-            .map_while(Batch::on_disk)
-            .enumerate();
-        let found =
-            on_disk.find(|(_, it)| it.staged.as_ref().is_some_and(|it| it.ticket == ticket));
-        let Some((index, on_disk)) = found else {
-            return;
-        };
-        match outcome {
-            Prepared::Ready(outgoing) => {
-                let header = BatchHeader::parse(&outgoing.header).expect("we made it").0;
-                if header.max_timestamp >= on_disk.stored.max_timestamp {
-                    return on_disk.staged.as_mut().expect("it has a ticket").outgoing =
-                        Some(outgoing);
-                }
-                // A piece is older than its whole, which must be journalled before it is sent.
-                (on_disk.stored.max_timestamp, on_disk.staged) = (header.max_timestamp, None);
-                let id = queue.batches[index].id;
-                queue.apply(Input::Dated(id, header.max_timestamp), scope);
-            }
-            Prepared::Damaged(error) => queue.fail(index, error, scope),
-            Prepared::Paused(_) => {
-                queue.unstage();
-                route.retry.at = Some(scope.cx.now + DISK_BACKOFF);
-            }
-        }
-    }
-
     /// The spool will not answer, and may have written the batches.
     pub fn abandon(&mut self, error: &Error, queue: &mut Queue, scope: &mut Scope) {
         let ids = self.appending.clone();
-        self.on_appended(Vec::new(), None, queue, &mut scope.cx);
+        self.on_appended(Vec::new(), queue, &mut scope.cx);
         for id in ids {
             if let Some(index) = queue.position(id) {
                 queue.fail(index, error.clone().with_may_be_written(true), scope);
             }
+        }
+    }
+}
+
+fn on_prepared(
+    ticket: u64,
+    outcome: Prepared,
+    queue: &mut Queue,
+    route: &mut Route,
+    scope: &mut Scope,
+) {
+    let has_ticket = |it: &OnDisk| it.staged.as_ref().is_some_and(|it| it.ticket == ticket);
+    let on_disk = queue.batches.iter_mut().map_while(Batch::on_disk);
+    let Some((index, on_disk)) = on_disk.enumerate().find(|(_, it)| has_ticket(it)) else {
+        return;
+    };
+    match outcome {
+        Prepared::Ready(outgoing) => {
+            let header = BatchHeader::parse(&outgoing.header).expect("we made it").0;
+            if header.max_timestamp >= on_disk.stored.max_timestamp {
+                on_disk.staged.as_mut().expect("it has a ticket").outgoing = Some(outgoing);
+                return;
+            }
+            // A piece is older than its whole, which must be journalled before it is sent.
+            (on_disk.stored.max_timestamp, on_disk.staged) = (header.max_timestamp, None);
+            let id = queue.batches[index].id;
+            queue.apply(Input::Dated(id, header.max_timestamp), scope);
+        }
+        Prepared::Damaged(error) => queue.fail(index, error, scope),
+        Prepared::Paused(_) => {
+            queue.unstage();
+            route.retry.at = Some(scope.cx.now + DISK_BACKOFF);
         }
     }
 }

@@ -23,6 +23,9 @@ pub(super) const CORRUPT_RETRIES: u32 = 3;
 /// likely to be its own, and would otherwise set one batch aside after another.
 const UNEXPLAINED_RETRIES: u32 = 300;
 
+/// A batch's header, its body and the body's length.
+pub(in crate::sender) type Wire = ([u8; HEADER_LEN], Chunk, usize);
+
 pub(super) struct Batch {
     pub id: BatchId,
     pub body: Body,
@@ -142,7 +145,6 @@ impl Batch {
             ErrorCode::UNSUPPORTED_VERSION,
         ];
         match (verdict, &self.body) {
-            _ if !self.is_spooled() => verdict,
             // That is not the log's refusal, so a lost attempt could still land beside a new one.
             (Verdict::ProducerRefused, _) if !is_in_doubt => Verdict::StampRefused,
             // The broker will say the same of the copy on disk.
@@ -185,8 +187,8 @@ impl Batch {
         }
     }
 
-    /// The header, the body and the body's length, of a batch that is in memory or staged.
-    pub fn wire(&mut self, stamp: Stamp) -> ([u8; HEADER_LEN], Chunk, usize) {
+    /// It must be in memory or staged.
+    pub fn wire(&mut self, stamp: Stamp) -> Wire {
         self.was_sent = true;
         let Outgoing { header, body } = match &mut self.body {
             Body::Memory(batch, wire) => {

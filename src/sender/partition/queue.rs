@@ -1,6 +1,8 @@
 //! One partition's unfinished batches, kept in step with its sequencer, and their results.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Instant;
 
 use super::batch::{Batch, Body};
 use super::scope::Scope;
@@ -20,6 +22,8 @@ pub(super) struct Queue {
     pub ended: Vec<(Batch, Result<Place>)>,
     sequencer: Sequencer,
     last_id: BatchId,
+    /// The smallest batch that the leader has found too large, and until when to go by that.
+    too_large: Option<(usize, Instant)>,
 }
 
 fn compresses(cx: &Context) -> bool {
@@ -34,6 +38,7 @@ impl Queue {
             ended: Vec::new(),
             sequencer: Sequencer::default(),
             last_id: 0,
+            too_large: None,
         }
     }
 
@@ -54,27 +59,27 @@ impl Queue {
         (self.batches).partition_point(|batch| matches!(batch.body, Body::Disk(_)))
     }
 
-    pub fn push(&mut self, batch: SealedBatch, cx: &Context) {
+    pub fn push(&mut self, batch: SealedBatch, scope: &mut Scope) {
         if self.batches.capacity() == 0 {
             // Most partitions of a wide topic never hold a second.
             self.batches.reserve_exact(1);
         }
         let (id, opened_at) = (self.new_id(), batch.opened_at());
-        let body = Body::in_memory(batch, compresses(cx));
+        let body = Body::in_memory(batch, compresses(&scope.cx));
         self.batches.push_back(Batch::new(id, body, opened_at));
+        self.split_ahead(self.batches.len() - 1..self.batches.len(), scope);
     }
 
-    /// Hands the batches that need it to the compressors, and returns how many.
-    pub fn start_compression(&mut self, cx: &mut Context) -> usize {
-        let before = cx.actions.len();
-        if compresses(cx) {
+    /// Hands the batches that need it to the compressors.
+    pub fn start_compression(&mut self, scope: &mut Scope) {
+        if compresses(&scope.cx) {
             let is_due = |it: &&mut Batch| matches!(it.body, Body::Uncompressed(_));
             for Batch { id, body, .. } in self.batches.iter_mut().filter(is_due) {
                 let (id, batch) = (*id, body.take());
-                (cx.actions).push_back(Action::Compress(CompressionJob { batch, id }));
+                (scope.cx.actions).push_back(Action::Compress(CompressionJob { batch, id }));
+                scope.compressing += 1;
             }
         }
-        cx.actions.len() - before
     }
 
     /// Gives a batch its new body on its return, and its result if it has ended meanwhile.
@@ -179,10 +184,10 @@ impl Queue {
             (body @ (Body::AtCompressor | Body::Spooling(_)), result) => {
                 self.ended.push((Batch { body, ..batch }, result));
             }
-            (Body::Disk(on_disk), result) => cx.actions.push_back(Action::Spool(match result {
+            (Body::Disk(on_disk), result) => cx.ask_spool(match result {
                 Ok(_) => Request::Acknowledge(on_disk.key, on_disk.stored),
                 Err(error) => Request::SetAside(on_disk.key, on_disk.stored, error),
-            })),
+            }),
             (body, result) => {
                 // This drops our own hold on the buffer, so that it is free before callbacks run.
                 batch.body = body;
@@ -215,8 +220,46 @@ impl Queue {
         })
     }
 
+    /// Halves a batch that has been refused as too large, or fails it if it is a lone record.
+    pub fn split_refused(&mut self, index: usize, refusal: &Error, scope: &mut Scope) {
+        let (size, now) = (self.batches[index].measure().2, scope.cx.now);
+        let known = (self.too_large).filter(|(known, until)| *known < size && now < *until);
+        self.too_large = known.or(Some((size, now + scope.cx.config.metadata_max_age)));
+        self.unstage();
+        let error = match self.halve(index, scope) {
+            Ok(true) => return,
+            Ok(false) => (refusal.with_message(format!(
+                "the record takes {size} bytes in a batch, which is more than the topic allows \
+                 (max.message.bytes): {}",
+                refusal.message()
+            )))
+            .with_kind(ErrorKind::RecordTooLarge),
+            Err(error) => error,
+        };
+        self.fail(index, error, scope);
+    }
+
+    /// Cuts up batches that have not been numbered, if the leader has lately refused one as large.
+    /// Otherwise each batch for a topic with a low limit would cost a refusal and its pipelining.
+    pub fn split_ahead(&mut self, mut indexes: Range<usize>, scope: &mut Scope) {
+        let Some((too_large, _)) = self.too_large.filter(|it| scope.cx.now < it.1) else {
+            return;
+        };
+        indexes.start = indexes.start.max(self.sequencer.unfinished());
+        while !indexes.is_empty() {
+            let batch = &self.batches[indexes.start];
+            // The size that counts is the compressed one.
+            let is_final = matches!(batch.body, Body::Memory(..) | Body::Disk(_));
+            let is_too_large = is_final && batch.measure().2 >= too_large;
+            match is_too_large && self.halve(indexes.start, scope) == Ok(true) {
+                true => indexes.end += 1,
+                false => indexes.start += 1,
+            }
+        }
+    }
+
     /// Halves a batch. `false` for a lone record.
-    pub fn halve(&mut self, index: usize, scope: &mut Scope) -> Result<bool> {
+    fn halve(&mut self, index: usize, scope: &mut Scope) -> Result<bool> {
         let (rest, first) = (self.new_id(), &mut self.batches[index]);
         let (id, kept) = (first.id, first.measure().0 / 2);
         let Some(second) = first.split_off(rest, compresses(&scope.cx), |at| at >= kept)? else {

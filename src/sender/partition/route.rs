@@ -1,11 +1,13 @@
 //! Where a partition's batches go, and how that has been working.
 
+use super::queue::Queue;
+use super::scope::Scope;
+use super::search::Search;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::TopicId;
 use crate::sender::backoff::Retry;
 use crate::sender::brokers::{Broker, BrokerId};
-
-use super::scope::Scope;
+use crate::sender::sequencer::Input;
 
 #[derive(Default)]
 pub(in crate::sender) struct Route {
@@ -16,6 +18,8 @@ pub(in crate::sender) struct Route {
     pub retry: Retry,
     /// How the latest of those failed or, with no leader, why metadata gave none.
     pub last_error: Option<Error>,
+    /// A search of this leader's log.
+    pub(super) search: Option<Box<Search>>,
 }
 
 impl Route {
@@ -31,6 +35,22 @@ impl Route {
     /// Cut off, or failing.
     pub fn is_suspect(&self, scope: &Scope) -> bool {
         self.retry.failures > 0 || self.is_cut_off(scope)
+    }
+
+    /// A new leader is tried at once, with one batch.
+    pub(super) fn set_leader(
+        &mut self,
+        leader: Option<BrokerId>,
+        epoch: Option<i32>,
+        queue: &mut Queue,
+        scope: &mut Scope,
+    ) {
+        if (leader, epoch) != (self.leader, self.leader_epoch) {
+            tracing::debug!(partition = %queue.id, ?leader, ?epoch, "leader changed");
+            (self.leader, self.leader_epoch) = (leader, epoch);
+            (self.retry, self.last_error, self.search) = (Retry::default(), None, None);
+            queue.apply(Input::LeaderChanged, scope);
+        }
     }
 
     /// Notes an attempt at `broker` that has failed. The batches of one pipeline fail together, and

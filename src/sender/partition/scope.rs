@@ -1,5 +1,6 @@
 //! What a partition may use beside its own state.
 
+use crate::accumulator::TopicPartition;
 use crate::error::Error;
 use crate::sender::brokers::Brokers;
 use crate::sender::context::Context;
@@ -11,6 +12,10 @@ pub(in crate::sender) struct Scope {
     pub brokers: Brokers,
     pub producer_id: ProducerId,
     pub stop: Option<Stop>,
+    /// The partitions whose topics should be asked about.
+    pub stale: Vec<TopicPartition>,
+    /// How many batches are at the compressors.
+    pub compressing: usize,
     /// Scratch space for the sequencers, kept for its capacity.
     pub outputs: Vec<Output>,
 }

@@ -6,9 +6,10 @@
 
 use super::queue::Queue;
 use super::scope::Scope;
+use crate::accumulator::TopicPartition;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, LogPartition, LoggedBatch, OffsetQuery};
-use crate::sender::brokers::{Channel, Purpose, SearchRequest};
+use crate::sender::brokers::{Channel, Purpose, Question};
 use crate::sender::context::Context;
 use crate::sender::sequencer::{BatchId, Coverage, Input, Place, Sequencer, Stamped};
 use crate::sender::verdict::{self, Verdict};
@@ -40,7 +41,7 @@ enum Stage {
     },
 }
 
-/// A broker's answer to a [`SearchRequest`] about the log.
+/// A broker's answer about the log.
 pub(in crate::sender) enum LogReply {
     Offset(i64),
     Batches(Vec<LoggedBatch>),
@@ -74,40 +75,42 @@ impl Search {
     }
 
     /// Makes the next request, or the last one again if that was lost.
-    pub fn ask(&mut self, slot: usize, log: LogPartition<'_>, to: &mut Channel, cx: &mut Context) {
+    pub fn ask(
+        &mut self,
+        id: &TopicPartition,
+        leader_epoch: Option<i32>,
+        to: &mut Channel,
+        cx: &mut Context,
+    ) {
+        let log = LogPartition {
+            topic: id.topic(),
+            index: id.index() as i32,
+            leader_epoch,
+        };
         if !to.versions.can_read {
             let message = "its log cannot be searched, as the broker takes no Fetch v10 requests";
             let unreadable = Some(Error::new(ErrorKind::Broker, message));
             self.stage = Stage::ConfirmTopic { unreadable };
         }
         self.serial = cx.serial();
-        let purpose = |request| Purpose::Search {
-            slot,
-            serial: self.serial,
-            request,
-        };
+        let (slot, serial) = (id.slot(), self.serial);
         let query = match self.stage {
             Stage::FindEnd => OffsetQuery::LogEnd,
             Stage::FindTimestamp => {
                 OffsetQuery::Timestamp(self.wanted.iter().map(|it| it.timestamp).min().unwrap_or(0))
             }
             Stage::Read { next, .. } => {
-                let (version, purpose) =
-                    (LogPartition::FETCH_VERSION, purpose(SearchRequest::Fetch));
-                return to.send(version, purpose, cx, |header| {
+                let purpose = Purpose::Fetch { slot, serial };
+                return to.send(LogPartition::FETCH_VERSION, purpose, cx, |header| {
                     vec![log.fetch(header, next).into()]
                 });
             }
             Stage::ConfirmTopic { .. } => {
-                let purpose = purpose(SearchRequest::Topic(log.topic.into()));
-                return to.send_metadata(&[log.topic.into()], purpose, cx);
+                return to.send_metadata(Question::SameTopic, vec![log.topic.into()], cx);
             }
         };
-        let (version, purpose) = (
-            LogPartition::LIST_OFFSETS_VERSION,
-            purpose(SearchRequest::ListOffsets),
-        );
-        to.send(version, purpose, cx, |header| {
+        let purpose = Purpose::ListOffsets { slot, serial };
+        to.send(LogPartition::LIST_OFFSETS_VERSION, purpose, cx, |header| {
             vec![log.list_offsets(header, query).into()]
         });
     }

@@ -1,29 +1,20 @@
 //! The partitions by the accumulator's slot, with indexes that are kept true to them: their timers,
-//! and their places in line at their leaders. A partition changes only through [`Table::update`].
+//! and their places in line at their leaders. A partition changes only through [`Table::edit`],
+//! and [`Table::refresh`] then draws the consequences.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Index;
 use std::time::Instant;
 
-use crate::accumulator::TopicPartition;
 use crate::sender::brokers::BrokerId;
 use crate::sender::partition::{Need, Partition, Scope, StagingBudget};
-
-/// The kinds of turn that partitions take at a leader.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Line {
-    Send,
-    Stage,
-    Search,
-}
 
 /// A broker that leads a partition of ours.
 #[derive(Default)]
 pub(super) struct Leader {
-    /// Slots, by [`Line`]. They are checked when their turn comes, not when they change.
+    /// Slots, by [`Need`]. They are checked when their turn comes, not when they change.
     lines: [VecDeque<usize>; 3],
-    /// How many partitions it leads.
-    led: usize,
+
     pub staging: StagingBudget,
     /// At the last survey, the accumulator had a batch for it.
     pub is_needed: bool,
@@ -32,10 +23,6 @@ pub(super) struct Leader {
 }
 
 impl Leader {
-    pub fn waiting(&self, line: Line) -> usize {
-        self.lines[line as usize].len()
-    }
-
     pub fn has_waiting(&self) -> bool {
         self.lines.iter().any(|line| !line.is_empty())
     }
@@ -43,12 +30,11 @@ impl Leader {
 
 struct Slot {
     partition: Partition,
-    /// The leader that counts it.
-    leader: Option<BrokerId>,
+
     timer: Option<Instant>,
-    place: Option<(BrokerId, Line)>,
+    place: Option<(BrokerId, Need)>,
     owes_results: bool,
-    uses_spool: bool,
+    is_edited: bool,
     /// Its topic is due for a refresh on its account.
     awaits_metadata: bool,
 }
@@ -62,10 +48,8 @@ pub(in crate::sender) struct Table {
     using_spool: BTreeSet<usize>,
     /// How many partitions owe results.
     owing: usize,
-    /// How many batches are at the compressors.
-    pub(super) compressing: usize,
-    /// Partitions whose topic should be asked about.
-    stale: Vec<TopicPartition>,
+    /// The slots that have been edited since the last refresh.
+    edited: VecDeque<usize>,
     /// How many times a partition has been looked at, to show that idle ones cost nothing.
     #[cfg(test)]
     pub visits: std::cell::Cell<usize>,
@@ -76,18 +60,8 @@ impl Index<usize> for Table {
 
     fn index(&self, slot: usize) -> &Partition {
         self.count_visit();
-        &self.slots[slot]
-            .as_ref()
-            .expect("the slot is in use")
-            .partition
-    }
-}
-
-fn line_of(need: Need) -> Line {
-    match need {
-        Need::Send(_) => Line::Send,
-        Need::Stage(_) => Line::Stage,
-        Need::Search => Line::Search,
+        let entry = self.slots[slot].as_ref();
+        &entry.expect("the slot is in use").partition
     }
 }
 
@@ -113,26 +87,18 @@ impl Table {
         }
         self.slots[slot] = Some(Box::new(Slot {
             partition,
-            leader: None,
+
             timer: None,
             place: None,
             owes_results: false,
-            uses_spool: false,
+            is_edited: false,
             awaits_metadata: false,
         }));
     }
 
     /// It must be unused.
     pub(super) fn remove(&mut self, slot: usize) -> Partition {
-        let entry = self.slots[slot].take().expect("the slot is in use");
-        if let Some(id) = entry.leader {
-            let leader = self.leaders.get_mut(&id).expect("it leads this one");
-            leader.led -= 1;
-            if leader.led == 0 {
-                self.leaders.remove(&id);
-            }
-        }
-        entry.partition
+        self.slots[slot].take().expect("it is in use").partition
     }
 
     pub fn slots(&self, choose: impl Fn(&Partition) -> bool) -> Vec<usize> {
@@ -162,32 +128,43 @@ impl Table {
         while let Some(&(at, slot)) = self.timers.first()
             && at <= scope.cx.now
         {
-            self.update(slot, scope, |_, _| ());
+            self.index_anew(slot, scope);
         }
     }
 
     /// Looks at every partition, after a change to the brokers or the producer id. That is rare
     /// enough to visit the idle ones too, which keyless records must know about.
     pub fn review(&mut self, scope: &mut Scope) {
+        let mut leading = BTreeSet::new();
         for slot in self.slots(|_| true) {
-            self.update(slot, scope, |_, _| ());
+            leading.extend(self.edit(slot).route().leader);
         }
-        self.leaders.retain(|_, leader| leader.led > 0);
+        self.refresh(scope);
+        self.leaders.retain(|id, _| leading.contains(id));
     }
 
-    /// Changes a partition, and draws every consequence.
-    pub fn update<T>(
-        &mut self,
-        slot: usize,
-        scope: &mut Scope,
-        change: impl FnOnce(&mut Partition, &mut Scope) -> T,
-    ) -> T {
+    /// The indexes know nothing of the change until the next [`refresh`](Self::refresh).
+    pub fn edit(&mut self, slot: usize) -> &mut Partition {
+        let entry = self.slots[slot].as_mut().expect("the slot is in use");
+        if !std::mem::replace(&mut entry.is_edited, true) {
+            self.edited.push_back(slot);
+        }
+        &mut entry.partition
+    }
+
+    /// Draws every consequence of the edits so far.
+    pub fn refresh(&mut self, scope: &mut Scope) {
+        while let Some(slot) = self.edited.pop_front() {
+            self.index_anew(slot, scope);
+        }
+    }
+
+    fn index_anew(&mut self, slot: usize, scope: &mut Scope) {
         self.count_visit();
         let entry = self.slots[slot].as_mut().expect("the slot is in use");
+        entry.is_edited = false;
         let partition = &mut entry.partition;
-        let result = change(partition, scope);
-        let (compressing, timer) = partition.tend(scope);
-        self.compressing += compressing;
+        let timer = partition.tend(scope);
         if timer != entry.timer {
             if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
                 self.timers.remove(&(old, slot));
@@ -197,58 +174,47 @@ impl Table {
         let owes = partition.owes_results();
         self.owing += usize::from(owes);
         self.owing -= usize::from(std::mem::replace(&mut entry.owes_results, owes));
-        match (
-            std::mem::replace(&mut entry.uses_spool, partition.uses_spool()),
-            entry.uses_spool,
-        ) {
-            (false, true) => drop(self.using_spool.insert(slot)),
-            (true, false) => drop(self.using_spool.remove(&slot)),
-            _ => {}
-        }
+        match partition.uses_spool() {
+            true => self.using_spool.insert(slot),
+            false => self.using_spool.remove(&slot),
+        };
 
-        let line = partition.need(scope).map(line_of);
-        if matches!(line, Some(Line::Stage | Line::Search)) {
+        let need = partition.need(scope).map(|(need, _)| need);
+        if matches!(need, Some(Need::Stage | Need::Search)) {
             partition.unstage();
         }
         let id = partition.route().leader;
-        if id != entry.leader {
-            if let Some(old) = std::mem::replace(&mut entry.leader, id) {
-                self.leaders.get_mut(&old).expect("it led this one").led -= 1;
-            }
-            if let Some(id) = id {
-                self.leaders.entry(id).or_default().led += 1;
-            }
-        }
-        let leader = id.and_then(|id| self.leaders.get_mut(&id));
-        let place = id.zip(line);
+        let (leader, place) = (
+            id.map(|id| self.leaders.entry(id).or_default()),
+            id.zip(need),
+        );
         if std::mem::replace(&mut entry.place, place) != place
-            && let Some((leader, line)) = leader.zip(line)
+            && let Some((leader, need)) = leader.zip(need)
         {
-            leader.lines[line as usize].push_back(slot);
+            leader.lines[need as usize].push_back(slot);
         }
         if !partition.is_empty() && partition.route().is_cut_off(scope) {
-            self.await_metadata(slot);
+            self.await_metadata(slot, scope);
         }
-        result
     }
 
-    /// The partition whose turn it is in a line, and what it needs. It stays first until it is
+    /// The slot whose turn it is in a line, and the index of its batch. It stays first until it is
     /// [served](Self::serve).
     pub(super) fn peek(
         &mut self,
         id: BrokerId,
-        line: Line,
+        line: Need,
         scope: &mut Scope,
-    ) -> Option<(usize, Need)> {
+    ) -> Option<(usize, usize)> {
         loop {
             let slot = *self.leaders.get(&id)?.lines[line as usize].front()?;
             let is_listed = self.contains(slot) && self.slot(slot).place == Some((id, line));
             // Time alone can change what it needs.
             match is_listed.then(|| self[slot].need(scope)).flatten() {
-                Some(need) if line_of(need) == line => return Some((slot, need)),
+                Some((need, index)) if need == line => return Some((slot, index)),
                 _ if is_listed => {
                     self.serve(id, line);
-                    self.update(slot, scope, |_, _| ());
+                    self.index_anew(slot, scope);
                     scope.cx.has_work = true;
                 }
                 _ => drop(self.leaders.get_mut(&id)?.lines[line as usize].pop_front()),
@@ -256,8 +222,8 @@ impl Table {
         }
     }
 
-    /// Takes the first partition out of a line. It joins one again at its next update.
-    pub(super) fn serve(&mut self, id: BrokerId, line: Line) -> (&mut Partition, &StagingBudget) {
+    /// Takes the first partition out of a line. It joins one again once it has been edited.
+    pub(super) fn serve(&mut self, id: BrokerId, line: Need) -> (&mut Partition, &StagingBudget) {
         let leader = self.leaders.get_mut(&id).expect("it has a line");
         let slot = leader.lines[line as usize].pop_front().expect("one waits");
         let entry = self.slots[slot].as_mut().expect("the slot is in use");
@@ -266,36 +232,22 @@ impl Table {
     }
 
     /// Has the partition's topic asked about, unless it has been on this partition's account.
-    pub(super) fn await_metadata(&mut self, slot: usize) {
+    pub(super) fn await_metadata(&mut self, slot: usize, scope: &mut Scope) {
         if !std::mem::replace(&mut self.slot(slot).awaits_metadata, true) {
-            self.suspect_metadata(slot);
+            scope.stale.push(self[slot].id().clone());
         }
-    }
-
-    pub(super) fn suspect_metadata(&mut self, slot: usize) {
-        self.stale.push(self[slot].id().clone());
     }
 
     pub fn note_metadata(&mut self, slot: usize) {
         self.slot(slot).awaits_metadata = false;
     }
 
-    pub fn next_stale(&mut self) -> Option<TopicPartition> {
-        self.stale.pop()
-    }
-
     /// The number of items in its collections that traffic can add to.
     #[cfg(test)]
     pub fn items_held(&self) -> usize {
         let lines = self.leaders.values().flat_map(|it| &it.lines);
-        let waiting = self
-            .slots
-            .iter()
-            .flatten()
-            .map(|it| it.partition.count_waiting());
-        lines.map(VecDeque::len).chain(waiting).sum::<usize>()
-            + self.timers.len()
-            + self.stale.len()
+        let waiting = (self.slots.iter().flatten()).map(|it| it.partition.count_waiting());
+        lines.map(VecDeque::len).chain(waiting).sum::<usize>() + self.timers.len()
     }
 
     #[cfg(test)]

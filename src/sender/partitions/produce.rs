@@ -1,0 +1,120 @@
+//! One Produce request: filling it from a leader's line, and handing its reply to the partitions.
+
+use super::table::Table;
+use crate::error::{Error, ErrorKind};
+use crate::protocol::{
+    self, PartitionResponse, ProduceBatch, ProduceRequest, ProduceResponse, TopicRef,
+};
+use crate::sender::brokers::{BrokerId, Purpose, SentBatch};
+use crate::sender::partition::{Need, Outcome, Scope, Wire};
+
+/// Azure Event Hubs takes no larger request, and has no setting for it.
+const EVENT_HUBS_REQUEST_LIMIT: usize = 1_046_528;
+
+/// A request that is being put together, with one batch at most of each partition.
+pub(super) struct Draft {
+    leader: BrokerId,
+    /// The bytes left for batches and their framing. A first batch goes whatever its size.
+    pub room: usize,
+    pub batches: Vec<SentBatch>,
+    wires: Vec<Wire>,
+}
+
+impl Draft {
+    pub fn new(leader: BrokerId, scope: &Scope) -> Self {
+        let limit = match scope.cx.config.max_request_size {
+            EVENT_HUBS_REQUEST_LIMIT..=0x10_0000 => EVENT_HUBS_REQUEST_LIMIT,
+            limit => limit,
+        };
+        Self {
+            leader,
+            room: limit.saturating_sub(protocol::request_framing_len(&scope.cx.config.client_id)),
+            batches: Vec::new(),
+            wires: Vec::new(),
+        }
+    }
+
+    /// Adds the batches that wait in line. Returns whether all of them fitted.
+    pub fn fill(&mut self, table: &mut Table, scope: &mut Scope) -> bool {
+        while let Some((slot, index)) = table.peek(self.leader, Need::Send, scope) {
+            let size =
+                table[slot].size_of(index) + protocol::batch_framing_len(table[slot].id().topic());
+            if size > self.room && !self.batches.is_empty() {
+                return false;
+            }
+            self.room = self.room.saturating_sub(size);
+            let (partition, _) = table.serve(self.leader, Need::Send);
+            let (batch, wire) = partition.send(index, self.leader, scope);
+            self.batches.push(batch);
+            self.wires.push(wire);
+        }
+        true
+    }
+
+    /// Only now may its partitions join the line again.
+    pub fn send(self, table: &mut Table, scope: &mut Scope) {
+        if self.batches.is_empty() {
+            return;
+        }
+        self.batches.iter().for_each(|it| _ = table.edit(it.slot));
+        let batches =
+            (self.batches.iter().zip(self.wires)).map(|(sent, (prefix, body, body_len))| {
+                let id = table[sent.slot].id();
+                ProduceBatch {
+                    topic: id.topic(),
+                    topic_id: sent.topic_id,
+                    partition: id.index() as i32,
+                    prefix,
+                    body,
+                    body_len,
+                }
+            });
+        let Scope { cx, brokers, .. } = scope;
+        let request = ProduceRequest {
+            acks: cx.config.acks as i16,
+            timeout_ms: cx.config.request_timeout.as_millis() as i32,
+            batches: batches.collect(),
+        };
+        let channel = brokers.channel(self.leader).expect("it can take a request");
+        let version = request.version(channel.versions.produce);
+        cx.counters.requests += 1;
+        channel.send(version, Purpose::Produce(self.batches), cx, |it| {
+            request.encode(it)
+        });
+    }
+}
+
+/// Ends the attempt of each batch that was `sent`.
+pub(in crate::sender) fn on_produced(
+    sent: &[SentBatch],
+    reply: ProduceResponse<'_>,
+    table: &mut Table,
+    scope: &mut Scope,
+) {
+    fn key<'a>(result: &'a PartitionResponse<'_>) -> (i32, &'a [u8]) {
+        match &result.topic {
+            TopicRef::Name(name) => (result.partition, name.as_bytes()),
+            TopicRef::Id(id) => (result.partition, &id.0),
+        }
+    }
+    let mut results = reply.partitions;
+    results.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
+    let is_by_id = matches!(results.first().map(|it| it.topic), Some(TopicRef::Id(_)));
+    for sent in sent {
+        let partition = table.edit(sent.slot);
+        let id = partition.id();
+        let topic = match &sent.topic_id {
+            Some(topic_id) if is_by_id => &topic_id.0,
+            _ => id.topic().as_bytes(),
+        };
+        let outcome = match results.binary_search_by(|it| key(it).cmp(&(id.index() as i32, topic)))
+        {
+            Ok(found) => Outcome::Answered(&results[found], &reply.brokers),
+            Err(_) => {
+                let message = format!("{} left {id} out of its reply", scope.brokers[sent.broker]);
+                Outcome::Unanswered(&Error::new(ErrorKind::Protocol, message))
+            }
+        };
+        partition.end_attempt(sent, outcome, scope);
+    }
+}
