@@ -1,5 +1,5 @@
-//! The accumulator with no Kafka: four threads log lines, and one writes them to a file in synced
-//! batches. A small pool gives back pressure, and a result says where a line is on disk.
+//! Four threads log lines, and one writes them to a file in synced batches. A small pool gives back
+//! pressure, and a result says where a line is on disk.
 //!
 //! `cargo run --no-default-features --example line_sink -- lines.log`
 
@@ -7,84 +7,64 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use batchwright::accumulator::{Accumulator, Drainer, SealedBatch, Settings};
+use batchwright::accumulator::Drainer;
+use batchwright::accumulator::framed::{Batcher, Limits, Lines, Writer};
 use batchwright::pool::BufferPool;
-use batchwright::{Error, ErrorKind, Now, Record};
+use batchwright::{Error, ErrorKind};
 
-/// `CasAccumulator` works here too, with no other change.
-type Lines = batchwright::accumulator::SegmentedAccumulator;
+/// Each line's result is its number in the file.
+type LineNumber = u64;
+
+/// How long a logger waits while the disk is behind and the pool is full.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let file = File::create_new(std::env::args().nth(1).ok_or("usage: line_sink NEW_FILE")?)?;
-    let settings = Settings {
-        linger: Duration::from_millis(20),
-        ..Settings::default()
-    };
-    let (lines, drainer) = Lines::new(settings, BufferPool::new(256 << 10));
+    let (lines, drainer) = Batcher::new(Lines, Limits::default(), BufferPool::new(256 << 10));
     let sink = std::thread::spawn(move || write_batches(drainer, file));
 
-    let writer = lines.add_topic("log", 1)?;
-    let loggers: Vec<_> = (0..4)
-        .map(|logger| {
-            let mut writer = writer.clone();
-            std::thread::spawn(move || {
-                let mut log = |line: String| {
-                    // Blocks while the disk is behind and the pool is full.
-                    let appended = writer.append(
-                        0,
-                        &Record::new(&line),
-                        &Now::read(),
-                        Duration::from_secs(60),
-                    )?;
-                    Ok::<_, Error>(appended.delivery())
-                };
-                for step in 0..10_000 {
-                    drop(log(format!("logger {logger} step {step}"))?);
-                }
-                // Nobody flushes: the linger sends this last line on its way.
-                let synced = log(format!("logger {logger} done"))?.wait()?;
-                println!(
-                    "logger {logger} ended on line {}",
-                    synced.offset().unwrap_or_default()
-                );
-                Ok::<_, Error>(())
-            })
-        })
-        .collect();
-    let logged = loggers
-        .into_iter()
-        .try_for_each(|logger| logger.join().expect("a logger panicked"));
+    let writer = lines.writer("log")?;
+    let loggers = [0, 1, 2, 3].map(|logger| {
+        let writer = writer.clone();
+        std::thread::spawn(move || log(logger, writer))
+    });
+    let logged = loggers.map(|logger| logger.join().expect("a logger panicked"));
 
     lines.close();
-    // The sink's error first: a logger only knows that the accumulator has closed.
+    // The sink's error first: a logger only knows that the batcher has closed.
     sink.join().expect("the sink panicked")?;
-    Ok(logged?)
+    Ok(logged.into_iter().collect::<Result<(), _>>()?)
 }
 
-/// Runs until the accumulator is closed and empty. Returning early drops the drainer, which
-/// closes the accumulator and fails what is still inside.
-fn write_batches(mut drainer: Drainer<Lines>, mut file: File) -> Result<(), Error> {
-    let mut next_line = 1;
-    while let Some(batch) = drainer.next_batch() {
-        if let Err(cause) = write_batch(&batch, &mut file) {
-            let error =
-                Error::new(ErrorKind::Abandoned, cause.to_string()).with_may_be_written(true);
-            batch.fail(error.clone());
-            return Err(error);
-        }
-        let first_line = next_line;
-        next_line += i64::from(batch.record_count());
-        batch.complete(Some(first_line), None);
+fn log(logger: u32, mut writer: Writer<Lines, LineNumber>) -> Result<(), Error> {
+    for step in 0..10_000 {
+        writer.append_with(PATIENCE, |out| write!(out, "logger {logger} step {step}"))?;
     }
+    // Nobody flushes: the linger sends this last line on its way.
+    let last = writer.append(format!("logger {logger} done"), PATIENCE)?;
+    println!("logger {logger} ended on line {}", last.delivery().wait()?);
     Ok(())
 }
 
-fn write_batch(batch: &SealedBatch, file: &mut File) -> Result<(), Box<dyn std::error::Error>> {
-    let mut text = Vec::with_capacity(batch.size());
-    for record in batch.records()?.iter() {
-        text.extend(record.value.unwrap_or_default());
-        text.push(b'\n');
+/// Runs until the batcher is closed and empty. Returning early drops the drainer, which closes the
+/// batcher and fails what is still inside.
+fn write_batches(
+    mut drainer: Drainer<Batcher<Lines, LineNumber>>,
+    mut file: File,
+) -> Result<(), Error> {
+    let mut next_line = 1;
+    while let Some(mut batch) = drainer.next_batch() {
+        if let Err(cause) = file
+            .write_all(&batch.bytes())
+            .and_then(|()| file.sync_data())
+        {
+            let error = Error::new(ErrorKind::Abandoned, cause.to_string());
+            batch.fail(error.clone().with_may_be_written(true));
+            return Err(error);
+        }
+        let first_line = next_line;
+        next_line += u64::from(batch.item_count());
+        batch.complete_each(|index| first_line + index as u64);
     }
-    file.write_all(&text)?;
-    Ok(file.sync_data()?)
+    Ok(())
 }

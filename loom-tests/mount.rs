@@ -19,8 +19,8 @@ pub mod record {
     mod decode;
     pub(crate) mod encode;
     mod header;
-    mod prefetch;
-    mod varint;
+    pub(crate) mod prefetch;
+    pub(crate) mod varint;
 
     pub use batchwright::record::{Codec, Compressor, Header, MAX_BATCH_LEN, Record};
     pub use decode::{DecodedBatch, RecordView};

@@ -1,23 +1,32 @@
 //! Properties, from a fixed seed. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` try others and more.
 
 mod encoding;
+mod framings;
 mod hostile_batches;
 mod pool;
 mod reference;
 mod sequences;
 mod state_word;
 
-/// What the state word is compiled over.
+// What the state word is compiled over.
+#[allow(unused, reason = "only the sizes are needed")]
+#[path = "../src/accumulator"]
+mod accumulator {
+    mod admission;
+    pub mod format;
+    pub mod kafka;
+}
+#[allow(unused, reason = "only the sizes are needed")]
 #[path = "../src/record"]
 mod record {
-    #[allow(unused, reason = "only the sizes are needed")]
     pub mod encode;
     mod prefetch;
-    #[allow(unused, reason = "only the sizes are needed")]
     mod varint;
 
     pub use batchwright::record::{HEADER_LEN, Header, MAX_BATCH_LEN, Record};
 }
+use batchwright as error;
+use batchwright as time;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -6,14 +6,15 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use batchwright::accumulator::{
-    Accumulator, CasAccumulator, Drainer, Flush, LaneAccumulator, SealedBatch,
-    SegmentedAccumulator, Settings, Writer,
+    self, Accumulator, Drainer, Flush, LaneAccumulator, SealedBatch, SegmentedAccumulator,
+    Settings, Writer,
 };
 use batchwright::pool::BufferPool;
 use batchwright::record::Stamp;
 use batchwright::{Delivery, Error, ErrorKind, Now, Record};
 use kafka_protocol::records::RecordBatchDecoder;
 use proptest::prelude::*;
+use proptest::test_runner::TestCaseResult;
 
 use crate::reference::*;
 
@@ -177,42 +178,59 @@ fn ops() -> impl Strategy<Value = Vec<Op>> {
     prop::collection::vec(op, 0..80)
 }
 
+/// How many writers a design can have and still keep one order.
+enum Order {
+    AcrossThreads = 2,
+    WithinWriter = 1,
+}
+
+fn agrees_with_the_reference<A: Accumulator>(order: Order, ops: &[Op]) -> TestCaseResult {
+    let mut reference = Reference::default();
+    let mut subject = Subject::<A>::new(order as usize, BATCH_SIZE, 1 << 20);
+    for op in ops {
+        prop_assert_eq!(subject.step(op), reference.step(op), "at {:?}", op);
+    }
+    subject.abandon();
+    Ok(())
+}
+
+/// The reference has no pool, so here designs are held only to one another and to the budget.
+fn agrees_with_the_lock<A: Accumulator>(order: Order, ops: &[Op], budget: usize) -> TestCaseResult {
+    let mut lock = Subject::<SegmentedAccumulator>::new(2, 0, budget);
+    let mut subject = Subject::<A>::new(order as usize, 0, budget);
+    for op in ops {
+        prop_assert_eq!(subject.step(op), lock.step(op), "at {:?}", op);
+    }
+    subject.abandon();
+    Ok(())
+}
+
+macro_rules! designs {
+    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {$(
+        mod $module {
+            use super::*;
+
+            proptest! {
+                #![proptest_config(crate::seeded(400))]
+
+                #[test]
+                fn it_agrees_with_the_reference(ops in ops()) {
+                    agrees_with_the_reference::<accumulator::$name>(Order::$order, &ops)?;
+                }
+
+                #[test]
+                fn it_agrees_with_the_lock_when_memory_is_short(ops in ops(), budget in 0..4000usize) {
+                    agrees_with_the_lock::<accumulator::$name>(Order::$order, &ops, budget)?;
+                }
+            }
+        }
+    )*};
+}
+
+include!("../src/accumulator/designs/list.rs");
+
 proptest! {
     #![proptest_config(crate::seeded(400))]
-
-    /// Lanes are the same as the others as long as there is only one.
-    #[test]
-    fn every_accumulator_agrees_with_the_reference(ops in ops()) {
-        let mut reference = Reference::default();
-        let mut segmented = Subject::<SegmentedAccumulator>::new(2, BATCH_SIZE, 1 << 20);
-        let mut cas = Subject::<CasAccumulator>::new(2, BATCH_SIZE, 1 << 20);
-        let mut lanes = Subject::<LaneAccumulator>::new(1, BATCH_SIZE, 1 << 20);
-        for op in &ops {
-            let expected = reference.step(op);
-            prop_assert_eq!(segmented.step(op), expected, "segmented, at {:?}", op);
-            prop_assert_eq!(cas.step(op), expected, "cas, at {:?}", op);
-            prop_assert_eq!(lanes.step(op), expected, "lanes, at {:?}", op);
-        }
-        segmented.abandon();
-        cas.abandon();
-        lanes.abandon();
-    }
-
-    /// The reference has no pool, so here they are held only to each other and to the budget.
-    #[test]
-    fn the_accumulators_agree_when_memory_is_short(ops in ops(), budget in 0..4000usize) {
-        let mut segmented = Subject::<SegmentedAccumulator>::new(2, 0, budget);
-        let mut cas = Subject::<CasAccumulator>::new(2, 0, budget);
-        let mut lanes = Subject::<LaneAccumulator>::new(1, 0, budget);
-        for op in &ops {
-            let expected = segmented.step(op);
-            prop_assert_eq!(cas.step(op), expected, "cas, at {:?}", op);
-            prop_assert_eq!(lanes.step(op), expected, "lanes, at {:?}", op);
-        }
-        segmented.abandon();
-        cas.abandon();
-        lanes.abandon();
-    }
 
     /// The budgets cover lanes that are apart, that share, and that go from one to the other.
     #[test]

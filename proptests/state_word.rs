@@ -9,11 +9,13 @@ use batchwright::accumulator::{Accumulator, CasAccumulator, Settings};
 use batchwright::pool::BufferPool;
 use batchwright::record::{HEADER_LEN, MAX_BATCH_LEN, Stamp};
 use proptest::prelude::*;
-use shipped::*;
+use shipped::{MAX_GUESTS, MAX_OVERSHOOTS, ONE_GUEST, SEALED};
 
 use crate::encoding::{build, canonical_size};
 use crate::record::encode::{MAX_NOMINAL_LEN, MIN_RECORD_LEN, Measured};
 use crate::reference::varint_len;
+
+type StateWord = shipped::StateWord<crate::accumulator::kafka::KafkaV2>;
 
 /// The most records that the largest batch can hold: nearly all of them have a four-byte index.
 const MOST_RECORDS: u32 = ((MAX_BATCH_LEN - HEADER_LEN) / (MIN_RECORD_LEN + 3)) as u32;
@@ -59,7 +61,7 @@ proptest! {
                 let before = word_of(count, 10_000);
                 let range = before.next_range(nominal_len);
                 prop_assert_eq!((range.start, range.len()), (before.position(), len_at(count)));
-                let after = StateWord(before.0 + StateWord::addend(nominal_len));
+                let after = StateWord::of(before.0 + StateWord::addend(nominal_len));
                 prop_assert_eq!(fields(after), (0, count + 1, range.end));
             }
         }
@@ -71,11 +73,11 @@ proptest! {
         guests in prop_oneof![0..3u8, MAX_GUESTS - 3..MAX_GUESTS],
         (more, each) in (1..200u32, 10..100usize),
     ) {
-        let word = StateWord(word_of(count, 20_000).0 + u64::from(guests) * ONE_GUEST);
+        let word = StateWord::of(word_of(count, 20_000).0 + u64::from(guests) * ONE_GUEST);
         let len = more as usize * each;
         let claimed = word.with_guest(more, len);
         prop_assert_eq!(fields(claimed), (guests + 1, count + more, word.position() + len));
-        let committed = StateWord(claimed.0 - ONE_GUEST);
+        let committed = StateWord::of(claimed.0 - ONE_GUEST);
         prop_assert_eq!(fields(committed), (guests, count + more, word.position() + len));
     }
 

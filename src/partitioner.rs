@@ -10,9 +10,19 @@ use crate::record::Record;
 /// It runs inside a send, or on the producer's I/O thread for a record that was sent before its
 /// topic was known. It may call the producer. On that thread it is treated as a callback is: a
 /// panic fails its record, and a call that would wait for deliveries returns an error instead.
+///
+/// So it must not block. Do any look-up before the send, and answer from a cache, as the
+/// `key_directory` example does.
 pub trait Partitioner: Send + Sync + 'static {
     /// A partition below `partition_count`, or `None` for whichever one batches best.
     fn partition(&self, topic: &str, record: &Record<'_>, partition_count: u32) -> Option<u32>;
+
+    /// Whether it may know of partitions that this producer has not seen yet, as one that shares a
+    /// store with other producers does. A choice past `partition_count` then makes the send wait for
+    /// fresh metadata, as a record that names such a partition does. Otherwise it is refused at once.
+    fn may_know_newer_partitions(&self) -> bool {
+        false
+    }
 }
 
 /// A partitioner: one of the built-in key hashes, or your own.

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use crate::harness::designs::{CAS, FLOOR, GLOBAL_STD, GLOBAL_TUNED, LANES, SEGMENTED};
+use crate::harness::designs::ROWS;
 use crate::harness::drive::{Contender, Row};
 use crate::harness::latency::Latencies;
 use crate::harness::load::{Call, Load, Shape};
@@ -11,7 +11,6 @@ use crate::harness::timing::distance::cores;
 use crate::harness::timing::rounds::Series;
 use crate::session::{SLICE, Session};
 
-pub const ROWS: [Row; 6] = [SEGMENTED, CAS, LANES, GLOBAL_TUNED, GLOBAL_STD, FLOOR];
 pub const LATENCY_THREADS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]

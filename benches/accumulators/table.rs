@@ -1,6 +1,7 @@
 //! What a run prints: the details, and then the one table that answers the question.
 
-use crate::cells::{LATENCY_THREADS, ROWS};
+use crate::cells::LATENCY_THREADS;
+use crate::harness::designs::ROWS;
 use crate::harness::latency::PERCENTILES;
 use crate::harness::timing::distance::{Probes, cores};
 use crate::harness::timing::rounds::View;
@@ -14,7 +15,7 @@ const COLUMN: usize = 13;
 const WIDTH: usize = 128;
 
 const KEY: &str = "\
-segmented, cas, lanes: the accumulators. global-*: one lock for all, of the segmented kind or std's. floor: nothing shared.
+segmented, cas, lanes, global: the accumulators. global-std: a bare std mutex, with no queue or linger. floor: nothing shared.
 key/8x16/100ns: keyed records from 8 threads to 16 partitions, with 100 ns of other work for each. Batches are 16 KiB unless named.
 key-result keeps a result for each record; runs appends 16 at a time. A tie is under 5%, or a lead lost in a quarter of the rounds.";
 

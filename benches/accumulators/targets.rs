@@ -1,7 +1,7 @@
 //! What the accumulators are meant to reach, and what they did.
 
 use crate::cells::Cell;
-use crate::harness::designs::{CAS, FLOOR, GLOBAL_TUNED, LANES, SEGMENTED};
+use crate::harness::designs::{CAS, FLOOR, GLOBAL, LANES, SEGMENTED};
 use crate::harness::drive::Row;
 use crate::harness::load::Call;
 use crate::harness::timing::rounds::{Goal, View};
@@ -17,7 +17,7 @@ fn targets() -> Vec<Target> {
     let mut targets = vec![
         versus(Cell::keyed(8, 1).working(100), CAS, SEGMENTED, 1.3),
         versus(Cell::keyed(8, 16).working(100), CAS, SEGMENTED, 1.1),
-        versus(Cell::keyed(8, 16).working(100), CAS, GLOBAL_TUNED, 1.3),
+        versus(Cell::keyed(8, 16).working(100), CAS, GLOBAL, 1.3),
         versus(two, CAS, SEGMENTED, 1.0),
         versus(Cell::keyed(8, 16), CAS, SEGMENTED, 1.0),
         versus(Cell::new(Call::Run, 1, 16), CAS, FLOOR, 0.85),

@@ -1,7 +1,7 @@
 //! The figures in words: who wins a cell, and what to pick.
 
 use crate::cells::Cell;
-use crate::harness::designs::{CAS, GLOBAL_STD, GLOBAL_TUNED, LANES, SEGMENTED};
+use crate::harness::designs::{CAS, GLOBAL, GLOBAL_STD, LANES, SEGMENTED};
 use crate::harness::drive::Row;
 use crate::harness::timing::rounds::{TIE, View};
 use crate::results::Results;
@@ -23,11 +23,7 @@ pub fn of_cell(results: &Results, cell: Cell, view: View) -> Option<String> {
         Some(ratio.median > 1.0 && !ratio.is_tie())
     };
     // With one thread there is nothing for a global lock to lose.
-    if cell.threads > 1
-        && [GLOBAL_TUNED, GLOBAL_STD]
-            .map(beats_both)
-            .contains(&Some(true))
-    {
+    if cell.threads > 1 && [GLOBAL, GLOBAL_STD].map(beats_both).contains(&Some(true)) {
         verdict += "; global beats both";
     }
     Some(verdict)

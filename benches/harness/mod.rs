@@ -1,9 +1,5 @@
 //! What the accumulator benchmarks share: the loads, the designs, and a fair way to time them.
 
-#[path = "../../src/sync/append_lock.rs"]
-pub mod append_lock;
-#[path = "../../src/sync/backoff.rs"]
-pub mod backoff;
 pub mod design;
 pub mod designs;
 pub mod drive;

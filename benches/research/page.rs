@@ -16,8 +16,8 @@ const fn line(row: &'static str, label: &'static str, style: [&'static str; 2]) 
 
 const SEGMENTED: Line = line("segmented", "segmented lock", ["#0072b2", ""]);
 const CAS: Line = line("cas", "CAS", ["#d55e00", ""]);
-const GLOBAL_STD: Line = line("global-std", "one global lock, std", ["#cc79a7", "6 3"]);
-const GLOBAL_TUNED: Line = line("global-tuned", "one global lock, tuned", ["#222222", "6 3"]);
+const GLOBAL_STD: Line = line("global-std", "a bare std mutex", ["#cc79a7", "6 3"]);
+const GLOBAL: Line = line("global", "one global lock", ["#222222", "6 3"]);
 const LANES: Line = line("lanes", "lanes", ["#009e73", ""]);
 const FLOOR: Line = line("floor", "floor: nothing shared", ["#888888", "2 3"]);
 const PARKING_LOT: Line = line(
@@ -26,7 +26,7 @@ const PARKING_LOT: Line = line(
     ["#56b4e9", "6 3"],
 );
 
-const ROWS: [Line; 6] = [SEGMENTED, CAS, LANES, GLOBAL_TUNED, GLOBAL_STD, FLOOR];
+const ROWS: [Line; 6] = [SEGMENTED, CAS, LANES, GLOBAL, GLOBAL_STD, FLOOR];
 
 /// Replaces what stands between each `<!-- name -->` and `<!-- /name -->`.
 pub fn fill_in(page: &mut String, data: &Data) -> Result<(), String> {

@@ -8,7 +8,7 @@ use crate::record::{BatchHeader, Record, Stamp};
 use crate::sync::Arc;
 use crate::time::Now;
 
-on_all!(
+on_all!([
     two_writers_fill_and_rotate,
     three_writers_share_a_batch,
     three_writers_start_a_partition,
@@ -17,7 +17,7 @@ on_all!(
     a_stale_cache_against_an_append_that_has_returned,
     two_writers_raise_the_maximum_timestamp,
     two_keyless_writers_choose_partitions,
-);
+]);
 
 fn two_writers_fill_and_rotate<A: Accumulator>() {
     check(3, || {

@@ -6,7 +6,7 @@ use super::world::*;
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::{ErrorKind, Result};
 
-on_all!(
+on_all!([
     close_against_joining_and_opening,
     close_against_two_writers_that_open_at_once,
     close_against_a_writer_that_joins_after_all,
@@ -14,7 +14,7 @@ on_all!(
     close_against_the_first_send_to_a_topic,
     dropping_the_drainer_against_an_append,
     retirement_against_an_append,
-);
+]);
 
 /// The letter if it was accepted, in which case it must have its result by now.
 fn if_accepted(sent: Result<Delivery>, letter: &str, refusal: ErrorKind) -> &str {

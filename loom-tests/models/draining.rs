@@ -9,7 +9,7 @@ use crate::error::ErrorKind;
 use crate::record::HEADER_LEN;
 use crate::sync::Arc;
 
-on_all!(
+on_all!([
     appends_against_the_end_of_a_linger,
     two_writers_against_a_take,
     a_new_batch_against_the_taking_of_the_last,
@@ -18,7 +18,7 @@ on_all!(
     a_stale_writer_against_the_reuse_of_its_buffer,
     a_flush_against_an_append,
     a_flush_against_the_last_result,
-);
+]);
 
 fn appends_against_the_end_of_a_linger<A: Accumulator>() {
     check(2, || {

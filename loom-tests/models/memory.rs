@@ -10,7 +10,7 @@ use crate::error::{ErrorKind, Result};
 use crate::pool::{Buffer, BufferPool, Take};
 use crate::record::Record;
 
-on_all!(close_against_a_writer_waiting_for_memory);
+on_all!([close_against_a_writer_waiting_for_memory]);
 
 fn exhausted(buffers: usize) -> (BufferPool, Buffer) {
     let pool = BufferPool::new(buffers * BUFFER);

@@ -1,16 +1,18 @@
 //! The models. Each is named after the race in it, and starts with its preemption bound.
 
-/// Runs each generic model in the list on every accumulator.
-macro_rules! on_all {
-    ($($model:ident),* $(,)?) => {
-        on!(segmented: SegmentedAccumulator, $($model),*);
-        on!(cas: CasAccumulator, $($model),*);
-        on!(lanes: LaneAccumulator, $($model),*);
+macro_rules! designs {
+    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+        /// Runs each generic model in the list on every design.
+        macro_rules! on_all {
+            ($models:tt) => { $(on!($module: $name, $models);)* };
+        }
     };
 }
 
+include!("../../src/accumulator/designs/list.rs");
+
 macro_rules! on {
-    ($module:ident: $design:ident, $($model:ident),* $(,)?) => {
+    ($module:ident: $design:ident, [$($model:ident),* $(,)?]) => {
         mod $module {
             $(#[test] fn $model() { super::$model::<crate::accumulator::$design>() })*
         }
@@ -20,6 +22,7 @@ macro_rules! on {
 mod appending;
 mod closing;
 mod draining;
+mod framed;
 mod lanes;
 mod memory;
 mod results;

@@ -9,14 +9,14 @@ use crate::error::{Error, ErrorKind};
 use crate::record::Record;
 use crate::sync::Arc;
 
-on_all!(
+on_all!([
     an_acknowledgement_against_its_waiter,
     a_failure_against_its_waiter,
     a_result_against_its_callback,
     the_pieces_of_a_split_against_a_flush,
     the_pieces_of_a_split_against_a_waiter,
     an_early_release_of_memory_against_a_waiting_writer,
-);
+]);
 
 fn take_all<A: Accumulator>(world: &mut World<A>) -> SealedBatch {
     world.drainer.take(&world.writer.partitions()[0]).unwrap()

@@ -8,8 +8,8 @@ use crate::record::{BatchHeader, Record, Stamp};
 
 macro_rules! on_shared_batches {
     ($($model:ident),* $(,)?) => {
-        on!(cas: CasAccumulator, $($model),*);
-        on!(lanes: LaneAccumulator, $($model),*);
+        on!(cas: CasAccumulator, [ $($model),*]);
+        on!(lanes: LaneAccumulator, [ $($model),*]);
     };
 }
 

@@ -5,12 +5,12 @@ use loom::thread::{self, JoinHandle};
 use super::world::*;
 use crate::accumulator::Accumulator;
 
-on_all!(
+on_all!([
     two_threads_create_one_partition_beside_a_stale_writer,
     two_threads_create_different_partitions_beside_a_stale_writer,
     two_threads_create_topics,
     a_writer_against_the_growth_of_its_topic,
-);
+]);
 
 /// Makes sure that the partition exists, and sends to it.
 fn create<A: Accumulator>(

@@ -12,7 +12,7 @@ use crate::pool::Buffer;
 use crate::record::Record;
 use crate::sync::wait;
 
-on_all!(
+on_all!([
     two_waiters_against_a_return,
     a_newcomer_against_a_waiter_that_is_served,
     a_cancelled_first_against_a_return,
@@ -20,7 +20,7 @@ on_all!(
     a_thread_that_gives_up_against_a_return,
     the_limit_on_an_unpolled_future_against_its_poll,
     close_against_a_waitlist,
-);
+]);
 
 /// It gives its letter if it is accepted.
 type Send = Pin<Box<dyn Future<Output = Result<&'static str>>>>;

@@ -7,14 +7,14 @@ use super::world::*;
 use crate::accumulator::Accumulator;
 use crate::record::Record;
 
-on_all!(
+on_all!([
     sleep_against_the_start_of_a_linger,
     sleep_on_a_linger_against_a_batch_filling,
     sleep_against_the_last_writer_out_of_a_sealed_batch,
     sleep_against_a_flush,
     sleep_against_two_partitions_filling,
     sleep_against_a_writer_waiting_for_memory,
-);
+]);
 
 fn sleep_against_the_start_of_a_linger<A: Accumulator>() {
     check(3, || {

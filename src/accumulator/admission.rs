@@ -1,4 +1,4 @@
-//! Which records and topic names are accepted, and why not.
+//! Which records and topic names Kafka accepts, and why not.
 #![forbid(unsafe_code)]
 
 use crate::error::{Error, ErrorKind, Result};
@@ -40,6 +40,7 @@ pub(crate) fn check_record(
 }
 
 /// Checks a name against Kafka's rules: 1 to 249 of `a-z A-Z 0-9 . _ -`, and not `.` or `..`.
+#[cfg(feature = "producer")]
 pub(crate) fn check_topic_name(name: &str) -> Result<()> {
     let illegal = name
         .chars()

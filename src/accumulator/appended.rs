@@ -67,7 +67,7 @@ impl Appended<'_> {
     /// the drainer's next call finds that batch, and its `next_deadline` says when to make one.
     #[inline]
     pub fn filled_batch(&self) -> bool {
-        (self.attempt.events).has_any(Events::FILLED | Events::VACATED)
+        (self.attempt.events).has_any(Events::SEALED | Events::VACATED)
     }
 
     /// Whether this append opened a batch, and so started a linger.

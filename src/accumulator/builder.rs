@@ -1,14 +1,15 @@
-//! A batch that one writer fills.
+//! Building a Kafka batch on one thread.
 #![forbid(unsafe_code)]
 
 use bytes::Bytes;
 
+use super::designs::OwnedBatch;
+use super::kafka::{self, KafkaV2, Records};
 use crate::pool::Buffer;
-use crate::record::encode::{MIN_RECORD_LEN, Run, Slot};
-use crate::record::{BatchHeader, Codec, HEADER_LEN, MAX_BATCH_LEN, Record, Stamp};
+use crate::record::{BatchHeader, Codec, HEADER_LEN, Record, Stamp};
 
-/// Encodes records into a pooled buffer, with no synchronisation. The segmented accumulator is
-/// these behind locks; use it alone to build batches of your own.
+/// Encodes records into a pooled buffer, with no synchronisation: for Kafka batches of your own,
+/// outside any accumulator.
 ///
 /// ```
 /// use batchwright::accumulator::BatchBuilder;
@@ -22,112 +23,59 @@ use crate::record::{BatchHeader, Codec, HEADER_LEN, MAX_BATCH_LEN, Record, Stamp
 /// # Ok::<(), batchwright::Error>(())
 /// ```
 #[derive(Debug)]
-#[repr(C)] // What an append changes comes last.
-pub struct BatchBuilder {
-    pub(super) buffer: Buffer,
-    limit: usize,
-    pub(super) base_timestamp: i64,
-    pub(super) max_timestamp: i64,
-    /// Every byte from the end of the header up to here has been written.
-    len: u32,
-    count: u32,
-}
+pub struct BatchBuilder(OwnedBatch<KafkaV2>);
 
 impl BatchBuilder {
     /// An empty batch that grows to `limit` bytes, header included, or to the buffer's capacity.
     pub fn new(buffer: Buffer, limit: usize) -> Self {
-        Self {
-            limit: limit
-                .min(buffer.capacity())
-                .clamp(HEADER_LEN, MAX_BATCH_LEN),
-            buffer,
-            len: HEADER_LEN as u32,
-            count: 0,
-            base_timestamp: 0,
-            max_timestamp: 0,
-        }
+        Self(OwnedBatch::new(buffer, limit, kafka::BOUNDS))
     }
 
     /// Appends as many of the leading `records` as fit, and returns how many. Those with no
     /// timestamp get `unix_ms`. A record with a negative timestamp never fits.
     #[inline(always)]
     pub fn append(&mut self, records: &[Record<'_>], unix_ms: i64) -> usize {
-        match Run::new(records, unix_ms) {
-            Some(run) => self.append_run(&run) as usize,
+        match Records::new(records, unix_ms) {
+            Some(run) => self.0.append(&run) as usize,
             None => 0,
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn append_run(&mut self, run: &Run<'_>) -> u32 {
-        if self.count == 0 {
-            self.base_timestamp = run.first.timestamp;
-        }
-        let slot = Slot {
-            index: self.count,
-            base_timestamp: self.base_timestamp,
-        };
-        let room = self.len()..self.limit;
-        self.buffer.shadow().touch(room.clone());
-        let fit = run.write(slot, &mut self.buffer.bytes_mut()[room]);
-        self.len += fit.len as u32;
-        self.count += fit.count;
-        self.max_timestamp = self.max_timestamp.max(fit.max_timestamp);
-        fit.count
-    }
-
-    /// For a buffer in which `count` records have been written up to `len`.
-    pub(super) fn resume_at(&mut self, count: u32, len: usize) {
-        (self.count, self.len) = (count, len as u32);
-    }
-
-    #[inline(always)]
-    pub(super) fn len(&self) -> usize {
-        self.len as usize
-    }
-
-    pub(super) fn limit(&self) -> usize {
-        self.limit
     }
 
     /// The number of records so far.
     #[inline]
     pub fn record_count(&self) -> u32 {
-        self.count
+        self.0.count()
     }
 
     /// Writes the header and checksum, and returns the whole batch; `None` if it is empty.
     /// The buffer goes back to its pool when the last clone of the bytes is dropped.
-    pub fn finish(mut self, stamp: Stamp) -> Option<Bytes> {
-        if self.count == 0 {
+    pub fn finish(self, stamp: Stamp) -> Option<Bytes> {
+        let Self(mut batch) = self;
+        if batch.count() == 0 {
             return None;
         }
         let header = BatchHeader {
             stamp,
-            ..self.header()
+            ..header_of(&batch)
         };
-        let len = self.len();
-        header.write_into(&mut self.buffer.bytes_mut()[..len]);
-        Some(Bytes::from_owner(Finished(self)))
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.limit - self.len() < MIN_RECORD_LEN
-    }
-
-    pub(super) fn header(&self) -> BatchHeader {
-        BatchHeader {
-            codec: Codec::None,
-            record_count: self.count,
-            base_timestamp: self.base_timestamp,
-            max_timestamp: self.max_timestamp,
-            stamp: Stamp::NONE,
-            body_len: self.len() - HEADER_LEN,
-        }
+        let len = batch.len();
+        header.write_into(&mut batch.buffer.bytes_mut()[..len]);
+        Some(Bytes::from_owner(Finished(batch)))
     }
 }
 
-struct Finished(BatchBuilder);
+pub(super) fn header_of(batch: &OwnedBatch<KafkaV2>) -> BatchHeader {
+    BatchHeader {
+        codec: Codec::None,
+        record_count: batch.count(),
+        base_timestamp: batch.first_mark,
+        max_timestamp: batch.top_mark,
+        stamp: Stamp::NONE,
+        body_len: batch.len() - HEADER_LEN,
+    }
+}
+
+struct Finished(OwnedBatch<KafkaV2>);
 
 impl AsRef<[u8]> for Finished {
     fn as_ref(&self) -> &[u8] {

@@ -5,8 +5,7 @@ use std::fmt;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::Accumulator;
-use super::designs::{Front, NotTaken, Queue};
+use super::designs::{Front, NotTaken, Queue, Taken};
 use super::partition::{Partition, TopicPartition};
 use super::results::Delivered;
 use super::schedule::{Schedule, Status};
@@ -22,6 +21,23 @@ const WAITERS_TICK: Duration = Duration::from_millis(25);
 /// as it leaves; this bounds the delay when its leaving and our asking cross.
 const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
 
+/// What has a [`Drainer`]: an [`Accumulator`](super::Accumulator), or a
+/// [`Batcher`](crate::accumulator::framed::Batcher). It cannot be implemented outside this crate.
+pub trait Drainable {
+    /// What the drainer hands over.
+    type Batch;
+    #[doc(hidden)]
+    type Queue: Queue;
+    #[doc(hidden)]
+    type Context: Send + Sync + Unpin;
+    #[doc(hidden)]
+    fn batch(
+        taken: Taken<<Self::Queue as Queue>::Format>,
+        partition: TopicPartition,
+        context: &Self::Context,
+    ) -> Self::Batch;
+}
+
 /// Takes batches out of an accumulator, each partition's in order. There is one for each
 /// accumulator; put it in a mutex for threads to take turns.
 ///
@@ -34,12 +50,12 @@ const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
 /// [`changed`](Self::changed). [`next_batch`](Self::next_batch) does all three for a thread.
 ///
 /// Dropping it closes the accumulator and fails every batch still inside.
-pub struct Drainer<A: Accumulator> {
+pub struct Drainer<A: Drainable> {
     core: Arc<Core<A::Queue>>,
     /// By slot.
     sources: Vec<Option<Source<A::Queue>>>,
     schedule: Schedule,
-    observer: Option<Observer>,
+    context: A::Context,
     /// Something has happened that the owner must look at before it sleeps.
     news: bool,
     closed: bool,
@@ -57,13 +73,13 @@ struct Source<Q: Queue> {
     ever_taken: u64,
 }
 
-impl<A: Accumulator> Drainer<A> {
-    pub(super) fn new(core: Arc<Core<A::Queue>>) -> Self {
+impl<A: Drainable> Drainer<A> {
+    pub(super) fn new(core: Arc<Core<A::Queue>>, context: A::Context) -> Self {
         Self {
             core,
             sources: Vec::new(),
             schedule: Schedule::default(),
-            observer: None,
+            context,
             news: false,
             closed: false,
             next_waiters_tick: None,
@@ -72,18 +88,9 @@ impl<A: Accumulator> Drainer<A> {
         }
     }
 
-    /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
-    /// result of its first record. It runs before the records' callbacks, under the same rules.
-    pub fn observe(
-        &mut self,
-        observer: impl Fn(&SealedBatch, &Result<Delivered>) + Send + Sync + 'static,
-    ) {
-        self.observer = Some(std::sync::Arc::new(observer));
-    }
-
     /// Blocks until a batch is ready. `None` once the accumulator is closed and empty, or at once
     /// if it would have to wait inside a callback.
-    pub fn next_batch(&mut self) -> Option<SealedBatch> {
+    pub fn next_batch(&mut self) -> Option<A::Batch> {
         loop {
             if let Some(batch) = self.take_ready(Instant::now()) {
                 return Some(batch);
@@ -97,13 +104,13 @@ impl<A: Accumulator> Drainer<A> {
     }
 
     /// A ready batch from the partition whose turn it is.
-    pub fn take_ready(&mut self, now: Instant) -> Option<SealedBatch> {
+    pub fn take_ready(&mut self, now: Instant) -> Option<A::Batch> {
         self.catch_up(now);
         loop {
             let slot = self.schedule.next_turn()?;
             let taken = self.take_front(slot, usize::MAX);
             self.examine(slot);
-            if let Ok(batch) = taken {
+            if let Ok((batch, _)) = taken {
                 return Some(batch);
             }
         }
@@ -119,7 +126,7 @@ impl<A: Accumulator> Drainer<A> {
         now: Instant,
         max_bytes: usize,
         mut choose: impl FnMut(&TopicPartition) -> bool,
-        out: &mut Vec<SealedBatch>,
+        out: &mut Vec<A::Batch>,
     ) {
         self.catch_up(now);
         let mut taken_bytes = 0;
@@ -133,8 +140,8 @@ impl<A: Accumulator> Drainer<A> {
                 max_bytes.saturating_sub(*taken_bytes)
             };
             match this.take_front(slot, room) {
-                Ok(batch) => {
-                    *taken_bytes += batch.size();
+                Ok((batch, size)) => {
+                    *taken_bytes += size;
                     out.push(batch);
                 }
                 Err(NotTaken::Occupied) => {}
@@ -170,7 +177,7 @@ impl<A: Accumulator> Drainer<A> {
     }
 
     /// The oldest batch of one partition, ready or not. `None` too while a writer is inside it.
-    pub fn take(&mut self, partition: &TopicPartition) -> Option<SealedBatch> {
+    pub fn take(&mut self, partition: &TopicPartition) -> Option<A::Batch> {
         self.look_again_at_set_aside();
         self.collect();
         let slot = partition.slot();
@@ -181,12 +188,12 @@ impl<A: Accumulator> Drainer<A> {
         }
         let taken = self.take_front(slot, usize::MAX);
         self.examine(slot);
-        taken.ok()
+        taken.ok().map(|(batch, _)| batch)
     }
 
     /// Adds to `out` every batch opened at or before `cutoff`, for you to fail. Lanes hand
     /// over full batches first, so there an older one may be found up to a linger late.
-    pub fn take_expired(&mut self, cutoff: Instant, out: &mut Vec<SealedBatch>) {
+    pub fn take_expired(&mut self, cutoff: Instant, out: &mut Vec<A::Batch>) {
         self.look_again_at_set_aside();
         self.collect();
         let slots: Vec<_> = self
@@ -199,7 +206,7 @@ impl<A: Accumulator> Drainer<A> {
                 self.schedule.status(slot)
                 && opened_at <= cutoff
             {
-                out.extend(self.take_front(slot, usize::MAX));
+                out.extend(self.take_front(slot, usize::MAX).map(|(batch, _)| batch));
                 self.examine(slot);
             }
         }
@@ -427,8 +434,8 @@ impl<A: Accumulator> Drainer<A> {
             || self.schedule.oldest_lingering() != linger_before;
     }
 
-    /// The caller must `examine` the slot afterwards, unless the batch was too large.
-    fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<SealedBatch, NotTaken> {
+    /// The batch and its size. The caller must `examine` the slot afterwards, unless the batch was too large.
+    fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<(A::Batch, usize), NotTaken> {
         let Source {
             partition,
             cursor,
@@ -441,11 +448,19 @@ impl<A: Accumulator> Drainer<A> {
         partition.gate.leave();
         partition.note_taken(taken.batch.len(), taken.batch.limit(), &self.core.settings);
         self.news = true;
-        Ok(SealedBatch::new(
-            taken,
-            partition.id.clone(),
-            self.observer.clone(),
-        ))
+        let size = taken.batch.len();
+        Ok((A::batch(taken, partition.id.clone(), &self.context), size))
+    }
+}
+
+impl<A: Drainable<Context = Option<Observer>>> Drainer<A> {
+    /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
+    /// result of its first record. It runs before the records' callbacks, under the same rules.
+    pub fn observe(
+        &mut self,
+        observer: impl Fn(&SealedBatch, &Result<Delivered>) + Send + Sync + 'static,
+    ) {
+        self.context = Some(std::sync::Arc::new(observer));
     }
 }
 
@@ -456,7 +471,7 @@ enum Offer {
     NoRoom,
 }
 
-impl<A: Accumulator> Drop for Drainer<A> {
+impl<A: Drainable> Drop for Drainer<A> {
     fn drop(&mut self) {
         self.core.close();
         while !self.is_finished() {
@@ -468,7 +483,7 @@ impl<A: Accumulator> Drop for Drainer<A> {
     }
 }
 
-impl<A: Accumulator> fmt::Debug for Drainer<A> {
+impl<A: Drainable> fmt::Debug for Drainer<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Drainer")
             .field("closed", &self.closed)

@@ -2,7 +2,8 @@
 //!
 //! [`CasAccumulator`] claims bytes with one atomic operation. [`SegmentedAccumulator`] locks each
 //! partition's queue, as the Java client does. [`LaneAccumulator`] gives each writer batches of its
-//! own. They share everything else, and none needs a thread, a socket or a runtime.
+//! own. They share everything else, and none needs a thread, a socket or a runtime. They build
+//! Kafka's batches; [`framed`] has them build those of any other protocol.
 //!
 //! ```
 //! use batchwright::accumulator::{Accumulator, CasAccumulator, Settings};
@@ -33,10 +34,14 @@ mod builder;
 mod designs;
 mod drainer;
 mod flush;
+mod format;
+pub mod framed;
 mod gate;
+mod kafka;
 mod partition;
 pub(crate) mod results;
 mod schedule;
+mod scratch;
 mod sealed_batch;
 mod settings;
 mod sticky;
@@ -49,10 +54,12 @@ use std::fmt;
 
 pub use appended::{Appended, Receipt};
 pub use builder::BatchBuilder;
-pub use drainer::Drainer;
+pub use designs::any::AccumulatorKind;
+pub use drainer::{Drainable, Drainer};
 pub use flush::Flush;
 pub use partition::TopicPartition;
 pub use results::{Delivered, Delivery};
+pub use scratch::{Refusal, Scratch};
 pub use sealed_batch::{ReleasedBatch, SealedBatch};
 pub use settings::Settings;
 #[cfg(feature = "producer")]
@@ -64,25 +71,44 @@ use crate::pool::BufferPool;
 use crate::record::Record;
 use crate::sync::Arc;
 use crate::time::Now;
-use designs::{Queue, Sharing, cas, lanes, segmented};
+use designs::{Queue, Sharing, Taken};
+use format::Format;
+use kafka::KafkaV2;
+use sealed_batch::Observer;
 use table::Core;
+use writer::RawWriter;
 
 mod sealed {
-    use super::{Arc, Core, Queue};
+    use super::{AccumulatorKind, Arc, Core, Drainable, Format, Queue};
 
-    /// Ties an accumulator to its queue. Being unnameable, it also seals the public trait.
-    pub trait Design {
-        type Queue: Queue;
+    /// Ties an accumulator to its design. Being unnameable, it also seals the public trait.
+    pub trait Design: Drainable {
+        /// The same design's queue for any format.
+        type QueueFor<F: Format>: Queue<Format = F>;
+        const NAME: &str;
+
         fn from_core(core: Arc<Core<Self::Queue>>) -> Self;
         fn core(&self) -> &Arc<Core<Self::Queue>>;
+
+        /// What its queues need to follow the design `kind`, if they can.
+        fn following(kind: AccumulatorKind) -> Option<<Self::Queue as Queue>::Common>;
     }
 }
 
-/// Gathers records from many threads into per-partition batches. Clones share the accumulator.
-pub trait Accumulator: sealed::Design + Clone + fmt::Debug + Send + Sync + Unpin + 'static {
+/// Gathers Kafka records from many threads into per-partition batches. Clones share the accumulator.
+pub trait Accumulator:
+    sealed::Design
+    + Drainable<Batch = SealedBatch, Queue: Queue<Format = KafkaV2>, Context = Option<Observer>>
+    + Clone
+    + fmt::Debug
+    + Send
+    + Sync
+    + Unpin
+    + 'static
+{
     /// An empty accumulator, and its one drainer.
     fn new(settings: Settings, pool: BufferPool) -> (Self, Drainer<Self>) {
-        build(settings, pool, Sharing::Private)
+        build(settings, pool, Sharing::Private, Default::default())
     }
 
     /// Adds a topic, or adds partitions to it until it has at least `partitions` (at most 200,000),
@@ -91,14 +117,14 @@ pub trait Accumulator: sealed::Design + Clone + fmt::Debug + Send + Sync + Unpin
         let topic = self
             .core()
             .set_topic(name, |current| current.max(partitions))?;
-        Ok(Writer::new(self.core().clone(), topic))
+        Ok(Writer(RawWriter::new(self.core().clone(), topic)))
     }
 
     /// As [`add_topic`](Self::add_topic), but the count may also fall, as when a topic is created
     /// again. Batches already in the lost partitions are still handed to the drainer.
     fn set_partition_count(&self, name: &str, partitions: u32) -> Result<Writer<Self>> {
         let topic = self.core().set_topic(name, |_| partitions)?;
-        Ok(Writer::new(self.core().clone(), topic))
+        Ok(Writer(RawWriter::new(self.core().clone(), topic)))
     }
 
     /// A writer for a topic that has been added.
@@ -116,11 +142,11 @@ pub trait Accumulator: sealed::Design + Clone + fmt::Debug + Send + Sync + Unpin
         record: &Record<'_>,
         now: &Now,
     ) -> Result<Delivery> {
-        Ok(self
-            .writer(topic)?
-            .with_sharing(Sharing::Shared)
-            .try_append(partition, record, now)?
-            .delivery())
+        Ok(
+            Writer::<Self>(self.writer(topic)?.0.with_sharing(Sharing::Shared))
+                .try_append(partition, record, now)?
+                .delivery(),
+        )
     }
 
     /// Makes every batch ready, and returns a way to wait for their results.
@@ -136,12 +162,7 @@ pub trait Accumulator: sealed::Design + Clone + fmt::Debug + Send + Sync + Unpin
 
     /// How many accepted records have no result yet. It visits every partition.
     fn queued_records(&self) -> u64 {
-        let mut queued = 0;
-        self.core().for_each_partition(|partition| {
-            let finished = partition.id.0.progress.finished_records();
-            queued += partition.queue.appended().saturating_sub(finished);
-        });
-        queued
+        self.core().queued_records()
     }
 
     /// The pool that its buffers come from.
@@ -152,42 +173,75 @@ pub trait Accumulator: sealed::Design + Clone + fmt::Debug + Send + Sync + Unpin
 
 pub(crate) fn find_writer<A: Accumulator>(accumulator: &A, topic: &str) -> Option<Writer<A>> {
     let entry = accumulator.core().find(topic)?;
-    Some(Writer::new(accumulator.core().clone(), entry))
+    Some(Writer(RawWriter::new(accumulator.core().clone(), entry)))
 }
 
 fn build<A: Accumulator>(
     settings: Settings,
     pool: BufferPool,
     sharing: Sharing,
+    common: <A::Queue as Queue>::Common,
 ) -> (A, Drainer<A>) {
-    let core = Arc::new(Core::new(settings, pool, sharing));
-    (A::from_core(core.clone()), Drainer::new(core))
+    let core = Arc::new(Core::new(settings, pool, sharing, common));
+    (A::from_core(core.clone()), Drainer::new(core, None))
 }
 
 /// As [`Accumulator::new`], but every writer keeps order across threads unless it is made
 /// [into a lane](Writer::into_lane).
-#[cfg(any(feature = "producer", test))]
+#[cfg(test)]
 pub(crate) fn new_ordered<A: Accumulator>(settings: Settings, pool: BufferPool) -> (A, Drainer<A>) {
-    build(settings, pool, Sharing::Shared)
+    build(settings, pool, Sharing::Shared, Default::default())
+}
+
+/// For a producer: as `new_ordered`, in the design that its settings name, if they name one.
+#[cfg(feature = "producer")]
+pub(crate) fn new_of_kind<A: Accumulator>(
+    settings: Settings,
+    pool: BufferPool,
+    kind: Option<AccumulatorKind>,
+) -> Result<(A, Drainer<A>)> {
+    let common = kind.map_or(Some(Default::default()), A::following).ok_or_else(|| {
+        let message = format!(
+            "the setting accumulator names another design than the program's {}: remove one of the two",
+            A::NAME
+        );
+        crate::error::Error::new(crate::error::ErrorKind::Config, message)
+    })?;
+    Ok(build(settings, pool, Sharing::Shared, common))
 }
 
 macro_rules! accumulator {
-    ($(#[$doc:meta])* $name:ident, $queue:ty) => {
+    ($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $following:expr) => {
         $(#[$doc])*
         #[derive(Clone)]
-        pub struct $name(Arc<Core<$queue>>);
+        pub struct $name(Arc<Core<designs::$module::$queue<KafkaV2>>>);
 
         impl Accumulator for $name {}
 
-        impl sealed::Design for $name {
-            type Queue = $queue;
+        impl Drainable for $name {
+            type Batch = SealedBatch;
+            type Queue = designs::$module::$queue<KafkaV2>;
+            type Context = Option<Observer>;
 
-            fn from_core(core: Arc<Core<$queue>>) -> Self {
+            fn batch(taken: Taken<KafkaV2>, of: TopicPartition, observer: &Self::Context) -> SealedBatch {
+                SealedBatch::new(taken, of, observer.clone())
+            }
+        }
+
+        impl sealed::Design for $name {
+            type QueueFor<F: Format> = designs::$module::$queue<F>;
+            const NAME: &str = stringify!($name);
+
+            fn from_core(core: Arc<Core<Self::Queue>>) -> Self {
                 Self(core)
             }
 
-            fn core(&self) -> &Arc<Core<$queue>> {
+            fn core(&self) -> &Arc<Core<Self::Queue>> {
                 &self.0
+            }
+
+            fn following(kind: AccumulatorKind) -> Option<<Self::Queue as Queue>::Common> {
+                $following(kind)
             }
         }
 
@@ -199,31 +253,32 @@ macro_rules! accumulator {
     };
 }
 
-accumulator! {
-    /// The Java client's design: a lock for each partition, held while a record is copied in.
-    ///
-    /// It has no `unsafe` code. A thread that is paused inside an append holds up the others on
-    /// that partition.
-    SegmentedAccumulator, segmented::LockedQueue
+macro_rules! designs {
+    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {$(
+        accumulator! {
+            $(#[$doc])* $module::$queue => $name,
+            |kind: AccumulatorKind| (kind.name() == stringify!($module)).then(Default::default)
+        }
+    )*};
 }
 
-accumulator! {
-    /// Writers claim their bytes with one atomic operation, and copy side by side.
-    ///
-    /// Claiming bytes is wait-free for a single record, and publishing a batch is lock-free. A
-    /// thread that is paused inside an append delays its partition's delivery, but no other writer.
-    CasAccumulator, cas::CasQueue
-}
+include!("designs/list.rs");
 
 accumulator! {
-    /// Each [`Writer`] is a *lane*, with an open batch of its own in each partition. Appends share
-    /// no cache line, so the rate grows with the threads.
+    /// The design that an [`AccumulatorKind`] names at run time, so that a program holds one type
+    /// whichever it is. [`Accumulator::new`] gives CAS, and a producer follows its `accumulator` setting.
     ///
-    /// **Order holds only within one writer.** A clone is another lane, and its records can
-    /// overtake this one's by a whole batch, even if they were appended later. Use it when each key
-    /// belongs to one writer. [`Accumulator::try_append`] names no writer, and keeps order across
-    /// threads.
-    ///
-    /// Once half of the pool is in use, lanes share batches rather than open more.
-    LaneAccumulator, lanes::LaneQueue
+    /// CAS costs a comparison more than in its own type, and the others a call.
+    any::AnyQueue => AnyAccumulator, Some
+}
+
+impl AnyAccumulator {
+    /// As [`Accumulator::new`], in the design `kind`.
+    pub fn of_kind(
+        kind: AccumulatorKind,
+        settings: Settings,
+        pool: BufferPool,
+    ) -> (Self, Drainer<Self>) {
+        build(settings, pool, Sharing::Private, kind)
+    }
 }

@@ -7,7 +7,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::builder;
 use super::designs::Taken;
+use super::kafka::KafkaV2;
 use super::partition::TopicPartition;
 use super::results::{Completion, Delivered};
 use super::storage::Storage;
@@ -17,7 +19,7 @@ use crate::record::{BatchHeader, Codec, Compressor, DecodedBatch, HEADER_LEN, St
 use crate::sync::Arc;
 use crate::sync::wait;
 
-pub(super) type Observer = std::sync::Arc<dyn Fn(&SealedBatch, &Result<Delivered>) + Send + Sync>;
+pub type Observer = std::sync::Arc<dyn Fn(&SealedBatch, &Result<Delivered>) + Send + Sync>;
 
 /// One partition's records, in Kafka's v2 format, and the duty to give them a result.
 ///
@@ -42,7 +44,11 @@ pub struct SealedBatch {
 }
 
 impl SealedBatch {
-    pub(super) fn new(taken: Taken, partition: TopicPartition, observer: Option<Observer>) -> Self {
+    pub(super) fn new(
+        taken: Taken<KafkaV2>,
+        partition: TopicPartition,
+        observer: Option<Observer>,
+    ) -> Self {
         let Taken {
             batch,
             completion,
@@ -50,7 +56,7 @@ impl SealedBatch {
         } = taken;
         let len = batch.len();
         Self {
-            header: batch.header(),
+            header: builder::header_of(&batch),
             uncompressed_len: len,
             limit: batch.limit(),
             storage: Some(Storage::pooled(batch.buffer, len)),

@@ -6,7 +6,6 @@
 
 use rpds::RedBlackTreeMapSync;
 
-use super::admission::check_topic_name;
 use super::designs::{Queue, Sharing};
 use super::gate::Gate;
 use super::partition::{Identity, Partition};
@@ -25,7 +24,7 @@ pub(super) type Partitions<Q> = Arc<Vec<Arc<Partition<Q>>>>;
 /// A copy shares all but a logarithm of its nodes, so an edit does not cost in proportion to it.
 type Topics<Q> = RedBlackTreeMapSync<std::sync::Arc<str>, Arc<TopicEntry<Q>>>;
 
-pub struct Core<Q> {
+pub struct Core<Q: Queue> {
     pub(super) settings: Settings,
     pub(super) pool: BufferPool,
     pub(super) topics: ArcSwap<Topics<Q>>,
@@ -35,6 +34,7 @@ pub struct Core<Q> {
     pub(super) waitlists: Arc<Waitlists>,
     /// What its writers are, until they are told otherwise.
     pub(super) sharing: Sharing,
+    common: Q::Common,
     tenant: u64,
     editor: Mutex<Editor>,
 }
@@ -73,7 +73,12 @@ impl<Q> TopicEntry<Q> {
 }
 
 impl<Q: Queue> Core<Q> {
-    pub(super) fn new(settings: Settings, pool: BufferPool, sharing: Sharing) -> Self {
+    pub(super) fn new(
+        settings: Settings,
+        pool: BufferPool,
+        sharing: Sharing,
+        common: Q::Common,
+    ) -> Self {
         let signal = Arc::new(Signal::new());
         Self {
             settings: settings.fitted_to(pool.budget()),
@@ -84,6 +89,7 @@ impl<Q: Queue> Core<Q> {
             waitlists: Arc::new(Waitlists::new(signal.clone())),
             signal,
             sharing,
+            common,
             editor: Mutex::new(Editor::default()),
         }
     }
@@ -98,7 +104,6 @@ impl<Q: Queue> Core<Q> {
         name: &str,
         resize: impl FnOnce(u32) -> u32,
     ) -> Result<Arc<TopicEntry<Q>>> {
-        check_topic_name(name)?;
         let mut editor = self.editor.lock();
         if editor.closed {
             return Err(closed());
@@ -159,7 +164,7 @@ impl<Q: Queue> Core<Q> {
             progress: Progress::default(),
             has_waitlist: AtomicBool::new(false),
         };
-        let queue = Q::new(self.settings.linger);
+        let queue = Q::new(&self.common, self.settings.linger);
         Arc::new(Partition::new(
             queue,
             id,
@@ -208,6 +213,16 @@ impl<Q: Queue> Core<Q> {
         for topic in self.topics.load_full().values() {
             topic.partitions.load_full().iter().for_each(&mut visit);
         }
+    }
+
+    /// How many accepted records have no result yet.
+    pub(super) fn queued_records(&self) -> u64 {
+        let mut queued = 0;
+        self.for_each_partition(|partition| {
+            let finished = partition.id.0.progress.finished_records();
+            queued += partition.queue.appended().saturating_sub(finished);
+        });
+        queued
     }
 
     /// Makes a partition's batches ready. Returns how many must finish to cover them, unless they have.

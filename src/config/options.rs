@@ -7,6 +7,7 @@ use super::sasl::SaslOptions;
 use super::setting::{Setting, Show};
 use super::tls::TlsOptions;
 use super::{Acks, SecurityProtocol, SpoolSync};
+use crate::accumulator::AccumulatorKind;
 use crate::partitioner::Partitioning;
 use crate::record::Codec;
 
@@ -22,6 +23,7 @@ pub(super) struct Options {
     pub(super) in_flight_per_connection: Setting<usize>,
     pub(super) in_flight_per_partition: Setting<usize>,
 
+    pub(super) accumulator: Setting<AccumulatorKind>,
     pub(super) batch_size: Setting<usize>,
     pub(super) linger: Setting<Duration>,
     pub(super) buffer_memory: Setting<usize>,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{BrokerAddress, ConfigBuilder, SaslConfig, TlsConfig};
+use crate::accumulator::AccumulatorKind;
 use crate::error::{Error, Result};
 use crate::partitioner::Partitioning;
 use crate::record::Compression;
@@ -42,6 +43,7 @@ pub struct Config {
     /// Batches, at least 1.
     pub(crate) max_in_flight_per_partition: usize,
 
+    pub(crate) accumulator: Option<AccumulatorKind>,
     /// A ceiling on a batch's bytes: at least 1, at most `buffer_memory` and `max_request_size`.
     pub(crate) batch_size: usize,
     pub(crate) linger: Duration,
@@ -117,6 +119,11 @@ impl Config {
     /// or librdkafka's hash is meant. A program that sends keys can call it at start-up.
     pub fn check_keyed_records(&self) -> Result<()> {
         self.keyed_records_refused.clone().map_or(Ok(()), Err)
+    }
+
+    /// The design of a producer whose type names none (`accumulator`).
+    pub fn accumulator(&self) -> AccumulatorKind {
+        self.accumulator.unwrap_or_default()
     }
 
     /// Who must have a record before it counts as delivered (`acks`).

@@ -7,8 +7,16 @@ use super::shards::{Shard, Shards};
 use super::state::State;
 use crate::sync::{Arc, AtomicBool, CachePadded, Gauge, Mutex, Ordering, wait};
 
+/// What errors call the budget and the limit on a wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    pub budget: &'static str,
+    pub wait: &'static str,
+}
+
 pub(super) struct Shared {
     pub budget: usize,
+    pub names: Names,
     pub shards: Arc<Shards>,
     /// Appends that wait behind another of their partition, and so are not in the line yet.
     pub queued: CachePadded<Gauge>,
@@ -19,11 +27,12 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(budget: usize) -> Self {
+    pub fn new(budget: usize, names: Names) -> Self {
         let shards = Arc::new(Shards::new());
         let state = State::new(Budget::new(budget, shards.clone()));
         Self {
             budget,
+            names,
             shards,
             queued: CachePadded::new(Gauge::default()),
             has_waiters: AtomicBool::new(false),

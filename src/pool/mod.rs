@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use budget::Size;
 pub use buffer::Buffer;
+pub(crate) use home::Names;
 pub use take::Take;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -74,7 +75,15 @@ pub struct PoolStats {
 impl BufferPool {
     /// A pool of at most `budget` bytes, allocated as they are needed.
     pub fn new(budget: usize) -> Self {
-        let shared = Arc::new(Shared::new(budget));
+        let names = Names {
+            budget: "the pool's budget",
+            wait: "the time allowed",
+        };
+        Self::named(budget, names)
+    }
+
+    pub(crate) fn named(budget: usize, names: Names) -> Self {
+        let shared = Arc::new(Shared::new(budget, names));
         let homes = std::array::from_fn(|shard| Arc::new(Home::new(shared.clone(), shard)));
         Self {
             ways_in: Arc::new(WaysIn { shared, homes }),
@@ -159,19 +168,24 @@ impl BufferPool {
     fn refuse(&self, cause: &str) -> Error {
         self.shared().update(|state| state.refusals += 1);
         self.announce_shortage();
-        let budget = self.budget();
-        let message =
-            format!("{cause} buffer.memory ({budget} bytes), and this call does not wait");
+        let message = format!(
+            "{cause} {}, and this call does not wait",
+            self.budget_in_words()
+        );
         Error::new(ErrorKind::PoolFull, message)
     }
 
     pub(crate) fn out_of_time(&self) -> Error {
         let message = format!(
-            "undelivered batches fill buffer.memory ({} bytes) or this partition's share of it, \
-             and no room came in the time allowed (a producer's max.block.ms)",
-            self.budget()
+            "undelivered batches fill {} or this partition's share of it, and no room came in {}",
+            self.budget_in_words(),
+            self.shared().names.wait
         );
         Error::new(ErrorKind::PoolFull, message)
+    }
+
+    pub(crate) fn budget_in_words(&self) -> String {
+        format!("{} ({} bytes)", self.shared().names.budget, self.budget())
     }
 
     /// For a caller with another way forward: a refusal is no shortage.
@@ -279,9 +293,9 @@ impl BufferPool {
             return Ok(());
         }
         let message = format!(
-            "{} bytes can never fit buffer.memory ({} bytes)",
+            "{} bytes can never fit {}",
             size.min,
-            self.budget()
+            self.budget_in_words()
         );
         Err(Error::new(ErrorKind::RecordTooLarge, message))
     }

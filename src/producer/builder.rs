@@ -13,9 +13,14 @@ use crate::accumulator::{self, Accumulator, Settings};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::Driver;
-use crate::pool::BufferPool;
+use crate::pool::{BufferPool, Names};
 use crate::sender::Sender;
 use crate::time::Now;
+
+const POOL_NAMES: Names = Names {
+    budget: "buffer.memory",
+    wait: "max.block.ms",
+};
 
 /// Chooses a producer's accumulator and handlers. Everything else is in its [`Config`].
 ///
@@ -60,7 +65,8 @@ impl Producer {
 }
 
 impl<A: Accumulator> ProducerBuilder<A> {
-    /// Uses accumulator `B`.
+    /// Uses accumulator `B`, which then is part of the producer's type. To choose at run time, leave
+    /// this out and set [`accumulator`](crate::ConfigBuilder::accumulator).
     pub fn accumulator<B: Accumulator>(self) -> ProducerBuilder<B> {
         ProducerBuilder {
             config: self.config,
@@ -106,8 +112,9 @@ impl<A: Accumulator> ProducerBuilder<A> {
             first_keyless_partition: fastrand::u32(..),
             ..Settings::default()
         };
+        let pool = BufferPool::named(config.buffer_memory, POOL_NAMES);
         let (accumulator, mut drainer) =
-            accumulator::new_ordered::<A>(settings, BufferPool::new(config.buffer_memory));
+            accumulator::new_of_kind::<A>(settings, pool, config.accumulator)?;
         let ledger = Arc::new(Ledger::new(on_batch, config.acks));
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));

@@ -36,16 +36,16 @@ pub use crate::sender::{BrokerState, BrokerStatus};
 #[cfg(test)]
 pub(crate) use {ledger::Ledger, liaison::Liaison, topics::Parking, topics::Readiness};
 
-use crate::accumulator::{Accumulator, CasAccumulator, admission};
+use crate::accumulator::{Accumulator, AnyAccumulator, admission};
 use crate::error::Result;
 use crate::sync::wait;
 use failures::Mark;
 use send::ThreadCaches;
 pub(crate) use shared::Shared;
 
-/// The accumulator that a producer has unless it is built with another: it keeps order across
-/// threads, and no append waits for a paused one.
-pub type DefaultAccumulator = CasAccumulator;
+/// The accumulator that a producer has unless it is built with another: the design that its
+/// `accumulator` setting names. By default that is CAS, in which no append waits for a paused one.
+pub type DefaultAccumulator = AnyAccumulator;
 
 /// No wait for a topic is longer, so that its end is a time that the clock can hold.
 const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -66,9 +66,7 @@ impl Routing {
             pinned => pinned.unwrap_or(count),
         };
         match self.partitioning.route(&self.topic, record, count) {
-            Some(chosen) if chosen >= count => {
-                Err(Unroutable::Refused(self.out_of_range(chosen, count)))
-            }
+            Some(chosen) if chosen >= count => Err(self.out_of_range(chosen, count)),
             target => Ok(target),
         }
     }
@@ -111,11 +109,16 @@ impl Routing {
     }
 
     #[cold]
-    fn out_of_range(&self, chosen: u32, count: u32) -> Error {
+    fn out_of_range(&self, chosen: u32, count: u32) -> Unroutable {
+        if matches!(&self.partitioning, Partitioning::Custom(it) if it.may_know_newer_partitions())
+        {
+            let needed = chosen.saturating_add(1);
+            return Unroutable::NeedsPartitions { needed, count };
+        }
         let message = format!(
             "the partitioner chose partition {chosen} of {}, out of {count}",
             self.topic
         );
-        Error::new(ErrorKind::UnknownPartition, message)
+        Unroutable::Refused(Error::new(ErrorKind::UnknownPartition, message))
     }
 }

@@ -7,8 +7,6 @@
 //!
 //! The larger steps are inlined only when optimising: otherwise each copy takes kilobytes of stack.
 
-use std::ops::Range;
-
 use super::{HEADER_LEN, Header, Record, prefetch, varint};
 
 /// The smallest encoded record: no key, value or header.
@@ -18,17 +16,7 @@ pub(crate) const MAX_NOMINAL_LEN: usize = varint::STEPS[1] as usize + 1;
 /// How many bytes an index can take beyond its first, in a batch of any size.
 const MAX_INDEX_EXTRA: u64 = 3;
 
-/// Bytes past a record's end at which to fetch two cache lines for later ones.
-const PREFETCH_DISTANCE: usize = 128;
-
-/// Where a record goes in a batch. Its size depends on both.
-#[derive(Clone, Copy)]
-pub struct Slot {
-    pub index: u32,
-    pub base_timestamp: i64,
-}
-
-/// A record, with the size of all that does not depend on its slot.
+/// A record, with the size of all that does not depend on its batch or index.
 #[derive(Clone, Copy)]
 pub struct Measured<'r> {
     record: &'r Record<'r>,
@@ -137,10 +125,7 @@ impl Plan<'_> {
     /// Writes the record over all of `out`, which is [`len_at`](Self::len_at) bytes long.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write(&self, index: u32, out: &mut [u8]) {
-        // The next append's atomic operation waits for its stores, and the hardware cannot fetch
-        // ahead for hundreds of partitions at once. A prefetch past the buffer's end is harmless.
-        prefetch::for_writing(out, out.len() + PREFETCH_DISTANCE);
-        prefetch::for_writing(out, out.len() + PREFETCH_DISTANCE + 64);
+        prefetch::after(out);
         match (self.packed_head(index), out.first_chunk_mut()) {
             // It may spill into the fields, which are written next.
             (Some(head), Some(start)) => *start = head.to_le_bytes(),
@@ -173,86 +158,6 @@ impl Plan<'_> {
             ..0x80 => Some(deltas << 16 | body_bits),
             0x80..0x4000 => Some(deltas << 24 | varint::packed_short(body_bits)),
             _ => None,
-        }
-    }
-}
-
-/// Records to append in order: at least one.
-#[derive(Clone, Copy)]
-pub struct Run<'r> {
-    pub first: Measured<'r>,
-    rest: &'r [Record<'r>],
-    unix_ms: i64,
-}
-
-/// The leading records of a run that a batch has room for.
-#[derive(Clone, Copy)]
-pub struct Fit {
-    pub count: u32,
-    pub len: usize,
-    pub max_timestamp: i64,
-}
-
-impl<'r> Run<'r> {
-    #[inline(always)]
-    pub fn new(records: &'r [Record<'r>], unix_ms: i64) -> Option<Self> {
-        let (first, rest) = records.split_first()?;
-        Some(Self {
-            first: Measured::new(first, unix_ms),
-            rest,
-            unix_ms,
-        })
-    }
-
-    #[inline(always)]
-    pub fn is_single(&self) -> bool {
-        self.rest.is_empty()
-    }
-
-    /// How many records fit in `room` bytes, from `slot` on. A negative timestamp ends the run too.
-    #[inline(always)]
-    pub fn fit(&self, slot: Slot, room: usize) -> Fit {
-        self.lay_out(slot, room, |_, _, _| ())
-    }
-
-    /// Writes the records that [`fit`](Self::fit) at the start of `out`.
-    #[inline(always)]
-    pub fn write(&self, slot: Slot, out: &mut [u8]) -> Fit {
-        self.lay_out(
-            slot,
-            out.len(),
-            #[inline(always)]
-            |plan, index, range| plan.write(index, &mut out[range]),
-        )
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn lay_out(
-        &self,
-        slot: Slot,
-        room: usize,
-        mut place: impl FnMut(&Plan<'r>, u32, Range<usize>),
-    ) -> Fit {
-        let mut fit = Fit {
-            count: 0,
-            len: 0,
-            max_timestamp: i64::MIN,
-        };
-        let (mut record, mut rest) = (self.first, self.rest.iter());
-        loop {
-            let (plan, index) = (record.plan(slot.base_timestamp), slot.index + fit.count);
-            let end = fit.len as u64 + plan.len_at(index);
-            if end > room as u64 || record.timestamp < 0 {
-                return fit;
-            }
-            place(&plan, index, fit.len..end as usize);
-            fit.count += 1;
-            fit.len = end as usize;
-            fit.max_timestamp = fit.max_timestamp.max(record.timestamp);
-            match rest.next() {
-                Some(next) => record = Measured::new(next, self.unix_ms),
-                None => return fit,
-            }
         }
     }
 }
@@ -308,7 +213,7 @@ fn put_headers(out: &mut [u8], headers: &[Header<'_>]) {
 
 /// For a short field, two moves that overlap cost less than the call to `memcpy`.
 #[inline(always)]
-fn copy(target: &mut [u8], bytes: &[u8]) {
+pub(crate) fn copy(target: &mut [u8], bytes: &[u8]) {
     #[inline(always)]
     fn both_ends<const N: usize>(target: &mut [u8], bytes: &[u8]) {
         // Through arrays, or the compiler merges these with the general copy.

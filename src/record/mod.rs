@@ -7,7 +7,7 @@ mod decode;
 pub(crate) mod encode;
 mod header;
 mod input;
-mod prefetch;
+pub(crate) mod prefetch;
 pub(crate) mod varint;
 
 #[doc(no_inline)]

@@ -1,5 +1,16 @@
 //! Asking for a cache line that is about to be written.
 
+/// Bytes past a record's end at which to fetch two cache lines for later ones.
+const DISTANCE: usize = 128;
+
+/// For a writer that is about to fill `record`. The next append's atomic operation waits for its
+/// stores, and the hardware cannot fetch ahead for hundreds of partitions at once.
+#[inline(always)]
+pub(crate) fn after(record: &[u8]) {
+    for_writing(record, record.len() + DISTANCE);
+    for_writing(record, record.len() + DISTANCE + 64);
+}
+
 /// Fetches the line at `bytes[index]`, which may lie past the end.
 ///
 /// A recycled buffer's lines were last read by the core that sent it. A prefetch for reading leaves
@@ -7,7 +18,7 @@
 #[cfg(all(target_arch = "x86_64", not(miri)))]
 #[inline(always)]
 #[allow(unsafe_code)]
-pub(super) fn for_writing(bytes: &[u8], index: usize) {
+fn for_writing(bytes: &[u8], index: usize) {
     let line = bytes.as_ptr().wrapping_add(index);
     // SAFETY: a prefetch never faults and changes no memory. The few x86-64 processors that lack
     // this one pass over it.
@@ -18,6 +29,6 @@ pub(super) fn for_writing(bytes: &[u8], index: usize) {
 
 #[cfg(not(all(target_arch = "x86_64", not(miri))))]
 #[inline(always)]
-pub(super) fn for_writing(bytes: &[u8], index: usize) {
+fn for_writing(bytes: &[u8], index: usize) {
     prefetch_index::prefetch_index(bytes, index);
 }

@@ -12,7 +12,7 @@ pub(super) fn zigzag(value: i64) -> u64 {
 }
 
 #[inline(always)]
-pub(super) fn len(bits: u64) -> u64 {
+pub(crate) fn len(bits: u64) -> u64 {
     u64::from((bits | 1).ilog2() / 7 + 1)
 }
 
@@ -47,7 +47,7 @@ pub(super) fn packed_short(bits: u64) -> u64 {
 
 /// Writes `bits` at the start of `out` and returns the rest.
 #[inline(always)]
-pub(super) fn put(out: &mut [u8], bits: u64) -> &mut [u8] {
+pub(crate) fn put(out: &mut [u8], bits: u64) -> &mut [u8] {
     if bits < 1 << 7 {
         out[0] = bits as u8;
         &mut out[1..]

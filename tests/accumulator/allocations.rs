@@ -6,10 +6,10 @@ use batchwright::{Header, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     joining_a_batch_allocates_nothing,
     a_batch_costs_a_few_small_allocations,
-);
+]);
 
 /// This thread's allocations, and their bytes.
 fn allocated_by(work: impl FnOnce()) -> (u64, u64) {

@@ -6,10 +6,10 @@ use batchwright::{ErrorKind, Header, Record};
 
 use crate::rig::*;
 
-on!(segmented_order: SegmentedAccumulator, records_of_all_writers_keep_their_order);
-on!(cas_order: CasAccumulator, records_of_all_writers_keep_their_order);
+on!(segmented_order: SegmentedAccumulator, [ records_of_all_writers_keep_their_order]);
+on!(cas_order: CasAccumulator, [ records_of_all_writers_keep_their_order]);
 
-on_all!(
+on_all!([
     a_receipt_names_the_batch_and_the_index,
     an_append_says_when_it_opens_or_fills_a_batch,
     a_run_takes_what_fits_and_gives_the_bytes_of_single_appends,
@@ -20,7 +20,7 @@ on_all!(
     a_recycled_buffer_shows_none_of_its_old_bytes,
     an_idle_writer_sees_new_partitions,
     an_append_by_topic_name_joins_the_open_batch,
-);
+]);
 
 fn records_of_all_writers_keep_their_order<A: Accumulator>() {
     let mut rig = Rig::<A>::with(fixed_size(256), MIB, 1);

@@ -7,16 +7,16 @@ use batchwright::{ErrorKind, Header, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     a_record_too_large_names_the_limit_without_waiting,
     the_largest_record_allowed_is_accepted,
     headers_that_add_up_to_terabytes_are_refused,
-    topic_names_follow_kafkas_rules,
+    a_topics_name_is_any_text,
     unknown_topics_and_partitions_are_named,
     an_empty_run_and_a_clock_before_1970_are_refused,
     a_full_pool_names_its_settings,
     extreme_settings_work,
-);
+]);
 
 fn assert_untouched<A: Accumulator>(rig: &mut Rig<A>) {
     assert_eq!(rig.accumulator.queued_records(), 0);
@@ -56,23 +56,16 @@ fn headers_that_add_up_to_terabytes_are_refused<A: Accumulator>() {
     assert_untouched(&mut rig);
 }
 
-fn topic_names_follow_kafkas_rules<A: Accumulator>() {
+fn a_topics_name_is_any_text<A: Accumulator>() {
     let rig = Rig::<A>::new(1);
-    let long = "x".repeat(250);
-    for (name, cause) in [
-        ("", "empty"),
-        (".", "reserved"),
-        ("..", "reserved"),
-        ("a b", "' '"),
-        ("a/b", "'/'"),
-        ("a\nb", "'\\n'"),
-        ("caf\u{e9}", "ASCII"),
-        (&long, "249"),
+    for name in [
+        "",
+        "..",
+        "user:events",
+        "a/b\n",
+        "caf\u{e9}",
+        &"x".repeat(250),
     ] {
-        let refused = rig.accumulator.add_topic(name, 1);
-        assert_error(refused, ErrorKind::InvalidTopic, cause);
-    }
-    for name in ["...", "A-z_0.9", &long[1..]] {
         assert_eq!(rig.accumulator.add_topic(name, 1).unwrap().topic(), name);
     }
 }
@@ -104,10 +97,14 @@ fn an_empty_run_and_a_clock_before_1970_are_refused<A: Accumulator>() {
 fn a_full_pool_names_its_settings<A: Accumulator>() {
     let mut rig = Rig::<A>::with(long_linger(), 4096, 1);
     let everything = rig.pool.try_take(4096).unwrap();
-    assert_error(rig.try_send(0, "x"), ErrorKind::PoolFull, "buffer.memory");
+    assert_error(
+        rig.try_send(0, "x"),
+        ErrorKind::PoolFull,
+        "the pool's budget",
+    );
     for timeout in [Duration::ZERO, Duration::from_millis(5)] {
         let refused = rig.writer.append(0, &Record::new("x"), &rig.now, timeout);
-        assert_error(refused, ErrorKind::PoolFull, "max.block.ms");
+        assert_error(refused, ErrorKind::PoolFull, "the time allowed");
     }
     assert_eq!(rig.pool.stats().waiters, 0);
     drop(everything);

@@ -7,7 +7,7 @@ use kafka_protocol::records::RecordBatchDecoder;
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     a_stamp_is_written_in_place_or_beside_the_body,
     stamping_again_leaves_earlier_bytes_alone,
     a_slow_socket_keeps_its_bytes_out_of_the_pool,
@@ -16,7 +16,7 @@ on_all!(
     a_split_of_all_or_none_changes_nothing,
     compression_keeps_the_records_and_frees_memory,
     a_dropped_batch_says_whether_it_may_have_been_written,
-);
+]);
 
 const STAMP: Stamp = Stamp {
     producer_id: 1 << 40,

@@ -8,7 +8,7 @@ use batchwright::{Now, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     linger_runs_from_the_first_record_on_the_steady_clock,
     a_ready_batch_keeps_filling,
     a_shortage_of_memory_ends_every_linger,
@@ -19,7 +19,7 @@ on_all!(
     a_sleeping_drainer_is_woken_only_on_edges,
     a_blocked_drainer_needs_no_timer_to_notice_a_record,
     a_panic_while_choosing_loses_no_batch,
-);
+]);
 
 const LINGER: Duration = Duration::from_millis(5);
 const MILLISECOND: Duration = Duration::from_millis(1);

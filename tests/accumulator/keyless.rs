@@ -7,14 +7,14 @@ use batchwright::accumulator::{Accumulator, Settings};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     a_flush_after_each_record_spreads_them_evenly,
     each_writer_fills_a_batch_of_its_own,
     short_lived_writers_still_batch_and_spread,
     a_slow_partition_gets_no_more_than_its_share,
     stalled_partitions_are_avoided_while_another_will_do,
     the_partition_count_is_followed_up_and_down,
-);
+]);
 
 fn partition_of<A: Accumulator>(rig: &mut Rig<A>) -> usize {
     let appended = rig

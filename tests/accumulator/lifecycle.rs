@@ -9,7 +9,7 @@ use batchwright::{ErrorKind, Now, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     a_flush_waits_for_earlier_records_only,
     a_flush_waits_for_batches_that_finish_out_of_order,
     a_flush_waits_for_every_piece_of_a_split,
@@ -19,7 +19,7 @@ on_all!(
     a_backlog_of_100_000_batches_can_be_dropped,
     a_topic_is_retired_only_once_its_records_have_results,
     lost_partitions_still_give_up_their_batches,
-);
+]);
 
 fn a_flush_waits_for_earlier_records_only<A: Accumulator>() {
     let mut rig = Rig::<A>::new(2);

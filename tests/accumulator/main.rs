@@ -1,16 +1,21 @@
 //! One suite for every accumulator and their pool, through the public API alone.
 
-/// Runs each generic test in the list on every accumulator.
-macro_rules! on_all {
-    ($($test:ident),* $(,)?) => {
-        on!(segmented: SegmentedAccumulator, $($test),*);
-        on!(cas: CasAccumulator, $($test),*);
-        on!(lanes: LaneAccumulator, $($test),*);
+macro_rules! designs {
+    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+        /// Runs each generic test in the list on every accumulator.
+        macro_rules! on_all {
+            ($tests:tt) => {
+                $(on!($module: $name, $tests);)*
+                on!(any: AnyAccumulator, $tests);
+            };
+        }
     };
 }
 
+include!("../../src/accumulator/designs/list.rs");
+
 macro_rules! on {
-    ($module:ident: $design:ident, $($test:ident),*) => {
+    ($module:ident: $design:ident, [$($test:ident),* $(,)?]) => {
         mod $module {
             $(#[test] fn $test() { super::$test::<batchwright::accumulator::$design>() })*
         }
@@ -22,6 +27,7 @@ mod appending;
 mod bad_input;
 mod batches;
 mod draining;
+mod framed;
 mod keyless;
 mod lanes;
 mod lifecycle;

@@ -6,7 +6,7 @@ use batchwright::{ErrorKind, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     buffers_grow_with_traffic_and_shrink_without_it,
     five_thousand_partitions_fit_in_32_mib,
     one_partition_cannot_take_the_pool,
@@ -15,7 +15,7 @@ on_all!(
     a_waiter_that_missed_its_grant_is_judged_afresh,
     idle_writers_and_unread_results_pin_no_memory,
     accumulators_share_a_pool,
-);
+]);
 
 fn buffers_grow_with_traffic_and_shrink_without_it<A: Accumulator>() {
     let mut rig = Rig::<A>::new(1);

@@ -32,7 +32,7 @@ fn what_can_never_fit_is_refused_at_once() {
             pool.take(size, Duration::MAX),
             Task::new().finish(&mut pool.take_async(size)),
         ] {
-            assert_error(refused, ErrorKind::RecordTooLarge, "buffer.memory");
+            assert_error(refused, ErrorKind::RecordTooLarge, "the pool's budget");
         }
     }
 }

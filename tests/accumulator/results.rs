@@ -8,7 +8,7 @@ use batchwright::{Delivered, Error, ErrorKind, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     each_record_gets_its_own_offset_or_the_batchs_error,
     a_result_may_have_no_offset_or_the_brokers_time,
     only_the_latest_waker_is_woken,
@@ -16,7 +16,7 @@ on_all!(
     a_panicking_callback_stops_nothing,
     a_callback_that_would_wait_gets_an_error,
     a_callback_can_use_its_batchs_memory_and_close,
-);
+]);
 
 fn each_record_gets_its_own_offset_or_the_batchs_error<A: Accumulator>() {
     let mut rig = Rig::<A>::new(2);

@@ -11,13 +11,13 @@ use batchwright::{Now, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     a_million_records_arrive_once_and_in_order_in_a_cramped_pool,
     a_million_records_arrive_once_and_in_order_in_a_roomy_pool,
     order_holds_between_threads_that_name_no_writer,
-);
-on!(segmented_order: SegmentedAccumulator, order_holds_between_writers);
-on!(cas_order: CasAccumulator, order_holds_between_writers);
+]);
+on!(segmented_order: SegmentedAccumulator, [ order_holds_between_writers]);
+on!(cas_order: CasAccumulator, [ order_holds_between_writers]);
 
 const PARTITIONS: usize = 4;
 /// Records that may go anywhere are numbered as if for one more partition.

@@ -8,7 +8,7 @@ use batchwright::{ErrorKind, Now, Record};
 
 use crate::rig::*;
 
-on_all!(
+on_all!([
     one_acknowledgement_frees_every_blocked_sender,
     close_turns_waiting_senders_away,
     a_cancelled_send_is_never_delivered,
@@ -19,7 +19,7 @@ on_all!(
     the_drainer_enforces_an_async_time_limit,
     a_partitions_waiter_is_not_passed_by_its_newcomers,
     those_behind_the_first_share_its_buffer,
-);
+]);
 
 /// One batch holds the whole pool.
 fn exhausted<A: Accumulator>() -> Rig<A> {
@@ -128,7 +128,11 @@ fn the_drainer_enforces_an_async_time_limit<A: Accumulator>() {
     let _in_flight = rig.ready();
     let waited = run_until_woken(&mut rig, &task);
     assert!((limit..=limit + Duration::from_millis(25)).contains(&waited));
-    assert_error(task.finish(&mut waiting), ErrorKind::PoolFull, "max.block");
+    assert_error(
+        task.finish(&mut waiting),
+        ErrorKind::PoolFull,
+        "the time allowed",
+    );
     assert_eq!(rig.pool.stats().waiters, 0);
 }
 

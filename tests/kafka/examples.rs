@@ -1,7 +1,9 @@
 //! Each example, run as a program. What it sends is read back by Kafka's consumer.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 use std::process::{Command, Stdio};
 
 fn example(name: &str, topic: &str) -> Command {
@@ -137,47 +139,56 @@ fn async_service() {
     );
 }
 
+/// One producer outlives the topic's growth, and is then sent keys that a second has put in
+/// partitions which it has not seen. Last, the two race over the same new keys.
 #[test]
-fn line_sink() {
-    let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("lines.log");
-    let output = Command::new(env!("CARGO"))
-        .args([
-            "run",
-            "--quiet",
-            "--all-features",
-            "--example",
-            "line_sink",
-            "--",
-        ])
-        .arg(&path)
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let (said, text) = (
-        String::from_utf8(output.stdout).unwrap(),
-        std::fs::read_to_string(path).unwrap(),
-    );
-    for logger in (0..4).map(|logger| format!("logger {logger}")) {
-        let steps = (0..10_000)
-            .map(|step| format!("{logger} step {step}"))
-            .chain([format!("{logger} done")]);
-        assert!(
-            text.lines()
-                .filter(|line| line.starts_with(&logger))
-                .eq(steps)
-        );
-        let done_on = 1 + text
-            .lines()
-            .position(|line| line == format!("{logger} done"))
+fn key_directory() {
+    let (kafka, redis) = (testbed::shared(), testbed::Redis::start());
+    let topic = kafka.new_topic("key-directory", 2, &[]);
+    let lines = |keys: Range<u32>| String::from_iter(keys.map(|key| format!("key-{key} value\n")));
+    let start = |keys| {
+        let mut command = example("key_directory", &topic);
+        let mut child = command
+            .arg(redis.address())
+            .stdin(Stdio::piped())
+            .spawn()
             .unwrap();
-        assert!(
-            said.contains(&format!("{logger} ended on line {done_on}\n")),
-            "{said}"
-        );
+        child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(lines(keys).as_bytes())
+            .unwrap();
+        move |more| {
+            child
+                .stdin
+                .take()
+                .unwrap()
+                .write_all(lines(more).as_bytes())
+                .unwrap();
+            assert!(child.wait().unwrap().success());
+        }
+    };
+    let mut long_lived = start(0..100);
+    testbed::wait_until("it has sent", || kafka.read(&topic).len() == 100);
+    kafka.grow_topic(&topic, 8);
+    let mut newer = start(0..200);
+    testbed::wait_until("the newer has sent", || kafka.read(&topic).len() == 300);
+    std::thread::scope(|scope| {
+        scope.spawn(|| newer(200..1200));
+        long_lived(100..1200);
+    });
+
+    let mut partitions = BTreeMap::<u32, Vec<_>>::new();
+    for record in kafka.read(&topic) {
+        let key = String::from_utf8(record.key.unwrap()).unwrap();
+        partitions
+            .entry(key[4..].parse().unwrap())
+            .or_default()
+            .push(record.partition);
     }
+    assert_eq!(partitions.len(), 1200);
+    assert!(partitions.values().all(|both| both[..] == [both[0]; 2]));
+    let used = |keys: Range<u32>| BTreeSet::from_iter(keys.map(|key| partitions[&key][0])).len();
+    assert_eq!((used(0..100), used(100..200)), (2, 8));
 }

@@ -30,16 +30,22 @@ fn what_no_topic_could_take_is_refused_without_waiting_for_one() {
         ErrorKind::InvalidRecord,
         "negative",
     );
-    assert_error(
-        &refusal("a b", Record::new("x")),
-        ErrorKind::InvalidTopic,
-        "' '",
-    );
-    assert_error(
-        &refusal("", Record::new("x")),
-        ErrorKind::InvalidTopic,
-        "empty",
-    );
+    for (name, cause) in [
+        ("", "empty"),
+        (".", "reserved"),
+        ("..", "reserved"),
+        ("a b", "' '"),
+        ("user:events", "':'"),
+        ("a\nb", "'\\n'"),
+        ("caf\u{e9}", "ASCII"),
+        (&"x".repeat(250), "249"),
+    ] {
+        assert_error(
+            &refusal(name, Record::new("x")),
+            ErrorKind::InvalidTopic,
+            cause,
+        );
+    }
     assert_eq!(producer.flush().unwrap().acknowledged, 0);
 }
 

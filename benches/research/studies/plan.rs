@@ -1,7 +1,7 @@
 //! Which rows meet under which loads.
 
 use crate::designs::{NO_CACHED_WRITER, NO_FREE_LIST};
-use crate::harness::designs::{CAS, FLOOR, GLOBAL_STD, GLOBAL_TUNED, LANES, SEGMENTED};
+use crate::harness::designs::{CAS, FLOOR, GLOBAL_STD, LANES, ROWS, SEGMENTED};
 use crate::harness::drive::Row;
 use crate::harness::load::{Call, KEYS, Load, Shape, give_keys, values_of};
 use crate::harness::timing::distance::cores;
@@ -41,7 +41,7 @@ pub fn points() -> Vec<Point> {
     let load = |threads, partitions, call| Load::new(threads, partitions, call, &values);
     let mut points = Vec::new();
     let mut sweep = |study: &str, name: String, load: Load| {
-        let rows = [SEGMENTED, CAS, GLOBAL_STD, GLOBAL_TUNED, LANES, FLOOR];
+        let rows = ROWS;
         points.push(Point {
             study: study.into(),
             name,

@@ -10,6 +10,10 @@ pub mod append_lock;
 #[path = "../../harness/designs/shipped.rs"]
 mod shipped;
 
+#[expect(clippy::duplicate_mod, reason = "the mounted copy is private")]
+#[path = "../../../src/sync/backoff.rs"]
+mod shipped_backoff;
+
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use crate as library;
@@ -70,7 +74,7 @@ impl Contender for Switched {
 }
 
 pub mod backoff {
-    use crate::harness::backoff as shipped;
+    use super::shipped_backoff as shipped;
 
     pub struct Backoff(shipped::Backoff);
 

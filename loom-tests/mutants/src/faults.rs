@@ -9,9 +9,9 @@ use crate::{Mutant, Result};
 const FAULTS: &[[&str; 4]] = &[
     [
         "skip the second try under the lock",
-        "accumulator/designs/segmented.rs",
-        "batches.join(appender.cache, run);",
-        "{ batches.seal(); Attempt::default() };",
+        "accumulator/designs/deque.rs",
+        "self.join(cache, run);",
+        "{ self.seal(); Attempt::default() };",
     ],
     [
         "hand over a batch with a guest in it",
@@ -56,7 +56,7 @@ const FAULTS: &[[&str; 4]] = &[
         "left.guests() == 0",
     ],
     [
-        "store the maximum timestamp instead of raising it",
+        "store the top mark instead of raising it",
         "accumulator/designs/shared_batch/mod.rs",
         ".fetch_max(",
         ".swap(",
@@ -72,6 +72,18 @@ const FAULTS: &[[&str; 4]] = &[
         "accumulator/designs/shared_batch/mod.rs",
         "end.position() > max_bytes",
         "false",
+    ],
+    [
+        "let a claim pass the greatest count",
+        "accumulator/designs/shared_batch/mod.rs",
+        "!self.allows(index + 1)",
+        "false",
+    ],
+    [
+        "leave a batch with all its items to linger",
+        "accumulator/designs/shared_batch/mod.rs",
+        "!self.allows(count + 1) && self.seal()",
+        "count == 0",
     ],
     [
         "let the loser of a rotation think it won",
@@ -184,8 +196,7 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "read the table before taking the editor's lock",
         "accumulator/table.rs",
-        "check_topic_name(name)?;
-        let mut editor = self.editor.lock();
+        "let mut editor = self.editor.lock();
         if editor.closed {
             return Err(closed());
         }

@@ -8,27 +8,27 @@ use std::time::Duration;
 
 use super::queue::{Appender, Attempt, Events, Front, NotTaken, Opening, Queue, Taken};
 use super::shared_batch::{Access, Seat, SharedBatch};
+use crate::accumulator::format::{Format, Run};
 use crate::accumulator::results::Completion;
-use crate::record::encode::Run;
 use crate::sync::{Arc, AtomicArc, Gauge, Mutex};
 
-type Batch = SharedBatch<Link>;
+type Batch<F> = SharedBatch<F, Link<F>>;
 
-pub struct CasQueue {
-    newest: AtomicArc<Batch>,
+pub struct CasQueue<F> {
+    newest: AtomicArc<Batch<F>>,
     /// By how much `records_before` is too high in the batches taken so far.
     overcount: Gauge,
 }
 
-pub struct Link {
+pub struct Link<F> {
     /// A little too high if an earlier batch was replaced while it was still being sealed, since
     /// nobody waits for that.
     records_before: u64,
     /// Only the drainer takes this lock, once, to cut the link.
-    previous: Mutex<Option<Arc<Batch>>>,
+    previous: Mutex<Option<Arc<Batch<F>>>>,
 }
 
-impl Drop for Link {
+impl<F> Drop for Link<F> {
     /// Unlinks in a loop: dropping a long backlog recursively would overflow the stack.
     fn drop(&mut self) {
         let mut link = self.previous.get_mut().take();
@@ -38,25 +38,36 @@ impl Drop for Link {
     }
 }
 
-fn records_through(batch: &Batch) -> u64 {
+fn records_through<F: Format>(batch: &Batch<F>) -> u64 {
     batch.link.records_before + u64::from(batch.count())
 }
 
-#[derive(Default)]
-pub struct Cursor {
+pub struct Cursor<F> {
     /// Unlinked and not yet taken, newest first.
-    unlinked: Vec<Arc<Batch>>,
+    unlinked: Vec<Arc<Batch<F>>>,
     ever_unlinked: u64,
     /// What the next batch's `records_before` is if it has no new error.
     records_before_next: u64,
 }
 
-impl Queue for CasQueue {
-    type Local = Option<Seat>;
-    type Cache = Access<Link>;
-    type Cursor = Cursor;
+impl<F> Default for Cursor<F> {
+    fn default() -> Self {
+        Self {
+            unlinked: Vec::new(),
+            ever_unlinked: 0,
+            records_before_next: 0,
+        }
+    }
+}
 
-    fn new(_linger: Duration) -> Self {
+impl<F: Format> Queue for CasQueue<F> {
+    type Format = F;
+    type Common = ();
+    type Local = Option<Seat>;
+    type Cache = Access<F, Link<F>>;
+    type Cursor = Cursor<F>;
+
+    fn new((): &(), _linger: Duration) -> Self {
         Self {
             newest: AtomicArc::empty(),
             overcount: Gauge::default(),
@@ -64,13 +75,13 @@ impl Queue for CasQueue {
     }
 
     #[inline(always)]
-    fn join_cached(&self, access: &mut Self::Cache, run: &Run<'_>) -> Attempt {
+    fn join_cached(&self, access: &mut Self::Cache, run: &F::Run<'_>) -> Attempt {
         access.append_steady(run)
     }
 
     /// Follows `newest` until a batch takes a record. Otherwise the writer is left at the newest
     /// batch, which is sealed.
-    fn join(&self, appender: &mut Appender<'_, Self>, run: &Run<'_>) -> Attempt {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Attempt {
         let Appender { local, cache, .. } = appender;
         // A writer that appends only once should not cost the drainer a look at its seat.
         let wants_seat = cache.batch().is_some() && run.is_single();
@@ -91,10 +102,15 @@ impl Queue for CasQueue {
         }
     }
 
-    fn open(&self, appender: &mut Appender<'_, Self>, opening: Opening, run: &Run<'_>) -> Attempt {
+    fn open(
+        &self,
+        mut appender: Appender<'_, Self>,
+        opening: Opening,
+        run: &F::Run<'_>,
+    ) -> Attempt {
         let (mut opening, mut events) = (opening, Events::NONE);
         loop {
-            let joined = self.join(appender, run).after(events);
+            let joined = self.join(appender.reborrow(), run).after(events);
             if joined.count > 0 {
                 return joined;
             }
@@ -148,9 +164,9 @@ impl Queue for CasQueue {
         })
     }
 
-    fn front(&self, cursor: &mut Cursor) -> Front {
+    fn front(&self, cursor: &mut Cursor<F>) -> Front {
         if cursor.unlinked.is_empty() {
-            let is_new = |batch: &Arc<Batch>| batch.completion.number >= cursor.ever_unlinked;
+            let is_new = |batch: &Arc<Batch<F>>| batch.completion.number >= cursor.ever_unlinked;
             let mut link = self.newest.load();
             while let Some(batch) = link.filter(is_new) {
                 link = batch.link.previous.lock().take();
@@ -161,7 +177,7 @@ impl Queue for CasQueue {
         (cursor.unlinked.last()).map_or(Front::Empty, |oldest| oldest.front())
     }
 
-    fn take(&self, cursor: &mut Cursor, max_bytes: usize) -> Result<Taken, NotTaken> {
+    fn take(&self, cursor: &mut Cursor<F>, max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         let oldest = (cursor.unlinked.last()).expect("`front` showed a batch");
         if oldest.is_open_beyond(max_bytes) {
             return Err(NotTaken::TooLarge);
@@ -171,8 +187,7 @@ impl Queue for CasQueue {
         if oldest.link.records_before > cursor.records_before_next {
             (self.overcount).add(oldest.link.records_before - cursor.records_before_next);
         }
-        cursor.records_before_next =
-            oldest.link.records_before + u64::from(taken.batch.record_count());
+        cursor.records_before_next = oldest.link.records_before + u64::from(taken.batch.count());
         cursor.unlinked.pop();
         Ok(taken)
     }

@@ -14,37 +14,36 @@ use std::time::Duration;
 
 use super::queue::{Appender, Attempt, Events, Front, NotTaken, Opening, Queue, Sharing, Taken};
 use super::shared_batch::{Access, Seat, SharedBatch};
+use crate::accumulator::format::{Format, Run};
 use crate::accumulator::results::Completion;
-use crate::record::encode::Run;
 use crate::sync::{Arc, Mutex};
 
 /// Further writers on one partition share a batch, which keeps the open list short.
 const MAX_OPEN: usize = 256;
 
-type Batch = SharedBatch<()>;
+type Batch<F> = SharedBatch<F, ()>;
 
-pub struct LaneQueue(Mutex<Batches>);
+pub struct LaneQueue<F>(Mutex<Batches<F>>);
 
-#[derive(Default)]
-struct Batches {
+struct Batches<F> {
     /// Oldest first. One that has just filled is here until a writer comes for another.
-    open: Vec<Arc<Batch>>,
-    sealed: VecDeque<Arc<Batch>>,
+    open: Vec<Arc<Batch<F>>>,
+    sealed: VecDeque<Arc<Batch<F>>>,
     ever_opened: u64,
     ever_taken_records: u64,
     linger: Duration,
 }
 
-impl Batches {
+impl<F: Format> Batches<F> {
     /// Rule 1, for the batch that has refused a writer.
-    fn leave(&mut self, refusing: Option<&Arc<Batch>>) {
+    fn leave(&mut self, refusing: Option<&Arc<Batch<F>>>) {
         let Some(refusing) = refusing else { return };
         let Some(at) = (self.open.iter()).position(|open| Arc::ptr_eq(open, refusing)) else {
             return;
         };
         let refusing = self.open.remove(at);
         // Or busy lanes could keep an idle one's batch from the front for ever.
-        let is_overdue = |open: &&Arc<Batch>| open.opened_at + self.linger < refusing.opened_at;
+        let is_overdue = |open: &&Arc<Batch<F>>| open.opened_at + self.linger < refusing.opened_at;
         self.seal_oldest(self.open[..at].iter().take_while(is_overdue).count());
         self.sealed.push_back(refusing);
     }
@@ -57,7 +56,7 @@ impl Batches {
     }
 
     /// The batch that an append should join rather than open one.
-    fn to_join(&self, sharing: Sharing, is_newcomer: bool) -> Option<&Arc<Batch>> {
+    fn to_join(&self, sharing: Sharing, is_newcomer: bool) -> Option<&Arc<Batch<F>>> {
         if sharing == Sharing::Shared || self.open.len() >= MAX_OPEN {
             return self.open.first();
         }
@@ -67,32 +66,39 @@ impl Batches {
     }
 }
 
-impl LaneQueue {
+impl<F: Format> LaneQueue<F> {
     /// Before the drainer is told of it, or it would find only another lane's open batch.
     #[cold]
-    fn queue_filled(&self, access: &Access<()>) {
+    fn queue_filled(&self, access: &Access<F, ()>) {
         self.0.lock().leave(access.batch());
     }
 
     /// Appends, or returns `or_else` of the locked batches once there is none to join.
     fn join_or(
         &self,
-        appender: &mut Appender<'_, Self>,
-        run: &Run<'_>,
-        or_else: impl FnOnce(&mut Batches, &mut Access<()>) -> Attempt,
+        appender: Appender<'_, Self>,
+        run: &F::Run<'_>,
+        or_else: impl FnOnce(&mut Batches<F>, &mut Access<F, ()>) -> Attempt,
     ) -> Attempt {
-        let Appender { local, cache, .. } = appender;
+        let Appender {
+            local,
+            cache,
+            sharing,
+        } = appender;
         let is_newcomer = cache.batch().is_none();
         let mut events = Events::NONE;
         let attempt = loop {
-            let attempt = cache.append(run).after(events);
+            let attempt = cache.append(run);
             if attempt.count > 0 {
-                break attempt;
+                if attempt.events.has_any(Events::AT_MAX_COUNT) {
+                    self.queue_filled(cache);
+                }
+                break attempt.after(events);
             }
-            events = attempt.events;
+            events |= attempt.events;
             let mut batches = self.0.lock();
             batches.leave(cache.batch());
-            match batches.to_join(appender.sharing, is_newcomer) {
+            match batches.to_join(sharing, is_newcomer) {
                 Some(open) => cache.move_to(open.clone()),
                 None => break or_else(&mut batches, cache).after(events),
             }
@@ -104,39 +110,44 @@ impl LaneQueue {
     }
 }
 
-impl Queue for LaneQueue {
+impl<F: Format> Queue for LaneQueue<F> {
+    type Format = F;
+    type Common = ();
     type Local = Option<Seat>;
-    type Cache = Access<()>;
+    type Cache = Access<F, ()>;
     type Cursor = ();
 
-    fn new(linger: Duration) -> Self {
+    fn new((): &(), linger: Duration) -> Self {
         Self(Mutex::new(Batches {
+            open: Vec::new(),
+            sealed: VecDeque::new(),
+            ever_opened: 0,
+            ever_taken_records: 0,
             linger,
-            ..Batches::default()
         }))
     }
 
     #[inline(always)]
-    fn join_cached(&self, access: &mut Access<()>, run: &Run<'_>) -> Attempt {
+    fn join_cached(&self, access: &mut Access<F, ()>, run: &F::Run<'_>) -> Attempt {
         let attempt = access.append_steady(run);
-        if attempt.events.has_any(Events::FILLED) {
+        if attempt.events.has_any(Events::SEALED) {
             self.queue_filled(access);
         }
         attempt
     }
 
-    fn join(&self, appender: &mut Appender<'_, Self>, run: &Run<'_>) -> Attempt {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Attempt {
         self.join_or(appender, run, |_, _| Attempt::default())
     }
 
-    fn open(&self, appender: &mut Appender<'_, Self>, opening: Opening, run: &Run<'_>) -> Attempt {
+    fn open(&self, appender: Appender<'_, Self>, opening: Opening, run: &F::Run<'_>) -> Attempt {
         self.join_or(appender, run, |batches, access| {
             let (taken, attempt) = opening.fill(run, batches.ever_opened);
             let batch = Arc::new(Batch::new(taken, ()));
             batches.ever_opened += 1;
             batches.open.push(batch.clone());
             access.move_to(batch);
-            if attempt.events.has_any(Events::FILLED) {
+            if attempt.events.has_any(Events::SEALED) {
                 batches.leave(access.batch());
             }
             attempt
@@ -144,7 +155,7 @@ impl Queue for LaneQueue {
     }
 
     #[inline(always)]
-    fn completion(access: &Access<()>) -> Option<&Arc<Completion>> {
+    fn completion(access: &Access<F, ()>) -> Option<&Arc<Completion>> {
         access.batch().map(|batch| &batch.completion)
     }
 
@@ -166,7 +177,7 @@ impl Queue for LaneQueue {
         (batches.sealed.front().or(batches.open.first())).map_or(Front::Empty, |next| next.front())
     }
 
-    fn take(&self, (): &mut (), max_bytes: usize) -> Result<Taken, NotTaken> {
+    fn take(&self, (): &mut (), max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         let mut batches = self.0.lock();
         if batches.sealed.is_empty() {
             let oldest = batches.open.first().expect("`front` showed a batch");
@@ -177,7 +188,7 @@ impl Queue for LaneQueue {
         }
         let taken = batches.sealed[0].take(max_bytes)?;
         batches.sealed.pop_front();
-        batches.ever_taken_records += u64::from(taken.batch.record_count());
+        batches.ever_taken_records += u64::from(taken.batch.count());
         Ok(taken)
     }
 }

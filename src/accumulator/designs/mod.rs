@@ -2,14 +2,22 @@
 //!
 //! | Design | An append costs | Order holds |
 //! |---|---|---|
+//! | [`global`] | The accumulator's one lock | Across threads |
 //! | [`segmented`] | The partition's lock | Across threads |
 //! | [`cas`] | One addition to the open batch's state word | Across threads |
 //! | [`lanes`] | The same, in a batch that no other writer uses | Within one writer |
+//!
+//! `list.rs` names them for the library, the tests, the models and the benchmark.
 
+pub(super) mod any;
 pub(super) mod cas;
+mod deque;
+pub(super) mod global;
 pub(super) mod lanes;
+mod owned_batch;
 mod queue;
 pub(super) mod segmented;
 mod shared_batch;
 
-pub(super) use queue::*;
+pub(crate) use owned_batch::OwnedBatch;
+pub(crate) use queue::*;

@@ -4,14 +4,17 @@
 use std::ops::{BitOr, BitOrAssign};
 use std::time::{Duration, Instant};
 
-use crate::accumulator::builder::BatchBuilder;
+use super::owned_batch::OwnedBatch;
+use crate::accumulator::format::{Format, Run};
 use crate::accumulator::results::Completion;
 use crate::pool::Buffer;
-use crate::record::encode::Run;
 use crate::sync::Arc;
 
 /// A partition's batches. They are numbered from zero as they are opened, with no gaps.
-pub trait Queue: Send + Sync + 'static {
+pub trait Queue: Sized + Send + Sync + 'static {
+    type Format: Format;
+    /// What all the queues of one accumulator share.
+    type Common: Default + Send + Sync;
     /// What a writer keeps for all its partitions.
     type Local: Default + Send + Sync;
     /// What a writer keeps for this partition. It must pin no pool memory.
@@ -19,17 +22,25 @@ pub trait Queue: Send + Sync + 'static {
     /// What the one drainer keeps for this partition.
     type Cursor: Default + Send + Sync;
 
-    fn new(linger: Duration) -> Self;
+    fn new(common: &Self::Common, linger: Duration) -> Self;
 
     /// The steady path, which is inlined into callers: as `join`, but it may give up.
-    fn join_cached(&self, cache: &mut Self::Cache, run: &Run<'_>) -> Attempt;
+    fn join_cached(&self, cache: &mut Self::Cache, run: &RunOf<'_, Self>) -> Attempt;
 
-    /// Appends leading records to an open batch. A batch in which not even one fits is sealed.
-    fn join(&self, appender: &mut Appender<'_, Self>, run: &Run<'_>) -> Attempt;
+    /// Appends leading records to an open batch. A batch in which not even one fits is sealed, and
+    /// so is one that now has as many records as it may.
+    fn join(&self, appender: Appender<'_, Self>, run: &RunOf<'_, Self>) -> Attempt {
+        self.join_cached(appender.cache, run)
+    }
 
     /// Appends at least one record: to a batch that another writer opened meanwhile if `join`
     /// would, or else to a new one.
-    fn open(&self, appender: &mut Appender<'_, Self>, opening: Opening, run: &Run<'_>) -> Attempt;
+    fn open(
+        &self,
+        appender: Appender<'_, Self>,
+        opening: Opening,
+        run: &RunOf<'_, Self>,
+    ) -> Attempt;
 
     /// The results of the batch that took the last append made with `cache`.
     fn completion(cache: &Self::Cache) -> Option<&Arc<Completion>>;
@@ -45,14 +56,31 @@ pub trait Queue: Send + Sync + 'static {
     fn front(&self, cursor: &mut Self::Cursor) -> Front;
 
     /// Seals and removes the batch that is next to leave, which `front` has shown to exist.
-    fn take(&self, cursor: &mut Self::Cursor, max_bytes: usize) -> Result<Taken, NotTaken>;
+    fn take(
+        &self,
+        cursor: &mut Self::Cursor,
+        max_bytes: usize,
+    ) -> Result<Taken<Self::Format>, NotTaken>;
 }
 
+pub type RunOf<'r, Q> = <<Q as Queue>::Format as Format>::Run<'r>;
+pub type InputOf<'r, Q> = <<Q as Queue>::Format as Format>::Input<'r>;
+
 /// A writer, as one partition's queue sees it.
-pub struct Appender<'w, Q: Queue + ?Sized> {
+pub struct Appender<'w, Q: Queue> {
     pub local: &'w mut Q::Local,
     pub cache: &'w mut Q::Cache,
     pub sharing: Sharing,
+}
+
+impl<Q: Queue> Appender<'_, Q> {
+    pub fn reborrow(&mut self) -> Appender<'_, Q> {
+        Appender {
+            local: self.local,
+            cache: self.cache,
+            sharing: self.sharing,
+        }
+    }
 }
 
 /// Whether an append may have a batch to itself. Only lanes make use of the freedom.
@@ -100,6 +128,10 @@ impl Events {
     pub const FILLED: Self = Self(2);
     /// It left a sealed batch that could not be taken with it inside.
     pub const VACATED: Self = Self(4);
+    /// It sealed a batch that has as many records as it may, whatever room is left.
+    pub const AT_MAX_COUNT: Self = Self(8);
+    /// Either way of sealing.
+    pub const SEALED: Self = Self(Self::FILLED.0 | Self::AT_MAX_COUNT.0);
 
     #[inline(always)]
     pub fn has_any(self, of: Self) -> bool {
@@ -138,13 +170,18 @@ pub struct Opening {
 
 impl Opening {
     /// A batch with the run's leading records already in it, so that no batch is ever empty. If
-    /// the attempt says `FILLED`, the caller must treat the batch as sealed.
-    pub fn fill(self, run: &Run<'_>, number: u64) -> (Taken, Attempt) {
-        let mut batch = BatchBuilder::new(self.buffer, self.limit);
+    /// the attempt says `SEALED`, the caller must treat the batch so.
+    pub fn fill<F: Format>(self, run: &F::Run<'_>, number: u64) -> (Taken<F>, Attempt) {
+        let mut batch = OwnedBatch::new(self.buffer, self.limit, run.bounds());
+        let count = batch.append(run);
+        let sealed = match batch.is_at_max_count() {
+            true => Events::AT_MAX_COUNT,
+            false => Events::FILLED.only_if(batch.is_full()),
+        };
         let attempt = Attempt {
             index: 0,
-            count: batch.append_run(run),
-            events: Events::OPENED | Events::FILLED.only_if(batch.is_full()),
+            count,
+            events: Events::OPENED | sealed,
         };
         let taken = Taken {
             opened_at: self.at,
@@ -165,13 +202,13 @@ pub enum Front {
     Occupied,
 }
 
-/// A batch that one thread has to itself. What an append changes comes last, next to the
-/// segmented design's lock.
+/// A batch that one thread has to itself, with its results. What an append changes comes last,
+/// next to the segmented design's lock.
 #[repr(C)]
-pub struct Taken {
+pub struct Taken<F> {
     pub opened_at: Instant,
     pub completion: Arc<Completion>,
-    pub batch: BatchBuilder,
+    pub batch: OwnedBatch<F>,
 }
 
 pub enum NotTaken {

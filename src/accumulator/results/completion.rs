@@ -1,7 +1,9 @@
 //! The results of one batch's records, and those who wait for them.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::task::Waker;
 
 use super::Delivered;
@@ -32,6 +34,8 @@ pub struct Completion {
     base_offset: AtomicI64,
     /// The sealed batches among which the records are divided, and which have not finished.
     pieces: AtomicU32,
+    /// Results of a user's own type. They are set before the batch is resolved.
+    pub(crate) outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
     state: Mutex<State>,
 }
 
@@ -51,6 +55,7 @@ impl Completion {
             number,
             base_offset: AtomicI64::new(NO_OFFSET),
             pieces: AtomicU32::new(1),
+            outcomes: OnceLock::new(),
             state: Mutex::new(State::default()),
         }
     }

@@ -36,6 +36,11 @@ impl Delivery {
         }
     }
 
+    /// Its batch's results, and its index there.
+    pub(crate) fn place(&self) -> (&Arc<Completion>, u32) {
+        (&self.completion, self.index)
+    }
+
     /// The result, if it has come.
     #[inline]
     pub fn try_result(&self) -> Option<Result<Delivered>> {

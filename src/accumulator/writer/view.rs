@@ -3,8 +3,10 @@
 
 use std::time::Instant;
 
-use crate::accumulator::admission::{self, is_clearly_acceptable};
-use crate::accumulator::designs::{Appender, Attempt, Events, Opening, Queue, Sharing};
+use crate::accumulator::designs::{
+    Appender, Attempt, Events, InputOf, Opening, Queue, RunOf, Sharing,
+};
+use crate::accumulator::format::{Format, Run};
 use crate::accumulator::partition::Partition;
 use crate::accumulator::results::Completion;
 use crate::accumulator::sticky::Stay;
@@ -12,8 +14,6 @@ use crate::accumulator::table::{self, Core, Partitions, TopicEntry};
 use crate::accumulator::waitlist::Waitlists;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::{Buffer, Size};
-use crate::record::Record;
-use crate::record::encode::Run;
 use crate::sync::{Arc, signal};
 use crate::time::Now;
 
@@ -47,15 +47,14 @@ impl<Q: Queue> View<Q> {
     /// The steady path, and all that is inlined into callers. If anything is out of the ordinary
     /// it appends nothing.
     #[inline(always)]
-    pub fn join_cached(&mut self, partition: u32, records: &[Record<'_>], now: &Now) -> Attempt {
+    pub fn join_cached(&mut self, partition: u32, input: InputOf<'_, Q>, unix_ms: i64) -> Attempt {
         let at = partition as usize;
-        let (Some(run), Some(cache)) = (Run::new(records, now.unix_ms), self.caches.get_mut(at))
-        else {
+        let run = Q::Format::run(input, unix_ms, self.max_request_size);
+        let (Some(run), Some(cache)) = (run, self.caches.get_mut(at)) else {
             return Attempt::default();
         };
         let target = &self.partitions[at];
-        if !is_clearly_acceptable(&run.first, self.max_request_size)
-            || partition >= self.topic.open_count()
+        if partition >= self.topic.open_count()
             || (self.waitlists.any() && target.id.has_waitlist())
         {
             return Attempt::default();
@@ -70,15 +69,9 @@ impl<Q: Queue> View<Q> {
         Q::completion(self.caches.get(partition as usize)?)
     }
 
-    /// The records as a run, unless the first or the topic must refuse it.
-    pub fn admit<'r>(&self, records: &'r [Record<'r>], now: &Now) -> Result<Run<'r>> {
-        let run = Run::new(records, now.unix_ms).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidRecord, "a run needs at least one record")
-        })?;
-        if !is_clearly_acceptable(&run.first, self.max_request_size) {
-            let budget = self.core.pool.budget();
-            admission::check_record(&records[0], now, self.max_request_size, budget)?;
-        }
+    /// The input as a run, unless its first record or the topic must refuse it.
+    pub fn admit<'r>(&self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
+        let run = Q::Format::admit(input, now, self.max_request_size, self.core.pool.budget())?;
         match self.topic.open_count() {
             0 => Err(self.shut_out()),
             _ => Ok(run),
@@ -119,15 +112,15 @@ impl<Q: Queue> View<Q> {
     }
 
     /// Tries an open batch, whoever waits.
-    pub fn join(&mut self, partition: u32, run: &Run<'_>) -> Attempt {
-        let (queue, mut appender) = self.appender(partition);
-        let attempt = queue.join(&mut appender, run);
+    pub fn join(&mut self, partition: u32, run: &RunOf<'_, Q>) -> Attempt {
+        let (queue, appender) = self.appender(partition);
+        let attempt = queue.join(appender, run);
         self.reported(partition as usize, attempt)
     }
 
     /// The buffer to ask the partition's pool for.
-    pub fn buffer_size(&self, partition: u32, run: &Run<'_>) -> Size {
-        let needed = run.first.lone_batch_len() as usize;
+    pub fn buffer_size(&self, partition: u32, run: &RunOf<'_, Q>) -> Size {
+        let needed = run.lone_batch_len();
         (self.partition(partition)).next_buffer(needed, &self.core.settings)
     }
 
@@ -136,7 +129,7 @@ impl<Q: Queue> View<Q> {
         &mut self,
         partition: u32,
         buffer: Buffer,
-        run: &Run<'_>,
+        run: &RunOf<'_, Q>,
         now: &Now,
     ) -> Result<Attempt> {
         if !self.topic.gate.enter() {
@@ -145,13 +138,13 @@ impl<Q: Queue> View<Q> {
         let settings = &self.core.settings;
         (self.partition(partition)).note_granted(buffer.capacity(), settings);
         let opening = Opening {
-            limit: settings.batch_size.max(run.first.lone_batch_len() as usize),
+            limit: settings.batch_size.max(run.lone_batch_len()),
             buffer,
             partition,
             at: now.instant,
         };
-        let (queue, mut appender) = self.appender(partition);
-        let attempt = queue.open(&mut appender, opening, run);
+        let (queue, appender) = self.appender(partition);
+        let attempt = queue.open(appender, opening, run);
         if !attempt.events.has_any(Events::OPENED) && self.topic.gate.leave() {
             self.core.signal.raise(signal::CLOSED);
         }

@@ -5,12 +5,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::view::View;
-use crate::accumulator::designs::{Attempt, Events, Queue};
+use crate::accumulator::designs::{Attempt, Events, InputOf, Queue};
 use crate::accumulator::table;
 use crate::accumulator::waitlist::{Patience, Place};
 use crate::error::Result;
 use crate::pool::Take;
-use crate::record::Record;
 use crate::time::Now;
 
 /// It holds no writer, so any of the topic's writers can carry it on. Dropping it ends the wait.
@@ -53,11 +52,11 @@ impl Waiting {
         &mut self,
         view: &mut View<Q>,
         cx: &Context<'_>,
-        records: &[Record<'_>],
+        input: InputOf<'_, Q>,
         now: &Now,
     ) -> Poll<Result<Attempt>> {
         ready!(self.place.poll_turn(cx.waker()))?;
-        let (partition, run) = (self.partition, view.admit(records, now)?);
+        let (partition, run) = (self.partition, view.admit(input, now)?);
         view.reach(partition)?;
         if !self.is_in(view) {
             // The topic was retired and added again meanwhile.

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use batchwright::accumulator::Accumulator;
+use batchwright::accumulator::AccumulatorKind;
 use batchwright::{Config, ConfigBuilder, Producer};
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::PossibleValuesParser;
 
 use crate::Outcome;
 
@@ -31,27 +32,10 @@ pub struct Connection {
     #[arg(value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
     compression_codec: Option<String>,
 
-    /// The record accumulator
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    pub accumulator: Design,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Design {
-    #[default]
-    Cas,
-    Segmented,
-    Lanes,
-}
-
-impl Design {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cas => "cas",
-            Self::Segmented => "segmented",
-            Self::Lanes => "lanes",
-        }
-    }
+    /// The record accumulator, cas unless the settings name another; overrides accumulator
+    #[arg(long, ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(AccumulatorKind::ALL.iter().map(|kind| kind.name())))]
+    accumulator: Option<String>,
 }
 
 impl Connection {
@@ -68,6 +52,9 @@ impl Connection {
         builder = builder.set_all(pairs("--command-property", &self.command_property)?);
         if let Some(codec) = &self.compression_codec {
             builder = builder.set("compression.type", codec);
+        }
+        if let Some(kind) = &self.accumulator {
+            builder = builder.set("accumulator", kind);
         }
         if let Some(list) = brokers {
             builder = builder.bootstrap_servers(list);
@@ -87,14 +74,14 @@ pub fn pairs<'a>(flag: &str, values: &'a [String]) -> Outcome<Vec<(&'a str, &'a 
     values.iter().enumerate().map(split).collect()
 }
 
-pub fn start<A: Accumulator>(config: &Config) -> Outcome<Producer<A>> {
-    let builder = Producer::builder(config.clone()).accumulator::<A>();
+pub fn start(config: &Config) -> Outcome<Producer> {
+    let builder = Producer::builder(config.clone());
     // The commands report failures themselves; with no handler the producer would log them too.
     Ok(builder.on_batch(|_| {}).build()?)
 }
 
 /// A producer that has found `topic`, so that a wrong address or password shows before any input.
-pub fn connect<A: Accumulator>(config: &Config, topic: &str) -> Outcome<Producer<A>> {
+pub fn connect(config: &Config, topic: &str) -> Outcome<Producer> {
     let producer = start(config)?;
     producer.partitions_for(topic, config.max_block())?;
     Ok(producer)

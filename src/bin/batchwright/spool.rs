@@ -6,15 +6,12 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use batchwright::accumulator::{
-    Accumulator, CasAccumulator, LaneAccumulator, SegmentedAccumulator,
-};
 use batchwright::spool::{self, Status};
 use batchwright::{Config, Producer};
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::connection::{self, Connection, Design};
+use crate::connection::{self, Connection};
 use crate::{Outcome, counted, say};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -51,11 +48,7 @@ pub fn run(command: &Command) -> Outcome {
                 .map(|partition| partition.records)
                 .sum();
             let config = connection.settings()?.spool_dir(dir).build()?;
-            match connection.accumulator {
-                Design::Cas => replay::<CasAccumulator>(&config, waiting),
-                Design::Segmented => replay::<SegmentedAccumulator>(&config, waiting),
-                Design::Lanes => replay::<LaneAccumulator>(&config, waiting),
-            }
+            replay(&config, waiting)
         }
     }
 }
@@ -114,8 +107,8 @@ fn list(dir: &Path) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn replay<A: Accumulator>(config: &Config, waiting: u64) -> Outcome {
-    let producer = connection::start::<A>(config)?;
+fn replay(config: &Config, waiting: u64) -> Outcome {
+    let producer = connection::start(config)?;
     let outcome = watch(&producer, config.delivery_timeout(), waiting);
     // With nothing moving there is nothing to wait for; what is left stays on disk.
     let closed = producer.close(if outcome.is_ok() {
@@ -153,11 +146,7 @@ fn replay<A: Accumulator>(config: &Config, waiting: u64) -> Outcome {
 }
 
 /// Waits until nothing is left, or says why that will not happen.
-fn watch<A: Accumulator>(
-    producer: &Producer<A>,
-    patience: Duration,
-    total: u64,
-) -> Result<(), String> {
+fn watch(producer: &Producer, patience: Duration, total: u64) -> Result<(), String> {
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} records, {eta} left");
     let progress = ProgressBar::new(total)
@@ -185,6 +174,6 @@ fn watch<A: Accumulator>(
     }
 }
 
-fn status<A: Accumulator>(producer: &Producer<A>) -> Status {
+fn status(producer: &Producer) -> Status {
     producer.spool_status().expect("spool.dir is set")
 }

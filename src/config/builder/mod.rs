@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::by_name::ByName;
 use super::options::Options;
 use super::{Acks, Config, SecurityProtocol, SpoolSync, resolve};
+use crate::accumulator::AccumulatorKind;
 use crate::error::Result;
 use crate::partitioner::{Partitioner, Partitioning};
 use crate::record::{Codec, Compression};
@@ -72,6 +73,13 @@ impl ConfigBuilder {
     pub fn max_in_flight(mut self, requests: usize) -> Self {
         let key = "max.in.flight.requests.per.connection";
         self.options.in_flight_per_connection.set(key, requests);
+        self
+    }
+
+    /// The design in which records wait to be sent. A producer whose type names another design is
+    /// refused.
+    pub fn accumulator(mut self, kind: AccumulatorKind) -> Self {
+        self.options.accumulator.set("accumulator", kind);
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::accumulator::AccumulatorKind;
 use crate::config::options::{Options, Pins};
 use crate::config::table::{Keys, NO_PLUGINS, Table};
 use crate::config::text::Text;
@@ -21,6 +22,7 @@ pub(super) const KEYS: Table<Options> = Table {
             ("retries", |o, text| o.retries.read(text, Text::count)),
             ("max.in.flight.requests.per.connection", |o, text| o.in_flight_per_connection.read(text, Text::size)),
             ("max.in.flight.batches.per.partition", |o, text| o.in_flight_per_partition.read(text, Text::size)),
+            ("accumulator", |o, text| o.accumulator.read(text, accumulator)),
             ("batch.size", |o, text| o.batch_size.read(text, Text::size)),
             ("linger.ms", |o, text| o.linger.read(text, Text::millis)),
             ("buffer.memory", |o, text| o.buffer_memory.read(text, memory)),
@@ -127,6 +129,12 @@ const LIBRDKAFKA_PASSED_OVER: &str = "
     socket.nagle.disable socket.timeout.ms sticky.partitioning.linger.ms
     topic.metadata.propagation.max.ms topic.metadata.refresh.fast.cnt
     topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
+
+fn accumulator(text: &Text) -> Result<AccumulatorKind> {
+    text.choice(&Vec::from_iter(
+        AccumulatorKind::ALL.iter().map(|kind| (kind.name(), *kind)),
+    ))
+}
 
 fn acks(text: &Text) -> Result<Acks> {
     text.choice(&[

@@ -39,6 +39,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
         producer_id_expiration: (options.producer_id_expiration.time()?).unwrap_or(ms(86_400_000)),
         max_in_flight_per_connection: delivery.per_connection,
         max_in_flight_per_partition: delivery.per_partition,
+        accumulator: options.accumulator.get()?,
         batch_size: sizes.batch,
         linger: timeouts.linger,
         buffer_memory: sizes.memory,

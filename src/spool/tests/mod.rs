@@ -12,8 +12,9 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::*;
-use crate::record::encode::{Run, Slot};
-use crate::record::{BatchHeader, Codec, DecodedBatch, Record, Stamp};
+use crate::accumulator::BatchBuilder;
+use crate::pool::BufferPool;
+use crate::record::{BatchHeader, DecodedBatch, HEADER_LEN, Record, Stamp};
 
 fn options(dir: impl AsRef<Path>) -> Options {
     Options {
@@ -44,24 +45,15 @@ fn stamp(producer_id: i64, sequence: i32) -> Stamp {
 }
 
 fn batch_of(values: &[Vec<u8>]) -> (BatchHeader, Bytes) {
-    let timestamp = 1_700_000_000_000;
     let records: Vec<_> = values.iter().map(Record::new).collect();
-    let slot = Slot {
-        index: 0,
-        base_timestamp: timestamp,
-    };
-    let run = Run::new(&records, timestamp).unwrap();
-    let mut body = vec![0; run.fit(slot, usize::MAX).len];
-    run.write(slot, &mut body);
-    let header = BatchHeader {
-        codec: Codec::None,
-        record_count: records.len() as u32,
-        base_timestamp: timestamp,
-        max_timestamp: timestamp,
-        stamp: Stamp::NONE,
-        body_len: body.len(),
-    };
-    (header, body.into())
+    let size = HEADER_LEN + values.iter().map(|value| value.len() + 20).sum::<usize>();
+    let mut batch = BatchBuilder::new(BufferPool::new(usize::MAX).try_take(size).unwrap(), size);
+    assert_eq!(batch.append(&records, 1_700_000_000_000), records.len());
+    let bytes = batch.finish(Stamp::NONE).unwrap();
+    (
+        BatchHeader::verify(&bytes).unwrap(),
+        bytes.slice(HEADER_LEN..),
+    )
 }
 
 /// Each record's value starts with its number.

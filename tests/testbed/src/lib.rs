@@ -26,6 +26,7 @@ mod java;
 mod kdc;
 mod node;
 mod port;
+mod redis;
 mod sandbox;
 mod security;
 mod tools;
@@ -42,6 +43,7 @@ pub use cluster::Cluster;
 pub use java::{KAFKA_3, KAFKA_4, compile_java, kafka_classpath};
 pub use kdc::{Kdc, REALM};
 pub use node::Node;
+pub use redis::Redis;
 pub use security::{
     DENIED_TOPIC, Listener, PASSWORD, REAUTH_MS, UNICODE_PASSWORD, UNICODE_USER, USER,
 };

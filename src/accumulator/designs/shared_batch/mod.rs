@@ -7,8 +7,11 @@
 //! | *Seated* | `fetch_add`: wait-free | A store to its own [`Seat`] | Single records |
 //! | *Guest* | Compare-and-swap: lock-free | `fetch_sub` of the word's guests | Runs, sizes with no nominal length, and a writer's first append |
 //!
+//! A claim is *within the limit* if its bytes are, and its records do not pass the batch's greatest
+//! count. Both only rise, so after one claim that is not, none is.
+//!
 //! Who may touch the buffer:
-//! 1. Until `new` returns, the builder's owner.
+//! 1. Until `new` returns, the owned batch's owner.
 //! 2. Then each writer, from a claim that ends within the limit to its commit, and only the range
 //!    that it claimed. Claims come from one word and only raise its position, so ranges are
 //!    disjoint. A writer loses its seat with its first claim past the limit, and a batch gives
@@ -21,6 +24,7 @@
 mod seat;
 pub(crate) mod state_word;
 
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -28,27 +32,29 @@ use smallvec::SmallVec;
 
 pub use seat::Seat;
 
+use super::owned_batch::OwnedBatch;
 use super::queue::{Attempt, Events, Front, NotTaken, Taken};
-use crate::accumulator::builder::BatchBuilder;
+use crate::accumulator::format::{Format, Plan, Run, Slot};
 use crate::accumulator::results::Completion;
 use crate::pool::Buffer;
 use crate::record::MAX_BATCH_LEN;
-use crate::record::encode::{Measured, Run, Slot};
 use crate::sync::{Arc, AtomicI64, AtomicU64, Backoff, Mutex, Ordering, Shadow};
 use state_word::{MAX_GUESTS, MAX_OVERSHOOTS, ONE_GUEST, SEALED, StateWord};
 
-/// No word is zero, since a batch has a header.
+/// No word is zero, since a batch has a record.
 const NOT_ENDED: u64 = 0;
 
 /// In this order the word shares its cache line with nothing that an append reads before it
 /// claims, nor with another allocation. Aligning would do that too, by the allocator's slow path.
 #[repr(C)]
-pub struct SharedBatch<Link> {
+pub struct SharedBatch<F, Link> {
     /// Nobody waits for this lock: each caller has another way forward.
     contents: Mutex<Contents>,
     pub completion: Arc<Completion>,
-    base_timestamp: i64,
-    limit: usize,
+    format: PhantomData<F>,
+    first_mark: i64,
+    limit: u32,
+    max_count: u32,
     start: BufferStart,
     shadow: Shadow,
     pub opened_at: Instant,
@@ -56,7 +62,7 @@ pub struct SharedBatch<Link> {
     pub link: Link,
     before_word: [u8; 40],
     word: AtomicU64,
-    max_timestamp: AtomicI64,
+    top_mark: AtomicI64,
     /// The word as it was just before the seal. Relaxed: the value is the whole message.
     end: AtomicU64,
     after_word: [u8; 40],
@@ -68,12 +74,12 @@ struct Contents {
     seats: SmallVec<[Seat; 4]>,
 }
 
-enum Stage {
+enum Stage<F> {
     Open,
     /// Sealed, but a guest is inside, or whoever sealed it has yet to say where.
     Ending,
     /// Sealed after this word, with no guest inside.
-    Ended(StateWord),
+    Ended(StateWord<F>),
 }
 
 struct BufferStart(*mut u8);
@@ -83,28 +89,30 @@ unsafe impl Send for BufferStart {}
 // SAFETY: threads that share it write disjoint ranges (rule 2) and read none.
 unsafe impl Sync for BufferStart {}
 
-impl<Link> SharedBatch<Link> {
-    /// Shares a batch that already has a record, and with it a fixed base timestamp.
-    pub fn new(taken: Taken, link: Link) -> Self {
+impl<F: Format, Link> SharedBatch<F, Link> {
+    /// Shares a batch that already has a record, and with it a fixed first mark.
+    pub fn new(taken: Taken<F>, link: Link) -> Self {
         let mut batch = taken.batch;
         let limit = batch.limit();
         assert!(batch.len() <= limit && limit <= batch.buffer.capacity().min(MAX_BATCH_LEN));
-        let word = StateWord::new(batch.record_count(), batch.len()).0;
+        let word = StateWord::<F>::new(batch.count(), batch.len()).0;
         let (word, end) = match batch.is_full() {
             true => (word | SEALED, word),
             false => (word, NOT_ENDED),
         };
         Self {
             completion: taken.completion,
-            base_timestamp: batch.base_timestamp,
-            limit,
+            format: PhantomData,
+            first_mark: batch.first_mark,
+            limit: limit as u32,
+            max_count: batch.max_count(),
             start: BufferStart(batch.buffer.as_mut_ptr()),
             shadow: batch.buffer.shadow().clone(),
             opened_at: taken.opened_at,
             link,
             before_word: [0; _],
             word: AtomicU64::new(word),
-            max_timestamp: AtomicI64::new(batch.max_timestamp),
+            top_mark: AtomicI64::new(batch.top_mark),
             end: AtomicU64::new(end),
             after_word: [0; _],
             contents: Mutex::new(Contents {
@@ -116,13 +124,29 @@ impl<Link> SharedBatch<Link> {
 
     /// Relaxed: it gives no access to the buffer.
     #[inline(always)]
-    fn word(&self) -> StateWord {
-        StateWord(self.word.load(Ordering::Relaxed))
+    fn word(&self) -> StateWord<F> {
+        StateWord::of(self.word.load(Ordering::Relaxed))
     }
 
     #[inline(always)]
-    fn is_open(&self, word: StateWord) -> bool {
-        word.position() <= self.limit
+    fn is_open(&self, word: StateWord<F>) -> bool {
+        word.position() <= self.limit() && self.allows(word.count())
+    }
+
+    #[inline(always)]
+    fn limit(&self) -> usize {
+        self.limit as usize
+    }
+
+    #[inline(always)]
+    fn allows(&self, count: u32) -> bool {
+        !F::LIMITS_COUNT || count <= self.max_count
+    }
+
+    /// For a writer that has just committed, so that a batch with all its records need not wait.
+    #[inline(always)]
+    fn seal_if_last(&self, count: u32) -> Events {
+        Events::AT_MAX_COUNT.only_if(!self.allows(count + 1) && self.seal())
     }
 
     #[inline(always)]
@@ -150,44 +174,45 @@ impl<Link> SharedBatch<Link> {
     /// `None` if the record has no nominal length. `seat` is in the list, and has not been refused
     /// here before.
     #[inline(always)]
-    fn append_seated(&self, seat: &Seat, record: &Measured<'_>) -> Option<Attempt> {
-        let plan = record.plan(self.base_timestamp);
+    fn append_seated(&self, seat: &Seat, run: &F::Run<'_>) -> Option<Attempt> {
+        let plan = run.plan(self.first_mark);
         let nominal_len = plan.nominal_len()?;
         seat.enter(self.name());
         // Release: whoever sees this claim, or any later word, sees the seat taken.
-        let before = StateWord(
+        let before = StateWord::<F>::of(
             self.word
-                .fetch_add(StateWord::addend(nominal_len), Ordering::Release),
+                .fetch_add(StateWord::<F>::addend(nominal_len), Ordering::Release),
         );
         let (index, range) = (before.count(), before.next_range(nominal_len));
-        if range.end > self.limit {
+        if range.end > self.limit() || !self.allows(index + 1) {
             return Some(self.back_out(seat, before));
         }
         // SAFETY: the claim made the range ours, and it ends within the limit.
         plan.write(index, unsafe { self.claimed(range) });
-        self.note_timestamp(record.timestamp);
+        self.note_mark(run.mark());
+        let vacated = Events::VACATED.only_if(seat.leave(self.name()));
         Some(Attempt {
             index,
             count: 1,
-            events: Events::VACATED.only_if(seat.leave(self.name())),
+            events: vacated | self.seal_if_last(index + 1),
         })
     }
 
     #[cold]
-    fn back_out(&self, seat: &Seat, before: StateWord) -> Attempt {
+    fn back_out(&self, seat: &Seat, before: StateWord<F>) -> Attempt {
         let filled = Events::FILLED.only_if(self.note_end(before));
         Attempt::refused(filled | Events::VACATED.only_if(seat.leave(self.name())))
     }
 
     #[inline(always)]
-    fn append_as_guest(&self, run: &Run<'_>) -> Attempt {
+    fn append_as_guest(&self, run: &F::Run<'_>) -> Attempt {
         let mut backoff = Backoff::new();
         let (before, fit) = loop {
             let word = self.word();
-            let Some(room) = self.limit.checked_sub(word.position()) else {
+            if !self.is_open(word) {
                 return Attempt::default();
-            };
-            let fit = run.fit(self.slot(word.count()), room);
+            }
+            let fit = run.fit(self.slot(word.count()), self.limit() - word.position());
             if fit.count == 0 || word.guests() == MAX_GUESTS {
                 return Attempt::refused(Events::FILLED.only_if(self.seal()));
             }
@@ -205,14 +230,15 @@ impl<Link> SharedBatch<Link> {
         // SAFETY: the claim made the range ours, and `fit` kept it within the limit.
         let range = unsafe { self.claimed(before.position()..before.position() + fit.len) };
         run.write(self.slot(before.count()), range);
-        self.note_timestamp(fit.max_timestamp);
+        self.note_mark(fit.top_mark);
         // Release publishes our bytes to `stage`. Every later change to the word is a
         // read-modify-write, so it stays in this release's sequence.
-        let left = StateWord(self.word.fetch_sub(ONE_GUEST, Ordering::Release));
+        let left = StateWord::<F>::of(self.word.fetch_sub(ONE_GUEST, Ordering::Release));
+        let vacated = Events::VACATED.only_if(left.guests() == 1 && !self.is_open(left));
         Attempt {
             index: before.count(),
             count: fit.count,
-            events: Events::VACATED.only_if(left.guests() == 1 && !self.is_open(left)),
+            events: vacated | self.seal_if_last(before.count() + fit.count),
         }
     }
 
@@ -236,16 +262,16 @@ impl<Link> SharedBatch<Link> {
     fn slot(&self, index: u32) -> Slot {
         Slot {
             index,
-            base_timestamp: self.base_timestamp,
+            max_count: self.max_count,
+            first_mark: self.first_mark,
         }
     }
 
     /// Relaxed: the commit publishes it. The two tests spare most records the shared line.
     #[inline(always)]
-    fn note_timestamp(&self, timestamp: i64) {
-        if timestamp > self.base_timestamp && timestamp > self.max_timestamp.load(Ordering::Relaxed)
-        {
-            self.max_timestamp.fetch_max(timestamp, Ordering::Relaxed);
+    fn note_mark(&self, mark: i64) {
+        if mark > self.first_mark && mark > self.top_mark.load(Ordering::Relaxed) {
+            self.top_mark.fetch_max(mark, Ordering::Relaxed);
         }
     }
 
@@ -254,11 +280,11 @@ impl<Link> SharedBatch<Link> {
     pub fn seal(&self) -> bool {
         // Relaxed: sealing only has to be ordered against claims, and those are on this word.
         self.is_open(self.word())
-            && self.note_end(StateWord(self.word.fetch_or(SEALED, Ordering::Relaxed)))
+            && self.note_end(StateWord::of(self.word.fetch_or(SEALED, Ordering::Relaxed)))
     }
 
     /// For a caller that has just taken the word from `before` to past the limit.
-    fn note_end(&self, before: StateWord) -> bool {
+    fn note_end(&self, before: StateWord<F>) -> bool {
         let was_open = self.is_open(before);
         if was_open {
             self.end.store(before.0, Ordering::Relaxed);
@@ -266,8 +292,8 @@ impl<Link> SharedBatch<Link> {
         was_open
     }
 
-    fn end(&self) -> Option<StateWord> {
-        Some(StateWord(self.end.load(Ordering::Relaxed))).filter(|end| end.0 != NOT_ENDED)
+    fn end(&self) -> Option<StateWord<F>> {
+        Some(StateWord::of(self.end.load(Ordering::Relaxed))).filter(|end| end.0 != NOT_ENDED)
     }
 
     /// Its records. While it is being sealed, claims that overshot may be counted too.
@@ -289,11 +315,14 @@ impl<Link> SharedBatch<Link> {
 
     /// Whether it is open, with more than this many bytes.
     pub fn is_open_beyond(&self, max_bytes: usize) -> bool {
-        max_bytes < self.limit && (max_bytes + 1..=self.limit).contains(&self.word().position())
+        max_bytes < self.limit() && {
+            let word = self.word();
+            self.is_open(word) && word.position() > max_bytes
+        }
     }
 
     /// The batch, once, if it is sealed and every claim is committed.
-    pub fn take(&self, max_bytes: usize) -> Result<Taken, NotTaken> {
+    pub fn take(&self, max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         let Stage::Ended(end) = self.stage() else {
             return Err(NotTaken::Occupied);
         };
@@ -302,10 +331,13 @@ impl<Link> SharedBatch<Link> {
         }
         let buffer = self.when_unseated(Option::take).ok_or(NotTaken::Occupied)?;
         self.shadow.touch(0..end.position());
-        let mut batch = BatchBuilder::new(buffer.expect("a batch is taken once"), self.limit);
-        batch.resume_at(end.count(), end.position());
-        batch.base_timestamp = self.base_timestamp;
-        batch.max_timestamp = self.max_timestamp.load(Ordering::Relaxed);
+        let mut batch = OwnedBatch::resume(
+            buffer.expect("a batch is taken once"),
+            (self.limit(), self.max_count),
+            (end.position(), end.count()),
+        );
+        batch.first_mark = self.first_mark;
+        batch.top_mark = self.top_mark.load(Ordering::Relaxed);
         Ok(Taken {
             opened_at: self.opened_at,
             completion: self.completion.clone(),
@@ -313,9 +345,9 @@ impl<Link> SharedBatch<Link> {
         })
     }
 
-    fn stage(&self) -> Stage {
+    fn stage(&self) -> Stage<F> {
         // Acquire pairs with every seated claim and every guest's commit.
-        let word = StateWord(self.word.load(Ordering::Acquire));
+        let word = StateWord::of(self.word.load(Ordering::Acquire));
         if self.is_open(word) {
             return Stage::Open;
         }
@@ -332,13 +364,13 @@ impl<Link> SharedBatch<Link> {
 }
 
 /// A writer's way into the batch that it last used in one partition.
-pub struct Access<Link> {
-    batch: Option<Arc<SharedBatch<Link>>>,
+pub struct Access<F, Link> {
+    batch: Option<Arc<SharedBatch<F, Link>>>,
     /// Only while it is in that batch's list, and has not been refused.
     seat: Option<Seat>,
 }
 
-impl<Link> Default for Access<Link> {
+impl<F, Link> Default for Access<F, Link> {
     fn default() -> Self {
         Self {
             batch: None,
@@ -347,13 +379,13 @@ impl<Link> Default for Access<Link> {
     }
 }
 
-impl<Link> Access<Link> {
+impl<F: Format, Link> Access<F, Link> {
     #[inline(always)]
-    pub fn batch(&self) -> Option<&Arc<SharedBatch<Link>>> {
+    pub fn batch(&self) -> Option<&Arc<SharedBatch<F, Link>>> {
         self.batch.as_ref()
     }
 
-    pub fn move_to(&mut self, batch: Arc<SharedBatch<Link>>) {
+    pub fn move_to(&mut self, batch: Arc<SharedBatch<F, Link>>) {
         (self.seat, self.batch) = (None, Some(batch));
     }
 
@@ -367,16 +399,16 @@ impl<Link> Access<Link> {
 
     /// As [`append`](Self::append), but it gives up on a single record that needs a guest's way.
     #[inline(always)]
-    pub fn append_steady(&mut self, run: &Run<'_>) -> Attempt {
+    pub fn append_steady(&mut self, run: &F::Run<'_>) -> Attempt {
         match &self.batch {
             Some(batch) if !run.is_single() => batch.append_as_guest(run),
-            _ => self.append_seated(&run.first).unwrap_or_default(),
+            _ => self.append_seated(run).unwrap_or_default(),
         }
     }
 
     /// Appends the leading records that fit. If none does, the batch is sealed on return.
-    pub fn append(&mut self, run: &Run<'_>) -> Attempt {
-        let seated = run.is_single().then(|| self.append_seated(&run.first));
+    pub fn append(&mut self, run: &F::Run<'_>) -> Attempt {
+        let seated = run.is_single().then(|| self.append_seated(run));
         match (seated.flatten(), &self.batch) {
             (Some(attempt), _) => attempt,
             (None, Some(batch)) => batch.append_as_guest(run),
@@ -385,9 +417,9 @@ impl<Link> Access<Link> {
     }
 
     #[inline(always)]
-    fn append_seated(&mut self, record: &Measured<'_>) -> Option<Attempt> {
+    fn append_seated(&mut self, run: &F::Run<'_>) -> Option<Attempt> {
         let (batch, seat) = (self.batch.as_ref()?, self.seat.as_ref()?);
-        let attempt = batch.append_seated(seat, record)?;
+        let attempt = batch.append_seated(seat, run)?;
         if attempt.count == 0 {
             self.seat = None;
         }

@@ -11,9 +11,6 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use batchwright::accumulator::{
-    Accumulator, CasAccumulator, LaneAccumulator, SegmentedAccumulator,
-};
 use batchwright::producer::Lane;
 use batchwright::{Config, Error, Record};
 use clap::{ArgGroup, Args, value_parser};
@@ -22,7 +19,7 @@ use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::Outcome;
-use crate::connection::{self, Connection, Design};
+use crate::connection::{self, Connection};
 use load::{Distribution, Keys, Table};
 use report::Report;
 
@@ -100,11 +97,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
             .into());
         }
     };
-    let report = match arguments.connection.accumulator {
-        Design::Cas => measure::<CasAccumulator>(arguments, &config, &keys, &payloads)?,
-        Design::Segmented => measure::<SegmentedAccumulator>(arguments, &config, &keys, &payloads)?,
-        Design::Lanes => measure::<LaneAccumulator>(arguments, &config, &keys, &payloads)?,
-    };
+    let report = measure(arguments, &config, &keys, &payloads)?;
     if arguments.json {
         writeln!(io::stdout(), "{}", report.json())?;
     } else {
@@ -113,7 +106,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure<A: Accumulator>(
+fn measure(
     arguments: &Arguments,
     config: &Config,
     keys: &Keys,
@@ -125,7 +118,7 @@ fn measure<A: Accumulator>(
         throughput,
         ..
     } = arguments;
-    let producer = connection::connect::<A>(config, &arguments.topic)?;
+    let producer = connection::connect(config, &arguments.topic)?;
     // It draws only on a terminal.
     let progress = ProgressBar::new(num_records)
         .with_style(ProgressStyle::with_template(
@@ -169,7 +162,7 @@ fn measure<A: Accumulator>(
     for sample in samples.try_iter() {
         latency.record(sample.as_micros() as u64)?;
     }
-    let accumulator = arguments.connection.accumulator.name();
+    let accumulator = config.accumulator().name();
     Ok(Report {
         accumulator,
         threads,
@@ -196,7 +189,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// Sends the records with these numbers, and returns the bytes of their keys and values.
-    fn send<A: Accumulator>(&self, mut writer: Lane<A>, numbers: Range<u64>) -> Result<u64, Error> {
+    fn send(&self, mut writer: Lane, numbers: Range<u64>) -> Result<u64, Error> {
         let mut keys = self.keys.starting_at(numbers.start);
         let mut payloads = self.payloads.cycle(numbers.start);
         // Under a limit, a stretch is a millisecond's worth.
@@ -228,11 +221,7 @@ impl Run<'_> {
     }
 
     #[cold]
-    fn sample<A: Accumulator>(
-        &self,
-        writer: &mut Lane<A>,
-        record: Record<'_>,
-    ) -> Result<(), Error> {
+    fn sample(&self, writer: &mut Lane, record: Record<'_>) -> Result<(), Error> {
         let (latencies, called) = (self.latencies.clone(), Instant::now());
         // Nobody listens any more if the run has failed.
         writer

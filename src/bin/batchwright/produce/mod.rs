@@ -13,14 +13,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use batchwright::accumulator::{
-    Accumulator, CasAccumulator, LaneAccumulator, SegmentedAccumulator,
-};
 use batchwright::config::Acks;
 use batchwright::{Config, Producer, TopicWriter};
 use clap::Args;
 
-use crate::connection::{self, Connection, Design};
+use crate::connection::{self, Connection};
 use crate::{Outcome, say};
 use flags::SettingFlags;
 use format::LineFormat;
@@ -86,16 +83,12 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if format.parse_key {
         config.check_keyed_records()?;
     }
-    match arguments.connection.accumulator {
-        Design::Cas => produce::<CasAccumulator>(&config, arguments, format),
-        Design::Segmented => produce::<SegmentedAccumulator>(&config, arguments, format),
-        Design::Lanes => produce::<LaneAccumulator>(&config, arguments, format),
-    }
+    produce(&config, arguments, format)
 }
 
-fn produce<A: Accumulator>(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcome {
+fn produce(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcome {
     let topic = &arguments.topic;
-    let producer = connection::connect::<A>(config, topic)?;
+    let producer = connection::connect(config, topic)?;
     if io::stdin().is_terminal() {
         say(format_args!("Each line goes to {topic}. End with Ctrl-D."));
     }
@@ -166,11 +159,11 @@ enum Stop {
     Signal,
 }
 
-struct Session<'p, A: Accumulator> {
-    producer: &'p Producer<A>,
+struct Session<'p> {
+    producer: &'p Producer,
     max_backlog: usize,
     sync: bool,
-    writer: TopicWriter<A>,
+    writer: TopicWriter,
     format: LineFormat,
     too_long: String,
     ledger: Ledger,
@@ -178,7 +171,7 @@ struct Session<'p, A: Accumulator> {
     lines: u64,
 }
 
-impl<A: Accumulator> Session<'_, A> {
+impl Session<'_> {
     fn send_all(
         &mut self,
         input: &mut Input,

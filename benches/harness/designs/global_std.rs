@@ -1,9 +1,9 @@
-//! One lock round every partition's open batch: the design that most producers start with.
+//! One `std::sync::Mutex` round every partition's open batch, as one would first write it.
 //!
 //! It is given every advantage: the pool and the checksum stay outside the lock, and it keeps no
 //! queue, linger or flush state.
 
-use std::ops::DerefMut;
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 
 use batchwright::pool::BufferPool;
@@ -11,66 +11,43 @@ use batchwright::{Now, Record};
 use crossbeam::utils::CachePadded;
 
 use super::private_batch::{Batch, Handle, Sticky, pool_memory};
-use crate::harness::append_lock::AppendLock;
 use crate::harness::design::{Design, Step, Writer};
 use crate::harness::load::Load;
 use crate::harness::slice::Tally;
 
-/// Each partition's open batch.
-pub type Open = Vec<Option<Batch>>;
-
-pub trait Lock: Sync + 'static {
-    fn around(open: Open) -> Self;
-    fn acquire(&self) -> impl DerefMut<Target = Open>;
-}
-
-impl Lock for std::sync::Mutex<Open> {
-    fn around(open: Open) -> Self {
-        Self::new(open)
-    }
-
-    #[inline(always)]
-    fn acquire(&self) -> impl DerefMut<Target = Open> {
-        self.lock().expect("no writer panics")
-    }
-}
-
-impl Lock for AppendLock<Open> {
-    fn around(open: Open) -> Self {
-        Self::new(open)
-    }
-
-    #[inline(always)]
-    fn acquire(&self) -> impl DerefMut<Target = Open> {
-        self.lock()
-    }
-}
-
-pub struct GlobalLock<L> {
-    open: CachePadded<L>,
+pub struct GlobalLock {
+    /// Each partition's open batch.
+    open: CachePadded<Mutex<Vec<Option<Batch>>>>,
     pool: BufferPool,
     load: Load,
 }
 
-pub struct GlobalWriter<'a, L> {
-    shared: &'a GlobalLock<L>,
+pub struct GlobalWriter<'a> {
+    shared: &'a GlobalLock,
     full: Option<Batch>,
     sticky: Sticky,
     drained: Tally,
 }
 
-impl<L: Lock> Design for GlobalLock<L> {
-    type Writer<'a> = GlobalWriter<'a, L>;
+impl GlobalLock {
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, Vec<Option<Batch>>> {
+        self.open.lock().expect("no writer panics")
+    }
+}
+
+impl Design for GlobalLock {
+    type Writer<'a> = GlobalWriter<'a>;
 
     fn new(load: &Load) -> Self {
         Self {
-            open: CachePadded::new(L::around((0..load.partitions).map(|_| None).collect())),
+            open: CachePadded::new(Mutex::new((0..load.partitions).map(|_| None).collect())),
             pool: BufferPool::new(load.budget),
             load: load.clone(),
         }
     }
 
-    fn writer(&self, thread: usize) -> GlobalWriter<'_, L> {
+    fn writer(&self, thread: usize) -> GlobalWriter<'_> {
         GlobalWriter {
             shared: self,
             full: None,
@@ -80,7 +57,7 @@ impl<L: Lock> Design for GlobalLock<L> {
     }
 
     fn flush(&self) -> Tally {
-        let mut open = self.open.acquire();
+        let mut open = self.lock();
         (open.iter_mut().filter_map(Option::take))
             .map(Batch::deliver)
             .sum()
@@ -91,7 +68,7 @@ impl<L: Lock> Design for GlobalLock<L> {
     }
 }
 
-impl<L: Lock> GlobalWriter<'_, L> {
+impl GlobalWriter<'_> {
     #[cold]
     fn rotate(
         &mut self,
@@ -101,7 +78,7 @@ impl<L: Lock> GlobalWriter<'_, L> {
         mut handle: Option<&mut Option<Handle>>,
     ) -> Step {
         let mut spare = Batch::open(&self.shared.pool, &self.shared.load, &records[0]);
-        let mut open = self.shared.open.acquire();
+        let mut open = self.shared.lock();
         // The lock was released to get the buffer, so another writer may have opened a batch.
         let mut count = (open[at].as_mut())
             .map_or(0, |batch| batch.append(records, now, handle.as_deref_mut()));
@@ -127,7 +104,7 @@ impl<L: Lock> GlobalWriter<'_, L> {
     }
 }
 
-impl<L: Lock> Writer for GlobalWriter<'_, L> {
+impl Writer for GlobalWriter<'_> {
     type Handle = Handle;
 
     #[inline(always)]
@@ -139,7 +116,7 @@ impl<L: Lock> Writer for GlobalWriter<'_, L> {
         mut handle: Option<&mut Option<Handle>>,
     ) -> Step {
         let at = partition.unwrap_or(self.sticky.partition) as usize;
-        if let Some(batch) = &mut self.shared.open.acquire()[at]
+        if let Some(batch) = &mut self.shared.lock()[at]
             && let count @ 1.. = batch.append(records, now, handle.as_deref_mut())
         {
             return Step {

@@ -1,0 +1,31 @@
+// Every design: its module, its queue, the public type to make of it, and where its order holds.
+// The library, the tests, the properties, the loom models and the benchmark each include this
+// file, under a `designs!` of their own.
+designs! {
+    /// The Java client's design: a lock for each partition, held while a record is copied in.
+    ///
+    /// It has no `unsafe` code. A thread that is paused inside an append holds up the others on
+    /// that partition.
+    segmented::SegmentedQueue => SegmentedAccumulator, AcrossThreads;
+
+    /// Writers claim their bytes with one atomic operation, and copy side by side.
+    ///
+    /// Claiming bytes is wait-free for a single record, and publishing a batch is lock-free. A
+    /// thread that is paused inside an append delays its partition's delivery, but no other writer.
+    cas::CasQueue => CasAccumulator, AcrossThreads;
+
+    /// Each [`Writer`] is a *lane*, with an open batch of its own in each partition. Appends share
+    /// no cache line, so the rate grows with the threads.
+    ///
+    /// **Order holds only within one writer.** A clone is another lane, and its records can
+    /// overtake this one's by a whole batch, even if they were appended later. Use it when each key
+    /// belongs to one writer. [`Accumulator::try_append`] names no writer, and keeps order across
+    /// threads.
+    ///
+    /// Once half of the pool is in use, lanes share batches rather than open more.
+    lanes::LaneQueue => LaneAccumulator, WithinWriter;
+
+    /// One lock for all partitions: the design that most producers start with, here to be compared
+    /// against. A thread that is paused inside an append holds up all the others.
+    global::GlobalQueue => GlobalLockAccumulator, AcrossThreads;
+}

@@ -1,0 +1,102 @@
+//! Where a serialiser writes, before its bytes are appended.
+#![forbid(unsafe_code)]
+
+use std::io;
+
+use bytes::BufMut;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// Why a user's serialiser or framing refuses an item. Any error, or a `&str`, converts to it.
+pub type Refusal = Box<dyn std::error::Error + Send + Sync>;
+
+/// A writer's own buffer, which it lends to a serialiser as an [`io::Write`] or, by
+/// [`buf`](Self::buf), as a [`BufMut`].
+///
+/// It is used again for every append, so it allocates only to grow, and it never holds more than
+/// one batch may. A serialiser that is slow, fails or panics has touched nothing that is shared.
+#[derive(Debug)]
+pub struct Scratch {
+    bytes: Vec<u8>,
+    limit: usize,
+    /// Kept here, as a serialiser may ignore the error of a write.
+    has_overflowed: bool,
+}
+
+impl Scratch {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self {
+            bytes: Vec::new(),
+            limit,
+            has_overflowed: false,
+        }
+    }
+
+    /// For encoders such as prost's. Its `remaining_mut` is what a batch could still hold.
+    #[inline]
+    pub fn buf(&mut self) -> impl BufMut {
+        let room = self.room();
+        (&mut self.bytes).limit(room)
+    }
+
+    /// What `serialize` writes, if it succeeds and all of that fits.
+    #[inline(always)]
+    pub(crate) fn fill<E: Into<Refusal>>(
+        &mut self,
+        serialize: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<&[u8]> {
+        self.bytes.clear();
+        self.has_overflowed = false;
+        match serialize(self) {
+            _ if self.has_overflowed => Err(self.too_much()),
+            Ok(()) => Ok(&self.bytes),
+            Err(cause) => Err(refused("the serialiser failed", cause.into())),
+        }
+    }
+
+    #[inline(always)]
+    fn room(&self) -> usize {
+        self.limit - self.bytes.len()
+    }
+
+    #[cold]
+    fn overflow(&mut self) -> io::Error {
+        self.has_overflowed = true;
+        io::Error::other(self.too_much())
+    }
+
+    #[cold]
+    fn too_much(&self) -> Error {
+        let message = format!(
+            "the serialiser wrote more than a batch holds ({} bytes)",
+            self.limit
+        );
+        Error::new(ErrorKind::RecordTooLarge, message)
+    }
+}
+
+#[cold]
+pub(super) fn refused(what: &str, cause: Refusal) -> Error {
+    Error::new(ErrorKind::InvalidRecord, format!("{what}: {cause}"))
+}
+
+impl io::Write for Scratch {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.len() > self.room() {
+            return Err(self.overflow());
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
