@@ -62,7 +62,8 @@ impl<A: Accumulator> World<A> {
             linger: LINGER,
             ..Settings::default()
         };
-        let (accumulator, drainer) = accumulator::new_ordered::<A>(settings, pool.clone());
+        let (accumulator, drainer) =
+            accumulator::new_ordered::<A>(settings, pool.clone(), None).unwrap();
         Self {
             writer: accumulator.add_topic(TOPIC, partitions).unwrap(),
             accumulator,

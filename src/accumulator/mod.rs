@@ -187,15 +187,9 @@ fn build<A: Accumulator>(
 }
 
 /// As [`Accumulator::new`], but every writer keeps order across threads unless it is made
-/// [into a lane](Writer::into_lane).
-#[cfg(test)]
-pub(crate) fn new_ordered<A: Accumulator>(settings: Settings, pool: BufferPool) -> (A, Drainer<A>) {
-    build(settings, pool, Sharing::Shared, Default::default())
-}
-
-/// For a producer: as `new_ordered`, in the design that its settings name, if they name one.
-#[cfg(feature = "producer")]
-pub(crate) fn new_of_kind<A: Accumulator>(
+/// [into a lane](Writer::into_lane). `kind` is the design that a producer's settings name.
+#[cfg(any(feature = "producer", test))]
+pub(crate) fn new_ordered<A: Accumulator>(
     settings: Settings,
     pool: BufferPool,
     kind: Option<AccumulatorKind>,

@@ -114,7 +114,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
         };
         let pool = BufferPool::named(config.buffer_memory, POOL_NAMES);
         let (accumulator, mut drainer) =
-            accumulator::new_of_kind::<A>(settings, pool, config.accumulator)?;
+            accumulator::new_ordered::<A>(settings, pool, config.accumulator)?;
         let ledger = Arc::new(Ledger::new(on_batch, config.acks));
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));
