@@ -48,6 +48,9 @@ pub enum ErrorKind {
     WouldDeadlock,
     /// The batch was dropped with no result, or the thread that held it panicked.
     Abandoned,
+    /// With `stop.on.failure`, an earlier record of the partition has failed, so this one was not
+    /// sent. The topic takes records again once it is resumed.
+    Stopped,
 }
 
 /// Why a call was refused or a record was not delivered. Cheap to clone.

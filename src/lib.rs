@@ -51,6 +51,9 @@ mod error;
 mod gssapi;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
+mod metrics;
+#[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
 mod net;
 #[forbid(unsafe_code)]
 pub mod partitioner;
@@ -72,6 +75,9 @@ mod sim;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
 pub mod spool;
+#[cfg(feature = "producer")]
+#[forbid(unsafe_code)]
+mod stops;
 mod sync;
 #[cfg(any(feature = "testing", all(test, feature = "producer")))]
 #[forbid(unsafe_code)]
@@ -91,6 +97,8 @@ pub use time::Now;
 /// Compiles the code in the manual.
 #[cfg(all(doctest, feature = "producer"))]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/delivery.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/producing.md")]
 struct Manual;

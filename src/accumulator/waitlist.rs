@@ -35,6 +35,10 @@ pub(crate) enum Caller {
     Thread,
     /// It may never be polled again.
     Future,
+    /// It keeps its place when its time is up, until it is dropped, so that nobody passes it
+    /// before it has acted on its failure.
+    #[cfg_attr(not(feature = "producer"), allow(dead_code))]
+    Holding,
 }
 
 enum Stage {
@@ -68,7 +72,7 @@ pub(crate) struct Waitlists {
 struct State {
     entries: BTreeMap<Key, Entry>,
     deadlines: BTreeSet<(Instant, Key)>,
-    /// Why each of those that have lost their place did, until it asks.
+    /// Why each of those that may not append was turned away, until it asks.
     turned_away: BTreeMap<Key, Error>,
     arrivals: u64,
     closed: Option<Error>,
@@ -120,8 +124,14 @@ impl Waitlists {
             let is_asleep = |key: &Key| matches!(state.entries[key].stage, Stage::Asleep(_));
             // Last first, so that none is called just before it is turned away.
             for key in Vec::from_iter(overdue.rev().map(|(_, key)| *key).filter(is_asleep)) {
-                let error = state.entries[&key].partition.0.pool.out_of_time();
-                state.turn_away(key, error);
+                let entry = &state.entries[&key];
+                let error = entry.partition.0.pool.out_of_time();
+                if entry.patience.caller == Caller::Holding {
+                    state.turned_away.insert(key, error);
+                    state.call(key);
+                } else {
+                    state.turn_away(key, error);
+                }
             }
             let mut from = 0;
             while let Some((key, _)) = state.first_from(from) {
@@ -293,10 +303,11 @@ impl Place {
         // Cloning and dropping a waker run foreign code, so both happen outside the lock.
         let mut waker = Some(waker.clone());
         let (polled, _stage_before) = self.lists.update(|state| {
+            if let Some(error) = state.turned_away.get(&self.key) {
+                return (Poll::Ready(Err(error.clone())), None);
+            }
             let is_first = state.first_beside(self.key) == Some(self.key);
-            let Some(entry) = state.entries.get_mut(&self.key) else {
-                return (Poll::Ready(Err(state.turned_away[&self.key].clone())), None);
-            };
+            let entry = state.entries.get_mut(&self.key).expect("it has its place");
             let (polled, stage) = match waker.take_if(|_| !is_first) {
                 Some(waker) => (Poll::Pending, Stage::Asleep(waker)),
                 None => (Poll::Ready(Ok(())), Stage::Running { is_called: false }),

@@ -22,6 +22,7 @@ pub(super) struct Options {
     pub(super) retries: Setting<u64>,
     pub(super) in_flight_per_connection: Setting<usize>,
     pub(super) in_flight_per_partition: Setting<usize>,
+    pub(super) stop_on_failure: Setting<bool>,
 
     pub(super) accumulator: Setting<AccumulatorKind>,
     pub(super) batch_size: Setting<usize>,

@@ -42,6 +42,8 @@ pub struct Config {
     pub(crate) max_in_flight_per_connection: usize,
     /// Batches, at least 1.
     pub(crate) max_in_flight_per_partition: usize,
+    /// Only with one batch in flight for a partition, acknowledgements, and no spool.
+    pub(crate) stops_on_failure: bool,
 
     pub(crate) accumulator: Option<AccumulatorKind>,
     /// A ceiling on a batch's bytes: at least 1, at most `buffer_memory` and `max_request_size`.

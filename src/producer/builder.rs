@@ -48,7 +48,7 @@ pub struct ProducerBuilder<A = DefaultAccumulator> {
 
 impl Producer {
     /// Starts a producer. It connects in the background, so this does not wait for a broker; to
-    /// check at start-up that one is there, call [`partitions_for`](Self::partitions_for).
+    /// check at start-up that one is there, call [`check_health`](Self::check_health).
     pub fn new(config: Config) -> Result<Self> {
         Self::builder(config).build()
     }
@@ -115,14 +115,15 @@ impl<A: Accumulator> ProducerBuilder<A> {
         let pool = BufferPool::named(config.buffer_memory, POOL_NAMES);
         let (accumulator, mut drainer) =
             accumulator::new_ordered::<A>(settings, pool, config.accumulator)?;
-        let ledger = Arc::new(Ledger::new(on_batch, config.acks));
+        let ledger = Arc::new(Ledger::new(on_batch, &config));
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));
         let mut spool = None;
         let mut driver = Driver::new(&config, |found| {
             spool = found.as_ref().map(|it| it.status.clone());
             let halves = (accumulator.clone(), drainer);
-            Sender::new(&config, halves, found, fastrand::u64(..), Now::read())
+            let (books, seed) = (ledger.for_sender(), fastrand::u64(..));
+            Sender::new(&config, halves, books, found, seed, Now::read())
         })?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
         shared.status.lock().spool = spool;

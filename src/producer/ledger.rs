@@ -7,14 +7,16 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::failures::{Failures, Mark};
-use super::metrics::Metrics;
+
 use super::outcome::{BatchOutcome, Source};
 use super::report::Report;
 use crate::accumulator::results::Readers;
 use crate::accumulator::{Delivered, SealedBatch};
-use crate::config::Acks;
+use crate::config::{Acks, Config};
 use crate::error::{Error, Result};
+use crate::metrics::Meter;
 use crate::record::BatchHeader;
+use crate::stops::Stops;
 use crate::sync::wait;
 
 pub(super) type BatchHandler = Box<dyn Fn(&BatchOutcome<'_>) + Send + Sync>;
@@ -28,6 +30,9 @@ thread_local! {
 }
 
 pub(crate) struct Ledger {
+    pub meter: Meter,
+    /// With `stop.on.failure`.
+    pub stops: Option<Arc<Stops>>,
     acks: Acks,
     handlers: Vec<BatchHandler>,
     state: Mutex<State>,
@@ -38,20 +43,26 @@ pub(crate) struct Ledger {
 
 #[derive(Default)]
 struct State {
-    metrics: Metrics,
     failures: Failures,
     /// Records that counted as sent until their broker hung up.
     unconfirmed: u64,
 }
 
 impl Ledger {
-    pub fn new(handlers: Vec<BatchHandler>, acks: Acks) -> Self {
+    pub fn new(handlers: Vec<BatchHandler>, config: &Config) -> Self {
         Self {
-            acks,
+            meter: Meter::default(),
+            stops: config.stops_on_failure.then(Arc::default),
+            acks: config.acks,
             handlers,
             state: Mutex::default(),
             has_failures: AtomicBool::new(false),
         }
+    }
+
+    /// What the sender writes to as well.
+    pub fn for_sender(&self) -> (Meter, Option<Arc<Stops>>) {
+        (self.meter.clone(), self.stops.clone())
     }
 
     pub fn record_batch(&self, batch: &SealedBatch, result: &Result<Delivered>) {
@@ -82,16 +93,13 @@ impl Ledger {
         let (topic, records) = (outcome.topic(), u64::from(outcome.record_count()));
         let readers = match (outcome.result, &outcome.source) {
             (Ok(delivered), Source::Batch(batch)) => {
-                self.state.lock().metrics.count_success(batch, delivered);
+                self.meter.lock().count_success(batch, delivered);
                 None
             }
             (Ok(_), Source::Unbatched { .. }) => unreachable!("only a batch can be delivered"),
             (Err(error), _) => {
-                let readers = self.count_failure(|state| {
-                    state.metrics.records_failed += records;
-                    state.metrics.batches_failed += 1;
-                    state.failures.add(Some(topic), error, records)
-                });
+                self.meter.lock().count_failure(topic, records);
+                let readers = self.count_failure(|it| it.failures.add(Some(topic), error, records));
                 let partition = outcome.partition();
                 tracing::error!(topic, partition, records, %error, "records were not delivered");
                 Some(readers)
@@ -115,10 +123,6 @@ impl Ledger {
     fn count_failure(&self, count: impl FnOnce(&mut State) -> Readers) -> Readers {
         self.has_failures.store(true, Ordering::Relaxed);
         count(&mut self.state.lock())
-    }
-
-    pub fn metrics(&self) -> Metrics {
-        self.state.lock().metrics.clone()
     }
 
     #[inline]
@@ -173,7 +177,8 @@ impl Ledger {
     pub fn report(&self, mark: &Mark) -> (Report, Mark) {
         let mut state = self.state.lock();
         let (failures, after) = state.failures.report_since(mark);
-        let succeeded = state.metrics.records_acknowledged;
+        let metrics = self.meter.lock();
+        let succeeded = metrics.records_acknowledged;
         let (acknowledged, sent) = match self.acks {
             // Records from the spool can be unconfirmed too, and were never counted here.
             Acks::None => (0, succeeded.saturating_sub(state.unconfirmed)),
@@ -182,7 +187,7 @@ impl Ledger {
         let report = Report {
             acknowledged,
             sent,
-            spooled: state.metrics.records_spooled,
+            spooled: metrics.records_spooled,
             failures,
         };
         (report, after)

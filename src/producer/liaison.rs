@@ -88,11 +88,11 @@ impl<A: Accumulator> Liaison<A> {
             .min()
     }
 
-    /// Publishes the counters, and answers the flushes that wait for their writes to be confirmed.
+    /// Passes health checks on, and answers the flushes that wait for their writes to be confirmed.
     /// A hang-up is a notice, so it is on record by now.
     fn report(&mut self, sender: &mut Sender<A>) {
         let mut status = self.shared.status.lock();
-        status.counters = sender.counters();
+        (status.health_checks.drain(..)).for_each(|check| sender.check_health(check));
         let asked = status.confirmations_asked;
         drop(status);
         let mut done = self.shared.confirmed.read(|done, ()| done);

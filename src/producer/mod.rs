@@ -5,7 +5,7 @@ mod failures;
 mod io_thread;
 mod ledger;
 mod liaison;
-mod metrics;
+
 mod outcome;
 #[cfg(test)]
 mod panic_tests;
@@ -25,11 +25,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 pub use builder::ProducerBuilder;
-pub use metrics::Metrics;
+
 pub use outcome::{BatchOutcome, PartitionChange};
 pub use report::{Cause, Report, Undelivered};
 pub use send::{AcrossThreads, Lane, PartlySent, TopicWriter, WithinLane};
 
+pub use crate::metrics::{BrokerMetrics, Histogram, Metrics, TopicMetrics};
 pub use crate::sender::{BrokerState, BrokerStatus};
 
 // The simulation runs these in place of a producer's thread and handles.
@@ -151,7 +152,7 @@ impl<A: Accumulator> Producer<A> {
     /// The topic's partition count, waiting up to `timeout` if it is not known yet. As a start-up
     /// check, it shows that a broker answers, that the login works and that the topic is there.
     ///
-    /// It is no health check (see [`brokers`](Self::brokers)): a count that is already known, or
+    /// It is no health check (see [`check_health`](Self::check_health)): a count that is already known, or
     /// that the spool remembers, is given even with the cluster down. Like a send, it lets the
     /// broker create the topic unless `allow.auto.create.topics` is off.
     pub fn partitions_for(&self, topic: &str, timeout: Duration) -> Result<u32> {
@@ -172,7 +173,42 @@ impl<A: Accumulator> Producer<A> {
         shared.topics.count(topic, deadline, timeout).await
     }
 
-    /// Each broker and the state of the connection to it, for health checks.
+    /// Asks the cluster, now, whether it could take records for `topics`: a broker answers, each
+    /// topic exists, and each of its partitions has a leader to which the producer can connect and
+    /// log in. It creates no topic and writes nothing, so it does not show that writing is allowed.
+    ///
+    /// A topic that is missing or denied fails it at once, as does a login that keeps being refused.
+    /// Otherwise it keeps trying for `timeout`, and its error names the obstacle.
+    pub fn check_health(&self, topics: &[&str], timeout: Duration) -> Result<()> {
+        let mut check = pin!(self.check_health_async(topics, timeout));
+        wait::block(|cx| check.as_mut().poll(cx))?
+    }
+
+    /// [`check_health`](Self::check_health), without blocking.
+    pub async fn check_health_async(&self, topics: &[&str], timeout: Duration) -> Result<()> {
+        (self
+            .shared()
+            .check_health(topics, timeout.min(LONGEST_WAIT), Instant::now()))
+        .await
+    }
+
+    /// With [`stop_on_failure`](crate::ConfigBuilder::stop_on_failure), lets the topic's stopped
+    /// partitions take records again.
+    ///
+    /// It first waits, as a flush does, until every record accepted so far has its result. Read
+    /// those, and send again from each partition's first failure. Let nothing else send to the topic
+    /// until then, or its record would take the failed ones' place.
+    pub fn resume(&self, topic: &str) -> Result<()> {
+        let mut resume = pin!(self.resume_async(topic));
+        wait::block(|cx| resume.as_mut().poll(cx))?
+    }
+
+    /// [`resume`](Self::resume), without blocking. If it is dropped early, the topic stays stopped.
+    pub async fn resume_async(&self, topic: &str) -> Result<()> {
+        self.shared().resume(topic).await
+    }
+
+    /// Each broker, and the state of the connection to it as the producer last saw it.
     pub fn brokers(&self) -> Vec<BrokerStatus> {
         self.shared().status.lock().brokers.clone()
     }
@@ -186,12 +222,12 @@ impl<A: Accumulator> Producer<A> {
     /// The producer's figures now.
     pub fn metrics(&self) -> Metrics {
         let shared = self.shared();
-        let counters = shared.status.lock().counters;
+        let counted = shared.ledger.meter.lock().clone();
         Metrics {
             records_queued: shared.topics.parked_records() + shared.accumulator.queued_records(),
             send_waits: shared.send_waits.load(Ordering::Relaxed),
             pool: shared.accumulator.pool().stats(),
-            ..shared.ledger.metrics().with_counters(counters)
+            ..counted
         }
     }
 

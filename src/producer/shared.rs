@@ -1,9 +1,11 @@
 //! What a producer's handles and its I/O thread have in common.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::task::Waker;
-use std::time::Instant;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -12,9 +14,9 @@ use super::routing::Routing;
 use super::topics::{self, Topics};
 use crate::accumulator::{Accumulator, admission};
 use crate::config::{Acks, Config};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
-use crate::sender::{BrokerStatus, Counters};
+use crate::sender::{BrokerStatus, HealthCheck};
 use crate::sync::CachePadded;
 use crate::sync::watermark::Watermark;
 use crate::time::Now;
@@ -33,9 +35,11 @@ pub(crate) struct Shared<A> {
     /// Relaxed: it is only reported.
     pub send_waits: CachePadded<AtomicU64>,
     io_thread: Waker,
-    /// Read by every send. Relaxed: it only turns sends away early, and one that slips past is
+    /// Relaxed: it only turns sends away early, and one that slips past is
     /// either refused by the accumulator or delivered before the I/O thread ends.
     closing: AtomicBool,
+    /// Read by every send. Set while closing, and always with `stop.on.failure`. Relaxed, likewise.
+    is_diverted: AtomicBool,
     /// Relaxed: the wake-up after each rise carries it.
     flushes: AtomicUsize,
 }
@@ -43,7 +47,8 @@ pub(crate) struct Shared<A> {
 #[derive(Default)]
 pub(crate) struct Status {
     pub brokers: Vec<BrokerStatus>,
-    pub counters: Counters,
+    /// Those that the I/O thread has yet to take.
+    pub health_checks: Vec<HealthCheck>,
     pub spool: Option<crate::spool::SharedStatus>,
     /// When a close gives up on what is undelivered.
     pub close_deadline: Option<Instant>,
@@ -61,6 +66,7 @@ impl<A: Accumulator> Shared<A> {
             send_waits: CachePadded::default(),
             status: Mutex::default(),
             closing: AtomicBool::new(false),
+            is_diverted: AtomicBool::new(config.stops_on_failure),
             flushes: AtomicUsize::new(0),
             config,
             accumulator,
@@ -79,6 +85,12 @@ impl<A: Accumulator> Shared<A> {
             self.config.buffer_memory,
         )?;
         routing.check_key(record)
+    }
+
+    /// Whether every send must take the slow path, which can refuse it.
+    #[inline(always)]
+    pub fn is_diverted(&self) -> bool {
+        self.is_diverted.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
@@ -100,6 +112,7 @@ impl<A: Accumulator> Shared<A> {
 
     pub fn refuse_sends(&self, error: Error) {
         self.closing.store(true, Ordering::Relaxed);
+        self.is_diverted.store(true, Ordering::Relaxed);
         self.topics.close(error);
     }
 
@@ -110,6 +123,52 @@ impl<A: Accumulator> Shared<A> {
     /// Waits for the I/O thread to end.
     pub async fn stopped(&self) {
         self.confirmed.reaches(STOPPED).await;
+    }
+
+    /// The I/O thread keeps the time, which starts at `now`.
+    pub async fn check_health(
+        &self,
+        topics: &[&str],
+        timeout: Duration,
+        now: Instant,
+    ) -> Result<()> {
+        topics
+            .iter()
+            .try_for_each(|it| admission::check_topic_name(it))?;
+        if self.is_closing() {
+            return Err(self.topics.closed_error());
+        }
+        let result = Arc::new(Watermark::<Option<Result<()>>>::default());
+        let slot = result.clone();
+        let answer = move |result| {
+            slot.raise(|_, slot| {
+                *slot = Some(result);
+                1
+            });
+        };
+        self.status.lock().health_checks.push(HealthCheck {
+            topics: topics.iter().map(|&it| it.into()).collect(),
+            until: now + timeout,
+            timeout,
+            answer: Box::new(answer),
+        });
+        self.io_thread.wake_by_ref();
+        let (mut answered, mut stopped) = (pin!(result.reaches(1)), pin!(self.stopped()));
+        poll_fn(|cx| match answered.as_mut().poll(cx) {
+            Poll::Pending => stopped.as_mut().poll(cx),
+            ready => ready,
+        })
+        .await;
+        (result.read(|_, it| it.clone())).unwrap_or_else(|| Err(self.topics.closed_error()))
+    }
+
+    pub async fn resume(&self, topic: &str) -> Result<()> {
+        admission::check_topic_name(topic)?;
+        let message = "there is nothing to resume, as stop.on.failure is not set";
+        let stops =
+            (self.ledger.stops.as_ref()).ok_or_else(|| Error::new(ErrorKind::Config, message))?;
+        stops.resume(topic, || self.flush()).await;
+        Ok(())
     }
 
     /// Waits for a result for every record accepted so far and, with `acks=0`, until each

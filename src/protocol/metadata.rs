@@ -79,6 +79,19 @@ pub(crate) struct PartitionMetadata {
 }
 
 impl MetadataResponse {
+    /// The description of a topic that has partitions, or the reason why there is none. `topics`
+    /// must have been sorted by name.
+    pub fn topic(&self, name: &str) -> Result<&TopicMetadata, ErrorCode> {
+        let found = self
+            .topics
+            .binary_search_by(|it| it.name.as_str().cmp(name));
+        match found.map(|index| &self.topics[index]) {
+            Ok(topic) if topic.error != ErrorCode::NONE => Err(topic.error),
+            Ok(topic) if !topic.partitions.is_empty() => Ok(topic),
+            _ => Err(ErrorCode::LEADER_NOT_AVAILABLE),
+        }
+    }
+
     pub fn decode(frame: &[u8], version: i16) -> Result<Self> {
         let mut reader = Reader::new(&METADATA, version, frame)?;
         let throttle_ms = reader.i32()?;

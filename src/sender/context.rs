@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::backoff::{Jitter, Retry};
-use super::interface::{Action, Counters, Notice};
+use super::interface::{Action, Notice};
 use crate::config::Config;
+use crate::metrics::Meter;
 use crate::spool;
 use crate::time::Now;
 
@@ -18,14 +19,14 @@ pub(super) struct Context {
     pub jitter: Jitter,
     pub actions: VecDeque<Action>,
     pub notices: VecDeque<Notice>,
-    pub counters: Counters,
+    pub meter: Meter,
     /// Something has happened that `advance` has not seen.
     pub has_work: bool,
     serials: u64,
 }
 
 impl Context {
-    pub fn new(config: &Config, seed: u64, now: Now) -> Self {
+    pub fn new(config: &Config, meter: Meter, seed: u64, now: Now) -> Self {
         Self {
             config: config.clone(),
             now: now.instant,
@@ -33,7 +34,7 @@ impl Context {
             jitter: Jitter::new(seed),
             actions: VecDeque::new(),
             notices: VecDeque::new(),
-            counters: Counters::default(),
+            meter,
             has_work: false,
             serials: 0,
         }

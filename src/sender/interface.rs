@@ -24,6 +24,15 @@ pub(crate) enum Chunk {
     File(spool::FileRange),
 }
 
+impl Chunk {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::File(range) => range.len,
+        }
+    }
+}
+
 impl From<Bytes> for Chunk {
     fn from(bytes: Bytes) -> Self {
         Self::Bytes(bytes)
@@ -155,23 +164,4 @@ pub enum BrokerState {
     Connected,
     /// The last connection or attempt failed.
     Failed,
-}
-
-/// Totals since the sender started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Counters {
-    /// Produce requests sent.
-    pub requests: u64,
-    /// Batches sent again.
-    pub retries: u64,
-    /// Batches halved because a broker found them too large.
-    pub splits: u64,
-    /// Connections made to a broker after its first.
-    pub reconnects: u64,
-    /// The pauses that brokers asked for.
-    pub throttle_time: Duration,
-    /// From sending a Produce request to its reply.
-    pub request_latency_sum: Duration,
-    pub request_latency_count: u64,
-    pub request_latency_max: Duration,
 }

@@ -13,6 +13,7 @@
 //! | `sequencer` | The rules that keep records once and in order. Start reading here. |
 //! | `brokers` | Connections, and the requests that await replies |
 //! | `producer_id` | The identity under which a numbering begins |
+//! | `health` | The health checks that await an answer |
 //! | `partition` | One partition's batches, route, search of the log and backlog on disk |
 //! | `partitions` | The accumulator, timers, and turns at each leader |
 //! | `metadata` | The cluster's id and the topics |
@@ -21,6 +22,7 @@
 mod backoff;
 mod brokers;
 mod context;
+mod health;
 mod interface;
 mod metadata;
 mod partition;
@@ -32,24 +34,29 @@ mod sequencer;
 mod spooler;
 mod verdict;
 
+use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
 
-pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Counters, Event, Notice};
+pub(crate) use health::HealthCheck;
+pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Event, Notice};
 pub use interface::{BrokerState, BrokerStatus};
 
 use crate::accumulator::{Accumulator, Drainer};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::metrics::Meter;
 use crate::protocol::{
     FetchResponse, InitProducerIdResponse, ListOffsetsResponse, MetadataResponse, ProduceResponse,
 };
 use crate::spool::{Recovered, Reply};
+use crate::stops::Stops;
 use crate::time::Now;
-use brokers::{BrokerEvent, BrokerId, Brokers, Purpose, Request};
+use brokers::{BrokerEvent, BrokerId, Brokers, Purpose, Question, Request};
 use context::Context;
+use health::Health;
 use metadata::Metadata;
 use partition::{LogReply, Outcome, Scope, Stop};
 use partitions::Partitions;
@@ -61,6 +68,7 @@ pub(crate) struct Sender<A: Accumulator> {
     scope: Scope,
     partitions: Partitions<A>,
     metadata: Metadata,
+    health: Health,
     spooler: Option<Spooler>,
 }
 
@@ -70,19 +78,22 @@ impl<A: Accumulator> Sender<A> {
     pub(crate) fn new(
         config: &Config,
         (accumulator, drainer): (A, Drainer<A>),
+        (meter, partition_stops): (Meter, Option<Arc<Stops>>),
         spooled: Option<Recovered>,
         seed: u64,
         now: Now,
     ) -> Self {
-        let mut cx = Context::new(config, seed, now);
+        let mut cx = Context::new(config, meter, seed, now);
         Self {
             partitions: Partitions::new(accumulator, drainer, cx.now),
             metadata: Metadata::new(&cx),
+            health: Health::default(),
             spooler: spooled.map(|found| Spooler::new(found, cx.now)),
             scope: Scope {
                 brokers: Brokers::new(&mut cx),
                 producer_id: ProducerId::new(config.idempotent),
                 stop: None,
+                partition_stops,
                 stale: Vec::new(),
                 compressing: 0,
                 outputs: Vec::new(),
@@ -179,14 +190,18 @@ impl<A: Accumulator> Sender<A> {
                 }
             }
             Purpose::Metadata(question, asked) => {
-                let reply = MetadataResponse::decode(frame, request.version)?;
+                let mut reply = MetadataResponse::decode(frame, request.version)?;
+                reply.topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
                 let spooler = self.spooler.as_mut().zip(reply.cluster_id.as_ref());
-                match spooler.map_or(Ok(()), |(it, cluster)| it.accept_cluster(cluster, cx)) {
-                    Ok(()) => {
-                        (self.metadata).on_reply(id, *question, asked, reply, partitions, scope)
-                    }
-                    Err(error) => self.lose_spool(error),
+                if let Some(Err(error)) =
+                    spooler.map(|(it, cluster)| it.accept_cluster(cluster, cx))
+                {
+                    self.lose_spool(error);
+                } else if let Question::Health(serial) = *question {
+                    self.health.on_reply(serial, &reply, brokers, cx);
+                } else {
+                    (self.metadata).on_reply(id, *question, asked, reply, partitions, scope);
                 }
             }
         }
@@ -225,6 +240,7 @@ impl<A: Accumulator> Sender<A> {
             scope,
             partitions,
             metadata,
+            health,
             spooler,
         } = self;
         while let Some(event) = scope.brokers.next_event() {
@@ -245,6 +261,7 @@ impl<A: Accumulator> Sender<A> {
                     }
                     if let Some(error) = scope.brokers.rejection(&scope.cx) {
                         metadata.refuse_wants(&error, &mut scope.cx);
+                        health.fail_all(&error);
                         partitions
                             .fail_where(Some(&error), scope, |it, _| it.route().leader.is_none());
                     }
@@ -288,6 +305,7 @@ impl<A: Accumulator> Sender<A> {
         scope.cx.has_work = false;
         if scope.stop.is_none() {
             self.metadata.request(scope);
+            self.health.tend(&mut scope.brokers, &mut scope.cx);
             let result = (scope.producer_id).request(&mut scope.brokers, &mut scope.cx);
             self.after_producer_id(result);
             self.route();
@@ -335,6 +353,7 @@ impl<A: Accumulator> Sender<A> {
         let conditions = (scope.brokers.deadlines(cx))
             .chain(self.metadata.deadlines(cx))
             .chain(scope.producer_id.deadline())
+            .chain(self.health.deadlines())
             .filter(|at| *at > cx.clocks.instant && scope.stop.is_none());
         let of_spool = self.spooler.as_ref().and_then(Spooler::deadline);
         let of_partitions = self.partitions.deadline(now, scope);
@@ -348,8 +367,10 @@ impl<A: Accumulator> Sender<A> {
             && self.spooler.as_ref().is_none_or(Spooler::is_closed)
     }
 
-    pub(crate) fn counters(&self) -> Counters {
-        self.scope.cx.counters
+    /// If the sender stops or finishes first, the check is not answered.
+    pub(crate) fn check_health(&mut self, check: HealthCheck) {
+        self.scope.cx.has_work = true;
+        self.health.add(check, &mut self.scope.cx);
     }
 
     /// The brokers in the latest metadata, or the bootstrap addresses while there is none.

@@ -15,6 +15,8 @@ pub(crate) enum Sabotage {
     /// A new connection is taken to lead to the same cluster.
     TrustConnections,
     LoseTimers,
+    /// With `stop.on.failure`, a batch that fails stops nothing.
+    IgnoreStops,
     /// Planted by the simulation's network, which keeps what it has written.
     LeakBuffers,
 }
@@ -31,6 +33,7 @@ impl<A: Accumulator> Sender<A> {
                 (scope.brokers.channels()).for_each(|it| it.is_unidentified = false);
             }
             Sabotage::LoseTimers => self.partitions.table.lose_timers(),
+            Sabotage::IgnoreStops => scope.partition_stops = None,
             Sabotage::LeakBuffers => {}
         }
     }

@@ -1,6 +1,6 @@
-//! What each error code in a Produce reply means for the batch.
+//! What each error code means for a batch, or for a topic.
 
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
 use crate::protocol::ErrorCode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,4 +91,17 @@ pub(super) fn of(code: ErrorCode) -> Verdict {
 
         _ => Verdict::Unknown,
     }
+}
+
+/// For a Metadata reply that does not describe the topic. Of kind `UnknownTopic` if that may change.
+pub(super) fn of_topic(name: &str, code: ErrorCode) -> Error {
+    let (kind, state) = match code {
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
+            (ErrorKind::Authorization, "is denied to this user")
+        }
+        ErrorCode::INVALID_TOPIC_EXCEPTION => (ErrorKind::InvalidTopic, "is not allowed"),
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => (ErrorKind::UnknownTopic, "does not exist"),
+        _ => (ErrorKind::UnknownTopic, "is not available"),
+    };
+    Error::new(kind, format!("topic {name} {state}: {code}")).with_broker_code(code.0)
 }

@@ -9,9 +9,10 @@ use std::time::Instant;
 use crate::accumulator::{Accumulator, Settings, Writer};
 use crate::config::Config;
 use crate::pool::BufferPool;
-use crate::producer::{Ledger, Liaison, Shared};
+use crate::producer::{Ledger, Liaison, Metrics, Shared};
 use crate::sender::{Notice, Sender};
 use crate::spool::Recovered;
+use crate::stops::Ticket;
 use crate::time::Now;
 
 #[derive(Default)]
@@ -49,12 +50,13 @@ impl<A: Accumulator> Client<A> {
         };
         let (accumulator, mut drainer) = A::new(settings, BufferPool::new(config.buffer_memory));
         let (ledger, woken) = (
-            Arc::new(Ledger::new(Vec::new(), config.acks)),
+            Arc::new(Ledger::new(Vec::new(), &config)),
             Arc::<Woken>::default(),
         );
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));
-        let sender = Sender::new(&config, (accumulator.clone(), drainer), spooled, seed, now);
+        let halves = (accumulator.clone(), drainer);
+        let sender = Sender::new(&config, halves, ledger.for_sender(), spooled, seed, now);
         let shared = Arc::new(Shared::new(
             config.clone(),
             accumulator.clone(),
@@ -73,6 +75,15 @@ impl<A: Accumulator> Client<A> {
             woken,
             deadline: Some(now.instant),
         }
+    }
+
+    /// For a send that begins now, with `stop.on.failure`.
+    pub fn ticket(&self) -> Option<Ticket> {
+        self.shared.ledger.stops.as_ref().map(|it| it.ticket())
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        self.shared.ledger.meter.lock().clone()
     }
 
     /// After a direct call on the sender.

@@ -20,7 +20,16 @@ pub struct Sent {
     pub result: Option<(Instant, Result<Delivered>)>,
 }
 
+/// What bears on `stop.on.failure`, beside the records' results.
+pub enum Turn {
+    /// A send was refused: to this partition or, with `None`, to any.
+    Refused(Option<u32>),
+    Resumed,
+}
+
 pub struct Ledger {
+    /// In order, each with the next record's id and the topic.
+    turns: Vec<(RecordId, String, Turn)>,
     pub records: Vec<Sent>,
     pub unresolved: usize,
     /// With `acks=0`, how many of the records that counted as sent may be missing from the logs.
@@ -44,6 +53,7 @@ impl Ledger {
     pub fn new() -> Self {
         let (report, results) = mpsc::channel();
         Self {
+            turns: Vec::new(),
             records: Vec::new(),
             unresolved: 0,
             may_be_lost: 0,
@@ -58,6 +68,10 @@ impl Ledger {
         self.records.push(record);
         self.unresolved += 1;
         id
+    }
+
+    pub fn note(&mut self, topic: &str, turn: Turn) {
+        self.turns.push((self.records.len(), topic.into(), turn));
     }
 
     pub fn collect(&mut self, now: Instant) {
@@ -145,6 +159,9 @@ impl Ledger {
                 Some(_) => {}
             }
         }
+        if config.stops_on_failure {
+            self.check_stops(&stored)?;
+        }
         let is_lost = |id: &RecordId| !stored[*id] && matches!(self.result(*id), Some(Ok(_)));
         match (0..stored.len()).filter(is_lost).count() as u64 {
             lost if lost > self.may_be_lost => Err(format!(
@@ -153,5 +170,33 @@ impl Ledger {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Until a resume, no record is stored behind one that is missing or was refused, and none is
+    /// acknowledged behind one that has failed.
+    fn check_stops(&self, stored: &[bool]) -> Result<(), String> {
+        // By topic and partition: whether a record is missing, or has only failed.
+        let mut stops = BTreeMap::<(&str, Option<u32>), bool>::new();
+        let mut turns = self.turns.iter().peekable();
+        for (id, sent) in self.records.iter().enumerate() {
+            while let Some((_, topic, turn)) = turns.next_if(|it| it.0 == id) {
+                match turn {
+                    Turn::Refused(partition) => _ = stops.insert((topic, *partition), true),
+                    Turn::Resumed => stops.retain(|(stopped, _), _| stopped != topic),
+                }
+            }
+            let (topic, is_acknowledged) = (&*sent.topic, matches!(self.result(id), Some(Ok(_))));
+            let own = (topic, Some(sent.partition));
+            let is_behind_gap = stops.get(&(topic, None)).max(stops.get(&own)).copied();
+            if (is_behind_gap == Some(true) && stored[id])
+                || (is_behind_gap.is_some() && is_acknowledged)
+            {
+                return Err(format!("gap: record {id} is stored behind one that failed"));
+            }
+            if !is_acknowledged {
+                *stops.entry(own).or_default() |= !stored[id];
+            }
+        }
+        Ok(())
     }
 }

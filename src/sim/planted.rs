@@ -40,3 +40,8 @@ fn losing_timers_makes_results_late() {
 fn keeping_request_bytes_leaks_the_pool() {
     is_caught(Sabotage::LeakBuffers, "leaked");
 }
+
+#[test]
+fn going_on_after_a_failure_leaves_a_gap() {
+    is_caught(Sabotage::IgnoreStops, "gap");
+}

@@ -109,7 +109,7 @@ fn faults(seed: u64) -> (Faults, bool) {
 }
 
 impl<A: Accumulator> Run<A> {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, may_stop: bool) -> Self {
         let (mut faults, is_gentle) = faults(seed);
         let mut cluster = Cluster::new(faults.pick(&Release::ALL), faults.rng.usize(1..=3));
         for topic in TOPICS {
@@ -123,7 +123,10 @@ impl<A: Accumulator> Run<A> {
         }
         cluster.may_read = faults.rng.u8(..3) > 0;
         let old_share = faults.pick(&[0.0, 0.0, 0.3, 1.0]) * f32::from(!is_gentle);
-        let settings = settings(&mut faults, is_gentle);
+        let mut settings = settings(&mut faults, is_gentle);
+        if may_stop && !settings.contains("acks=0") {
+            settings += " stop.on.failure=true";
+        }
         let session = faults.pick(&[None, None, None, Some(ms(250))]);
         let config = config(&cluster, &settings);
         let mut world = World::new(cluster, config, faults);
@@ -165,6 +168,11 @@ impl<A: Accumulator> Run<A> {
                 self.erode();
             }
             let world = &mut self.world;
+            if world.client.config.stops_on_failure && world.faults.rng.u8(..3) == 0 {
+                let limit = world.faults.pick(&[ms(0), ms(30), ms(500)]);
+                let is_resumed = world.resume(topic, limit);
+                world.trace(format_args!("resume {topic}: {is_resumed}"));
+            }
             let pause = match world.faults.rng.u8(..100) {
                 0 => 7000,
                 1..10 => 300,
@@ -206,7 +214,8 @@ impl<A: Accumulator> Run<A> {
                 _ => cluster.broker(broker).replies = false,
             },
             7..=9 => self.repair(),
-            10 if flip => drop(world.flush(ms(20))),
+            10 if flip && partition == 0 => drop(world.flush(ms(20))),
+            10 if flip => drop(world.check_health(&TOPICS, ms(20))),
             10 if cluster.view.topics.contains_key(topic) => {
                 cluster
                     .log(topic, partition as u32)
@@ -309,6 +318,9 @@ impl<A: Accumulator> Run<A> {
         for topic in TOPICS {
             let count = world.cluster.view.topics[topic].leaders.len() as u32;
             for round in 0.. {
+                if world.client.config.stops_on_failure && !world.resume(topic, secs(1)) {
+                    return Err("stuck: a resume has not ended".into());
+                }
                 world.want(topic, count);
                 let knows_all = |world: &World<A>| {
                     let writer = world.client.writers.get(topic);
@@ -339,7 +351,7 @@ impl<A: Accumulator> Run<A> {
                 }
             }
         }
-        Ok(())
+        (world.check_health(&TOPICS, secs(3))).map_err(|error| format!("unhealthy: {error}"))
     }
 
     fn check_results(&self) -> Result<(), String> {
@@ -403,7 +415,7 @@ pub struct Summary {
 
 pub fn run(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
     fn with<A: Accumulator>(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
-        let mut run = Run::<A>::new(seed);
+        let mut run = Run::<A>::new(seed, seed % 5 == 4);
         (run.world.sabotage, run.world.is_traced) = (sabotage, is_traced);
         let release = run.world.cluster.release;
         (run.world).trace(format_args!("{release:?} {}", run.settings));

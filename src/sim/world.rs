@@ -1,21 +1,22 @@
 //! A producer, a cluster and the network between them, on one clock.
 
 use std::pin::pin;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::client::Client;
 use super::disk::Spool;
 use super::faults::Faults;
-use super::ledger::{Ledger, RecordId, Sent, value_of};
+use super::ledger::{Ledger, RecordId, Sent, Turn, value_of};
 use super::network::{Dial, Network};
-use crate::accumulator::{Accumulator, Delivery};
+use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::config::{Config, SpoolConfig, SpoolSync};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::{Parking, Readiness};
 use crate::record::{Compressor, Record, Stamp};
 use crate::sender::probe::Sabotage;
 use crate::sender::{Action, Chunk, Event, Notice};
+use crate::stops::Ticket;
 use crate::testing::cluster::Cluster;
 use crate::time::Now;
 
@@ -174,13 +175,13 @@ impl<A: Accumulator> World<A> {
         let (value, clock) = (value_of(self.ledger.records.len(), len), self.clock());
         let mut record = Record::new(&value).timestamp(clock.unix_ms - self.record_age_ms);
         record.key = has_key.then_some(b"k");
+        let ticket = self.client.ticket();
         let Some(writer) = self.client.writers.get_mut(topic) else {
             self.want(topic, 1);
             return Err(Error::new(ErrorKind::UnknownTopic, "no metadata yet"));
         };
-        let appended = writer.try_append(partition, &record, &clock)?;
-        let (partition, delivery) = (appended.receipt().partition, appended.delivery());
-        Ok(self.accept(topic, partition, len, delivery))
+        let appended = append(writer, ticket.as_ref(), partition, &record, &clock);
+        self.accept(topic, partition, len, ticket, appended)
     }
 
     /// As a send that cannot wait does, with a topic that may not be known yet.
@@ -190,28 +191,43 @@ impl<A: Accumulator> World<A> {
             .key("k")
             .timestamp(clock.unix_ms - self.record_age_ms);
         record.partition = Some(partition);
-        let Client {
-            shared,
-            accumulator,
-            ..
-        } = &self.client;
-        let delivery = match (shared.topics).park(
-            accumulator,
-            &topic.into(),
-            (&record, None),
-            &clock,
-            true,
-        )? {
-            Parking::Parked(delivery) => delivery.expect("a result was asked for"),
-            Parking::Behind => unreachable!("no send waits here"),
-            Parking::NotNeeded((mut writer, _)) => writer
-                .try_append(Some(partition), &record, &clock)?
-                .delivery(),
+        let (shared, ticket) = (&self.client.shared, self.client.ticket());
+        let park = || {
+            let (ticket, name) = (ticket.as_ref(), &topic.into());
+            ticket.map_or(Ok(()), |it| it.admit(topic, Some(partition), || ()))?;
+            match (shared.topics).park(
+                &shared.accumulator,
+                name,
+                (&record, None, ticket),
+                &clock,
+                true,
+            )? {
+                Parking::Parked(delivery) => {
+                    Ok((partition, delivery.expect("a result was asked for")))
+                }
+                Parking::Behind => unreachable!("no send waits here"),
+                Parking::NotNeeded((mut writer, _)) => {
+                    append(&mut writer, ticket, Some(partition), &record, &clock)
+                }
+            }
         };
-        Ok(self.accept(topic, partition, len, delivery))
+        let parked = park();
+        self.accept(topic, Some(partition), len, ticket, parked)
     }
 
-    fn accept(&mut self, topic: &str, partition: u32, len: usize, delivery: Delivery) -> RecordId {
+    /// Enters a record in the ledger, or its refusal.
+    fn accept(
+        &mut self,
+        topic: &str,
+        target: Option<u32>,
+        len: usize,
+        ticket: Option<Ticket>,
+        outcome: Result<(u32, Delivery)>,
+    ) -> Result<RecordId> {
+        let (partition, delivery) = outcome.inspect_err(|error| {
+            ticket.inspect(|it| it.refuse(topic, target, error));
+            self.ledger.note(topic, Turn::Refused(target));
+        })?;
         let sent = Sent {
             topic: topic.into(),
             partition,
@@ -219,15 +235,43 @@ impl<A: Accumulator> World<A> {
             accepted_at: self.now,
             result: None,
         };
-        self.ledger.accept(sent, delivery)
+        Ok(self.ledger.accept(sent, delivery))
+    }
+
+    /// Runs until a call of the producer's returns, or for `limit`.
+    fn run_call<T>(&mut self, limit: Duration, call: impl Future<Output = T>) -> Option<T> {
+        let (mut call, mut polled) = (pin!(call), Poll::Pending);
+        self.run_until(limit, |_| {
+            polled = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            polled.is_ready()
+        });
+        match polled {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
+        }
+    }
+
+    /// `false` if `limit` was not enough.
+    pub fn resume(&mut self, topic: &str, limit: Duration) -> bool {
+        let shared = self.client.shared.clone();
+        let result = self.run_call(limit, shared.resume(topic));
+        result
+            .map(|it| it.unwrap())
+            .inspect(|()| self.ledger.note(topic, Turn::Resumed))
+            .is_some()
+    }
+
+    pub fn check_health(&mut self, topics: &[&str], timeout: Duration) -> Result<()> {
+        let shared = self.client.shared.clone();
+        let check = shared.check_health(topics, timeout, self.now);
+        self.run_call(timeout, check)
+            .expect("the health check is late")
     }
 
     /// Flushes as the producer does, for at most `limit`. `false` if that was not enough.
     pub fn flush(&mut self, limit: Duration) -> bool {
         let shared = self.client.shared.clone();
-        let mut flush = pin!(shared.flush());
-        let mut cx = Context::from_waker(Waker::noop());
-        let is_done = self.run_until(limit, |_| flush.as_mut().poll(&mut cx).is_ready());
+        let is_done = self.run_call(limit, shared.flush()).is_some();
         assert!(
             !is_done || self.ledger.unresolved == 0,
             "the flush was early"
@@ -435,6 +479,19 @@ impl<A: Accumulator> World<A> {
             _ => Ok(()),
         }
     }
+}
+
+/// Returns the record's partition, and its result to come.
+fn append<A: Accumulator>(
+    writer: &mut Writer<A>,
+    ticket: Option<&Ticket>,
+    partition: Option<u32>,
+    record: &Record<'_>,
+    now: &Now,
+) -> Result<(u32, Delivery)> {
+    ticket.map_or(Ok(()), |it| it.admit(writer.topic(), partition, || ()))?;
+    let appended = writer.try_append(partition, record, now)?;
+    Ok((appended.receipt().partition, appended.delivery()))
 }
 
 /// Shows a value's `Debug` form, cut to the precision asked for.

@@ -12,6 +12,7 @@ mod examples;
 mod faults;
 mod growth;
 mod logins;
+mod monitoring;
 mod security;
 mod spool_limits;
 mod spool_outage;

@@ -8,6 +8,7 @@ mod lifecycle;
 mod order;
 mod reports;
 mod sends;
+mod stops;
 mod user_code;
 
 use std::time::{Duration, Instant};

@@ -133,6 +133,15 @@ impl ConfigBuilder {
         self
     }
 
+    /// Whether a record that fails, or a send that is refused, stops its partition until
+    /// [`resume`](crate::Producer::resume): later records fail as
+    /// [`Stopped`](crate::ErrorKind::Stopped) and are not stored, so the log has no gap. A partition
+    /// then has one batch in flight. It is off by default, and does not go with `acks=0` or a spool.
+    pub fn stop_on_failure(mut self, stops: bool) -> Self {
+        self.options.stop_on_failure.set("stop.on.failure", stops);
+        self
+    }
+
     /// The wait before a retry, which doubles from `initial` up to `max`.
     pub fn retry_backoff(mut self, initial: Duration, max: Duration) -> Self {
         let backoff = &mut self.options.retry_backoff;

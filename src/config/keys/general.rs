@@ -23,6 +23,7 @@ pub(super) const KEYS: Table<Options> = Table {
             ("max.in.flight.requests.per.connection", |o, text| o.in_flight_per_connection.read(text, Text::size)),
             ("max.in.flight.batches.per.partition", |o, text| o.in_flight_per_partition.read(text, Text::size)),
             ("accumulator", |o, text| o.accumulator.read(text, accumulator)),
+            ("stop.on.failure", |o, text| o.stop_on_failure.read(text, Text::boolean)),
             ("batch.size", |o, text| o.batch_size.read(text, Text::size)),
             ("linger.ms", |o, text| o.linger.read(text, Text::millis)),
             ("buffer.memory", |o, text| o.buffer_memory.read(text, memory)),

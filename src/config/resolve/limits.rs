@@ -26,6 +26,7 @@ pub(super) struct Delivery {
     pub(super) retries: u32,
     pub(super) per_connection: usize,
     pub(super) per_partition: usize,
+    pub(super) stops_on_failure: bool,
     pub(super) warning: Option<String>,
 }
 
@@ -83,6 +84,8 @@ pub(super) fn delivery(options: &Options) -> Result<Delivery> {
             "{value} is more than max.in.flight.requests.per.connection={per_connection}"
         )));
     }
+    let stops_on_failure = stops_on_failure(options, acks)?;
+    let per_partition = per_partition.or(stops_on_failure.then_some(1));
     let warning = (options.in_flight_per_connection.given()?)
         .filter(|limit| limit.value > 1 && !idempotent && per_partition.is_none())
         .map(|limit| {
@@ -100,8 +103,27 @@ pub(super) fn delivery(options: &Options) -> Result<Delivery> {
         retries,
         per_connection,
         per_partition,
+        stops_on_failure,
         warning,
     })
+}
+
+fn stops_on_failure(options: &Options, acks: Acks) -> Result<bool> {
+    if options.stop_on_failure.get()? != Some(true) {
+        return Ok(false);
+    }
+    let obstacle = if acks == Acks::None {
+        "with acks=0 a broker does not say which record failed"
+    } else if options.spool.dir.key().is_some() {
+        "with spool.dir a record has its result before a broker has seen it"
+    } else if options.in_flight_per_partition.get()? > Some(1) {
+        "with max.in.flight.batches.per.partition above 1 a broker can store a batch behind one that it refused"
+    } else {
+        return Ok(true);
+    };
+    Err(invalid(format!(
+        "stop.on.failure=true cannot be kept: {obstacle}"
+    )))
 }
 
 pub(super) struct Sizes {

@@ -40,6 +40,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
         max_in_flight_per_connection: delivery.per_connection,
         max_in_flight_per_partition: delivery.per_partition,
         accumulator: options.accumulator.get()?,
+        stops_on_failure: delivery.stops_on_failure,
         batch_size: sizes.batch,
         linger: timeouts.linger,
         buffer_memory: sizes.memory,

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::time::Instant;
 
 use crate::accumulator::{Appended, Delivery, Waiting};
+use crate::error::{Error, ErrorKind};
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::topics::TopicWait;
 use crate::record::Record;
+use crate::stops::Ticket;
 
 /// How many records are routed at a time. Hashing them in a loop of their own lets the processor
 /// work on several at once.
@@ -28,6 +30,8 @@ pub(super) struct Job<'r> {
     /// Set by the first wait for the next record, so that its waits share one `max.block.ms`.
     pub deadline: Option<Instant>,
     pub wait: Option<Wait<'r>>,
+    /// With `stop.on.failure`.
+    pub ticket: Option<Ticket>,
 }
 
 /// The next record's place in a line. Dropping it gives the place up.
@@ -49,6 +53,7 @@ impl<'r> Job<'r> {
             unroutable: None,
             deadline: None,
             wait: None,
+            ticket: None,
         }
     }
 
@@ -136,6 +141,20 @@ impl<'r> Job<'r> {
         if self.accepted > self.routed.end {
             // It was parked with no partition.
             self.forget_routing();
+        }
+    }
+
+    /// Stops the partitions of the records that are left. It still has its place in line, so no
+    /// later send has passed it.
+    pub fn note_refusal(&self, topic: &str, error: &Error) {
+        if let Some(ticket) = &self.ticket {
+            let partition = match self.rest() {
+                // The stop that has barred it bars all that must not pass it.
+                [_] if error.kind() == ErrorKind::Stopped => return,
+                [only] => self.run().and_then(|(target, _)| target).or(only.partition),
+                _ => None,
+            };
+            ticket.refuse(topic, partition, error);
         }
     }
 

@@ -92,7 +92,7 @@ impl<A: Accumulator> Route<A> {
     ) -> Result<(), Option<Routed>> {
         shared.ledger.note_sending_thread();
         let (writer, count) = self.writer.as_mut().ok_or(None)?;
-        if shared.is_closing() || !writer.is_current(*count) {
+        if shared.is_diverted() || !writer.is_current(*count) {
             return Err(None);
         }
         let target = (self.routing.target(record, *count)).map_err(|cause| Some(Err(cause)))?;
@@ -140,7 +140,7 @@ impl<A: Accumulator> Route<A> {
         mode: Mode,
         results: &mut impl Results,
     ) -> Result<()> {
-        loop {
+        let mut block = || loop {
             self.proceed(shared, job, mode, results)?;
             let deadline = match job.wait {
                 None => return Ok(()),
@@ -150,7 +150,8 @@ impl<A: Accumulator> Route<A> {
             };
             wait::block_until(deadline, |cx| self.poll_wait(shared, job, cx, results))?
                 .unwrap_or_else(|| Err(shared.accumulator.pool().out_of_time()))?;
-        }
+        };
+        block().inspect_err(|error| job.note_refusal(&self.routing.topic, error))
     }
 
     /// As [`finish`](Self::finish), never blocking. Any of the topic's routes can carry on.
@@ -161,13 +162,15 @@ impl<A: Accumulator> Route<A> {
         cx: &Context<'_>,
         results: &mut impl Results,
     ) -> Poll<Result<()>> {
-        loop {
+        let mut poll = || loop {
             self.proceed(shared, job, Mode::Async, results)?;
             if job.wait.is_none() {
                 return Poll::Ready(Ok(()));
             }
             ready!(self.poll_wait(shared, job, cx, results))?;
-        }
+        };
+        let result = ready!(poll());
+        Poll::Ready(result.inspect_err(|error| job.note_refusal(&self.routing.topic, error)))
     }
 
     /// Goes on until the job is over or has a wait.
@@ -179,6 +182,9 @@ impl<A: Accumulator> Route<A> {
         results: &mut impl Results,
     ) -> Result<()> {
         shared.ledger.note_sending_thread();
+        if let Some(stops) = &shared.ledger.stops {
+            job.ticket.get_or_insert_with(|| stops.ticket());
+        }
         while job.wait.is_none() && !job.is_done() {
             let Err(stuck) = self.append(shared, job, mode, results) else {
                 continue;
@@ -191,6 +197,7 @@ impl<A: Accumulator> Route<A> {
             let patience = Patience {
                 deadline: Some(deadline),
                 caller: match mode {
+                    _ if job.ticket.is_some() => Caller::Holding,
                     Mode::Async => Caller::Future,
                     Mode::Try | Mode::Block => Caller::Thread,
                 },
@@ -211,7 +218,8 @@ impl<A: Accumulator> Route<A> {
                     self.park(shared, job, routed, results)?;
                 }
                 Stuck::Topic(routed) => {
-                    let (record, limit) = ((&job.rest()[0], routed), (deadline, max_block));
+                    let record = (&job.rest()[0], routed, job.ticket.clone());
+                    let limit = (deadline, max_block);
                     job.wait = Some(Wait::Topic(shared.topics.wait_to_send(
                         &self.routing,
                         record,
@@ -247,8 +255,9 @@ impl<A: Accumulator> Route<A> {
             },
             Wait::Partition(_) => ready!(self.poll_append(shared, job, cx, results)),
         };
+        outcome.or_else(|error| self.recover(shared, job, error))?;
         job.wait = None;
-        Poll::Ready(outcome.or_else(|error| self.recover(shared, job, error)))
+        Poll::Ready(Ok(()))
     }
 
     fn poll_append(
@@ -259,7 +268,7 @@ impl<A: Accumulator> Route<A> {
         results: &mut impl Results,
     ) -> Poll<Result<()>> {
         self.resolve(shared);
-        let (_, run) = job.run().expect("it waits with a routed record");
+        let (target, run) = job.run().expect("it waits with a routed record");
         let Some(Wait::Partition(waiting)) = &mut job.wait else {
             unreachable!("the caller has checked");
         };
@@ -273,7 +282,13 @@ impl<A: Accumulator> Route<A> {
             Some(writer) => writer,
             None => borrowed.insert(shared.accumulator.writer(&self.routing.topic)?),
         };
-        let appended = ready!(writer.poll_append(waiting, cx, run, self.clock.now()))?;
+        let now = self.clock.now();
+        let appended = ready!(match &job.ticket {
+            None => writer.poll_append(waiting, cx, run, now),
+            Some(ticket) => ticket.admit(&self.routing.topic, target, || {
+                writer.poll_append(waiting, cx, run, now)
+            })?,
+        })?;
         results.add(&appended);
         job.accept(appended.count());
         Poll::Ready(Ok(()))
@@ -295,6 +310,10 @@ impl<A: Accumulator> Route<A> {
             // What no topic could accept is refused now, not after a wait for metadata.
             (shared.check(&self.routing, &job.rest()[0], self.clock.now()))
                 .map_err(Stuck::Failed)?;
+            (job.ticket
+                .iter()
+                .try_for_each(|it| it.check(&self.routing.topic)))
+            .map_err(Stuck::Failed)?;
             let route = |count| job.next_run(&self.routing, count).map(|(target, _)| target);
             return Err(Stuck::of(backlogged.map(route)));
         };
@@ -304,21 +323,15 @@ impl<A: Accumulator> Route<A> {
                 Ok(next) => next,
                 Err(unroutable) => return Err(Stuck::of(Some(Err(unroutable)))),
             };
-            // Apart, so that the single record's append is compiled for a single record.
-            let mut outcome = match run {
-                [only] => writer.append_if_free(target, std::slice::from_ref(only), &now),
-                _ => writer.append_if_free(target, run, &now),
-            };
-            if outcome.as_ref().is_ok_and(|appended| appended.count() == 0) {
-                outcome = try_again(shared, writer, (target, run), mode, &now);
-            }
-            let appended = outcome.map_err(Stuck::Failed)?;
-            if appended.count() == 0 {
-                return Err(Stuck::Partition(target));
-            }
-            results.add(&appended);
-            job.accept(appended.count());
-            if appended.opened_batch() {
+            let (accepted, opened_batch) = match &job.ticket {
+                None => append_run(shared, writer, (target, run), mode, &now, results),
+                Some(ticket) => (ticket.admit(&self.routing.topic, target, || {
+                    append_run(shared, writer, (target, run), mode, &now, results)
+                }))
+                .map_err(Stuck::Failed)?,
+            }?;
+            job.accept(accepted);
+            if opened_batch {
                 now = *self.clock.now();
             }
         }
@@ -407,7 +420,10 @@ impl<A: Accumulator> Route<A> {
                 return Err(self.routing.too_few_partitions(needed, count));
             }
         };
-        let (record, now) = ((&job.rest()[0], target), self.clock.now());
+        let (record, now) = (
+            (&job.rest()[0], target, job.ticket.as_ref()),
+            self.clock.now(),
+        );
         match (shared.topics).park(&shared.accumulator, topic, record, now, results.wanted())? {
             Parking::NotNeeded(ready) => self.adopt(ready),
             Parking::Behind => self.give_way(shared)?,
@@ -419,6 +435,32 @@ impl<A: Accumulator> Route<A> {
         }
         Ok(())
     }
+}
+
+/// Returns how many records it has appended, and whether that opened a batch.
+#[inline(always)]
+fn append_run<A: Accumulator>(
+    shared: &Shared<A>,
+    writer: &mut Writer<A>,
+    (target, run): (Option<u32>, &[Record<'_>]),
+    mode: Mode,
+    now: &Now,
+    results: &mut impl Results,
+) -> Result<(usize, bool), Stuck> {
+    // Apart, so that the single record's append is compiled for a single record.
+    let mut outcome = match run {
+        [only] => writer.append_if_free(target, std::slice::from_ref(only), now),
+        _ => writer.append_if_free(target, run, now),
+    };
+    if outcome.as_ref().is_ok_and(|appended| appended.count() == 0) {
+        outcome = try_again(shared, writer, (target, run), mode, now);
+    }
+    let appended = outcome.map_err(Stuck::Failed)?;
+    if appended.count() == 0 {
+        return Err(Stuck::Partition(target));
+    }
+    results.add(&appended);
+    Ok((appended.count(), appended.opened_batch()))
 }
 
 /// For a run that could not be appended at once.

@@ -194,6 +194,9 @@ impl Lines {
 
     fn answer(&mut self, id: u64, answer: Result<Answer>) {
         if let Some(request) = self.remove(id) {
+            if let (Purpose::Send(draft, _), Err(error)) = (&request.purpose, &answer) {
+                draft.note_refusal(&request.topic, error);
+            }
             self.answers.insert(id, answer);
             wait::wake_all([request.waker]);
         }
@@ -258,11 +261,11 @@ impl Lines {
         self.parked_records as u64
     }
 
-    /// What [`chunks_gone`](Self::chunks_gone) is once all that is parked now has left.
     pub fn has_line(&self, topic: &str) -> bool {
         self.lines.contains_key(topic)
     }
 
+    /// What [`chunks_gone`](Self::chunks_gone) is once all that is parked now has left.
     pub fn chunks_so_far(&self) -> u64 {
         self.last_chunk_id
     }

@@ -22,6 +22,7 @@ use crate::accumulator::{Accumulator, Delivery, Waiting, Writer};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
+use crate::stops::Ticket;
 use crate::sync::wait;
 use crate::sync::watermark::Watermark;
 use crate::time::Now;
@@ -101,11 +102,11 @@ impl Topics {
     pub(super) fn wait_to_send(
         &self,
         routing: &Routing,
-        (record, routed): (&Record<'_>, Option<Routed>),
+        (record, routed, ticket): (&Record<'_>, Option<Routed>, Option<Ticket>),
         patience: Patience,
         (deadline, timeout): (Instant, Duration),
     ) -> Result<TopicWait<'_>> {
-        let purpose = Purpose::Send(Draft::new(routing, record, routed), patience);
+        let purpose = Purpose::Send(Draft::new(routing, record, routed, ticket), patience);
         self.wait(Request::new(
             routing.topic.clone(),
             purpose,
@@ -126,13 +127,14 @@ impl Topics {
         &self,
         accumulator: &A,
         topic: &Arc<str>,
-        (record, target): (&Record<'_>, Option<Option<u32>>),
+        (record, target, ticket): (&Record<'_>, Option<Option<u32>>, Option<&Ticket>),
         now: &Now,
         wants_result: bool,
     ) -> Result<Parking<A>> {
         let arrival = parked::Arrival {
             record,
             target,
+            ticket,
             now,
             wants_result,
         };

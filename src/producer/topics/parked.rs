@@ -11,6 +11,7 @@ use crate::pool::BufferPool;
 use crate::producer::ledger::Ledger;
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::record::{DecodedBatch, HEADER_LEN, Record, RecordView, Stamp, encode};
+use crate::stops;
 use crate::time::Now;
 
 const FIRST_CHUNK_SIZE: usize = 2 << 10;
@@ -24,6 +25,7 @@ pub(super) struct Arrival<'a> {
     pub record: &'a Record<'a>,
     /// Its partition, if the topic's count is known already.
     pub target: Option<Option<u32>>,
+    pub ticket: Option<&'a stops::Ticket>,
     pub now: &'a Now,
     pub wants_result: bool,
 }
@@ -67,6 +69,8 @@ struct Ticket {
     partition: Option<u32>,
     routed: Option<Routed>,
     result: Option<Arc<Completion>>,
+    /// With `stop.on.failure`.
+    send: Option<stops::Ticket>,
 }
 
 /// Parked records that will never be sent. Reported with no lock held, since that runs user code.
@@ -126,6 +130,7 @@ impl Parked {
         chunk.tickets.push(Ticket {
             partition: arrival.record.partition,
             routed: arrival.target.map(Ok),
+            send: arrival.ticket.cloned(),
             result,
         });
         Some(delivery)
@@ -220,7 +225,14 @@ impl Parked {
                     .routed
                     .get_or_insert_with(|| routing.target(record, count))
                 {
-                    Ok(target) => Ok(writer.try_append(*target, record, &now)?.delivery()),
+                    Ok(target) => {
+                        let mut append =
+                            || Ok(writer.try_append(*target, record, &now)?.delivery());
+                        match &ticket.send {
+                            Some(send) => send.admit(&routing.topic, *target, append)?,
+                            None => append(),
+                        }
+                    }
                     Err(Unroutable::NeedsPartitions { needed, count }) => {
                         Err(routing.too_few_partitions(*needed, *count))
                     }
@@ -287,6 +299,11 @@ impl Chunk {
     fn fail(&mut self, count: usize, topic: &Arc<str>, error: Error) -> Failure {
         let indexes = self.done..self.done + count;
         self.done = indexes.end;
+        for ticket in &self.tickets[indexes.clone()] {
+            let routed = ticket.routed.as_ref().and_then(|it| *it.as_ref().ok()?);
+            let partition = routed.or(ticket.partition);
+            (ticket.send.iter()).for_each(|send| send.refuse(topic, partition, &error));
+        }
         Failure {
             topic: topic.clone(),
             bytes: self.leave_pool(),

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use crate::accumulator::Waiting;
 use crate::accumulator::waitlist::Patience;
+use crate::error::Error;
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::record::{Header, Record};
+use crate::stops::Ticket;
 
 pub(super) struct Request {
     pub topic: Arc<str>,
@@ -59,6 +61,7 @@ impl Request {
 pub(super) struct Draft {
     pub copy: Arc<RecordCopy>,
     pub routed: Option<Routed>,
+    ticket: Option<Ticket>,
 }
 
 type Field = Option<Box<[u8]>>;
@@ -73,7 +76,12 @@ pub(super) struct RecordCopy {
 }
 
 impl Draft {
-    pub fn new(routing: &Routing, record: &Record<'_>, routed: Option<Routed>) -> Self {
+    pub fn new(
+        routing: &Routing,
+        record: &Record<'_>,
+        routed: Option<Routed>,
+        ticket: Option<Ticket>,
+    ) -> Self {
         let mut copy = RecordCopy {
             key: record.key.map(Box::from),
             partition: record.partition,
@@ -85,7 +93,16 @@ impl Draft {
             (copy.value, copy.timestamp) = (record.value.map(Box::from), record.timestamp);
         }
         let copy = Arc::new(copy);
-        Self { copy, routed }
+        Self {
+            copy,
+            routed,
+            ticket,
+        }
+    }
+
+    /// Its caller may not be polled before later sends have gone on, so this cannot be left to it.
+    pub fn note_refusal(&self, topic: &str, error: &Error) {
+        (self.ticket.iter()).for_each(|it| it.refuse(topic, self.copy.partition, error));
     }
 }
 

@@ -97,6 +97,10 @@ impl Broker {
         self.is_stalled
     }
 
+    pub fn works(&self) -> bool {
+        self.channel().is_some() && !self.is_stalled
+    }
+
     pub fn has_failed(&self) -> bool {
         self.retry.failures > 0
     }
@@ -184,10 +188,7 @@ impl Broker {
 
     pub(super) fn status(&self) -> BrokerStatus {
         BrokerStatus {
-            id: match self.id {
-                BrokerId::Node(id) => Some(id),
-                BrokerId::Bootstrap(_) => None,
-            },
+            id: self.id.node(),
             host: self.address.host.clone(),
             port: self.address.port,
             state: match self.state {

@@ -23,6 +23,15 @@ pub(in crate::sender) enum BrokerId {
     Bootstrap(usize),
 }
 
+impl BrokerId {
+    pub fn node(self) -> Option<i32> {
+        match self {
+            Self::Node(id) => Some(id),
+            Self::Bootstrap(_) => None,
+        }
+    }
+}
+
 /// Why a request was made, which says who gets its reply.
 pub(in crate::sender) enum Purpose {
     Metadata(Question, Vec<Arc<str>>),
@@ -50,6 +59,8 @@ pub(in crate::sender) enum Question {
     SameTopic,
     /// With `acks=0`, any reply shows that the broker has read all that came before.
     Confirm,
+    /// Whether the topics have leaders, for the health checks older than the serial.
+    Health(u64),
 }
 
 impl Purpose {
@@ -78,6 +89,8 @@ pub(in crate::sender) struct SentBatch {
 pub(in crate::sender) struct Request {
     pub purpose: Purpose,
     pub version: i16,
+    /// `None` if it was made of a bootstrap address, which may since have turned out to be a broker's.
+    node: Option<i32>,
     sent_at: Instant,
     correlation_id: i32,
     /// `Unanswered::written` when it was made.
@@ -99,6 +112,7 @@ pub(in crate::sender) struct Channel {
     /// It may lead to another cluster or topic than the one that we know, which would take our
     /// producer id for someone else's. No batch is sent until metadata has shown otherwise.
     pub is_unidentified: bool,
+    pub(super) broker: BrokerId,
     id: ConnectionId,
     renew_at: Option<Instant>,
     throttled_until: Option<Instant>,
@@ -114,6 +128,7 @@ pub(in crate::sender) struct Channel {
 
 impl Channel {
     pub(super) fn new(
+        broker: BrokerId,
         id: ConnectionId,
         versions: Versions,
         renew_at: Option<Instant>,
@@ -128,6 +143,7 @@ impl Channel {
         Self {
             versions,
             is_unidentified: false,
+            broker,
             id,
             renew_at: renew_at.map(|end| cx.now + session(end).max(MIN_SESSION)),
             throttled_until: None,
@@ -200,12 +216,19 @@ impl Channel {
             correlation_id,
             client_id: &cx.config.client_id,
         });
+        let mut metrics = cx.meter.lock();
+        metrics.requests += u64::from(matches!(purpose, Purpose::Produce(_)));
+        if let Some(broker) = metrics.broker(self.broker.node()) {
+            broker.request_total += 1;
+            broker.outgoing_byte_total += chunks.iter().map(Chunk::len).sum::<usize>() as u64;
+        }
         self.writing = Some(match purpose {
             Purpose::Produce(batches) if cx.config.acks == Acks::None => batches,
             purpose => {
                 self.requests.push_back(Request {
                     purpose,
                     version,
+                    node: self.broker.node(),
                     sent_at: cx.now,
                     correlation_id,
                     written_before: self.unanswered.written,
@@ -220,7 +243,8 @@ impl Channel {
     pub fn send_metadata(&mut self, question: Question, topics: Vec<Arc<str>>, cx: &mut Context) {
         let request = MetadataRequest {
             topics: &topics.iter().map(|name| &**name).collect::<Vec<_>>(),
-            allow_auto_create: cx.config.allow_auto_create_topics,
+            allow_auto_create: cx.config.allow_auto_create_topics
+                && !matches!(question, Question::Health(_)),
         };
         let encode = |header: RequestHeader<'_>| vec![request.encode(header).into()];
         let purpose = Purpose::Metadata(question, topics.clone());
@@ -241,7 +265,14 @@ impl Channel {
     pub fn take_request(&mut self, frame: &Bytes, cx: &Context) -> Result<Option<Request>> {
         let id = protocol::correlation_id(frame)?;
         match self.requests.front() {
-            Some(oldest) if oldest.correlation_id == id => Ok(self.requests.pop_front()),
+            Some(oldest) if oldest.correlation_id == id => {
+                if let Some(broker) = cx.meter.lock().broker(oldest.node) {
+                    broker.response_total += 1;
+                    // With the length that came before the frame.
+                    broker.incoming_byte_total += (size_of::<i32>() + frame.len()) as u64;
+                }
+                Ok(self.requests.pop_front())
+            }
             // Some Kafka-like services answer even with `acks=0`.
             _ if cx.config.acks == Acks::None => Ok(None),
             _ => {
@@ -259,13 +290,11 @@ impl Channel {
         let pause = Duration::from_millis(throttle_ms.max(0) as u64).min(MAX_THROTTLE);
         if !pause.is_zero() {
             self.throttled_until = self.throttled_until.max(Some(cx.now + pause));
-            cx.counters.throttle_time += pause;
+            cx.meter.lock().throttle_time += pause;
         }
         if let Purpose::Produce(_) = request.purpose {
             let latency = cx.now.saturating_duration_since(request.sent_at);
-            cx.counters.request_latency_sum += latency;
-            cx.counters.request_latency_count += 1;
-            cx.counters.request_latency_max = cx.counters.request_latency_max.max(latency);
+            cx.meter.lock().count_latency(request.node, latency);
         }
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);
     }

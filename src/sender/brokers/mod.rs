@@ -131,8 +131,7 @@ impl Brokers {
         use std::ops::Bound::{Excluded, Unbounded};
         let now = cx.now;
         let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= now);
-        let works = |it: &Broker| it.is_listed && it.channel().is_some() && !it.is_stalled;
-        let has_working_broker = self.by_id.values().any(works);
+        let has_working_broker = self.by_id.values().any(|it| it.is_listed && it.works());
         let mut from = Unbounded;
         while let Some((&id, broker)) = self.by_id.range_mut((from, Unbounded)).next() {
             from = Excluded(id);
@@ -191,7 +190,7 @@ impl Brokers {
             return;
         };
         tracing::debug!(?versions, "connected to {broker}");
-        let mut channel = Channel::new(connection, versions, renew_at, cx);
+        let mut channel = Channel::new(id, connection, versions, renew_at, cx);
         channel.is_unidentified = match self.continuity {
             Continuity::Unbroken => false,
             Continuity::SomeClosed => cx.config.idempotent && !versions.produces_by_id(),
@@ -199,7 +198,7 @@ impl Brokers {
         };
         (broker.state, broker.retry.failures, broker.last_error) = (State::Up(channel), 0, None);
         broker.rejections.take_if(|run| !run.after_setup);
-        cx.counters.reconnects += u64::from(std::mem::replace(&mut broker.has_connected, true));
+        cx.meter.lock().reconnects += u64::from(std::mem::replace(&mut broker.has_connected, true));
         announce(cx);
     }
 
@@ -340,6 +339,8 @@ impl Brokers {
         }
         brokers.iter().for_each(|broker| self.add(broker, cx));
         self.has_worked = true;
+        let is_listed = |&id: &i32, _: &mut _| self.listed(BrokerId::Node(id)).is_some();
+        cx.meter.lock().brokers.retain(is_listed);
     }
 
     /// Whether a broker that a hint names is listed, or can be from the addresses beside the hint.
@@ -376,6 +377,7 @@ impl Brokers {
                 if let Some(bootstrap) = self.by_id.values_mut().find(is_same) {
                     broker.state = std::mem::replace(&mut bootstrap.state, State::Down);
                     broker.has_connected = true;
+                    broker.channel_mut().expect("it is connected").broker = id;
                 }
                 self.by_id.insert(id, broker);
             }

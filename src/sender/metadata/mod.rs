@@ -258,21 +258,18 @@ impl Metadata {
             Question::Refresh(serial) if serial > self.applied => self.applied = serial,
             Question::Identify => channel.is_unidentified = false,
             Question::SameTopic => {}
-            Question::Refresh(_) | Question::Confirm => return,
+            Question::Refresh(_) | Question::Confirm | Question::Health(_) => return,
         }
         let confirms = (question == Question::SameTopic).then_some(from);
         self.brokers_not_before = cx.now + cx.jitter.wait(cx.config.retry_backoff, 0);
         (self.retry, self.brokers_due_at, self.overdue_since) = (Retry::default(), None, None);
         brokers.set_cluster(&reply.brokers, cx);
 
-        reply.topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         for name in asked {
-            let found = (reply.topics).binary_search_by(|it| it.name.as_str().cmp(name));
-            let described = found.ok().map(|it| &reply.topics[it]);
             // It may have been forgotten meanwhile.
             self.topics.update(name, |topic| {
                 let count = topic.count();
-                topic.apply(described, confirms, partitions, scope);
+                topic.apply(reply.topic(name), confirms, partitions, scope);
                 (self.resized).extend((topic.count() != count).then(|| name.clone()));
             });
         }
@@ -316,6 +313,9 @@ impl Metadata {
                 tracing::debug!(%topic, "forgot an idle topic");
                 scope.cx.notices.push_back(Notice::TopicForgotten { topic });
             }
+        }
+        if self.swept.is_empty() {
+            (scope.cx.meter.lock()).retain_topics(|name| self.topics.get(name).is_some());
         }
         self.sweep_at = (!self.topics.is_empty()).then_some(now + interval);
     }

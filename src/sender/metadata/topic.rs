@@ -12,6 +12,7 @@ use crate::sender::context::Context;
 use crate::sender::interface::Notice;
 use crate::sender::partition::Scope;
 use crate::sender::partitions::Partitions;
+use crate::sender::verdict;
 
 /// How soon a topic with a leaderless partition is asked about again. Keyless records avoid that
 /// partition, so no batch will prompt it.
@@ -148,15 +149,14 @@ impl Topic {
     /// Applies what a reply says of it. `confirms` is the broker, if it was asked for a search.
     pub(super) fn apply<A: Accumulator>(
         &mut self,
-        reply: Option<&TopicMetadata>,
+        reply: Result<&TopicMetadata, ErrorCode>,
         confirms: Option<BrokerId>,
         partitions: &mut Partitions<A>,
         scope: &mut Scope,
     ) {
         let outcome = match reply {
-            Some(reply) if reply.error != ErrorCode::NONE => Err(self.error(reply.error)),
-            Some(reply) if !reply.partitions.is_empty() => self.describe(reply, partitions, scope),
-            _ => Err(self.error(ErrorCode::LEADER_NOT_AVAILABLE)),
+            Ok(reply) => self.describe(reply, partitions, scope),
+            Err(code) => Err(verdict::of_topic(&self.name, code)),
         };
         let (now, longest) = (scope.cx.now, scope.cx.config.retry_backoff.max);
         if outcome == Ok(true) || self.fruitless.at.is_none_or(|at| at + longest < now) {
@@ -270,19 +270,6 @@ impl Topic {
         for &slot in &self.slots {
             partitions.table.edit(slot).set_topic(None, true, scope);
         }
-    }
-
-    /// Of kind `UnknownTopic` if it is worth asking again.
-    fn error(&self, code: ErrorCode) -> Error {
-        let (kind, state) = match code {
-            ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
-                (ErrorKind::Authorization, "is denied to this user")
-            }
-            ErrorCode::INVALID_TOPIC_EXCEPTION => (ErrorKind::InvalidTopic, "is not allowed"),
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => (ErrorKind::UnknownTopic, "does not exist"),
-            _ => (ErrorKind::UnknownTopic, "is not available"),
-        };
-        Error::new(kind, format!("topic {} {state}: {code}", self.name)).with_broker_code(code.0)
     }
 
     fn vanished(&self, count: u32, index: u32) -> Error {

@@ -23,8 +23,8 @@ pub(super) const CORRUPT_RETRIES: u32 = 3;
 /// likely to be its own, and would otherwise set one batch aside after another.
 const UNEXPLAINED_RETRIES: u32 = 300;
 
-/// A batch's header, its body and the body's length.
-pub(in crate::sender) type Wire = ([u8; HEADER_LEN], Chunk, usize);
+/// A batch's header and its body.
+pub(in crate::sender) type Wire = ([u8; HEADER_LEN], Chunk);
 
 pub(super) struct Batch {
     pub id: BatchId,
@@ -189,7 +189,6 @@ impl Batch {
 
     /// It must be in memory or staged.
     pub fn wire(&mut self, stamp: Stamp) -> Wire {
-        self.was_sent = true;
         let Outgoing { header, body } = match &mut self.body {
             Body::Memory(batch, wire) => {
                 wire.take_if(|it| it.0 != stamp);
@@ -197,16 +196,15 @@ impl Batch {
                     let (header, body) = batch.stamp_parts(stamp);
                     (stamp, header, body)
                 });
-                return (*header, body.clone().into(), body.len());
+                return (*header, body.clone().into());
             }
             Body::Disk(on_disk) => (on_disk.staged.take().and_then(|it| it.outgoing))
                 .expect("the batch has been staged"),
             _ => unreachable!("the batch is ready"),
         };
-        let len = body.len();
         match body {
-            spool::Body::Bytes(bytes) => (header, Chunk::Bytes(bytes), len),
-            spool::Body::File(range) => (header, Chunk::File(range), len),
+            spool::Body::Bytes(bytes) => (header, Chunk::Bytes(bytes)),
+            spool::Body::File(range) => (header, Chunk::File(range)),
         }
     }
 
@@ -219,10 +217,12 @@ impl Batch {
         mut choose: impl FnMut(u32) -> bool,
     ) -> Result<Option<Self>> {
         let body = match &mut self.body {
-            Body::Memory(batch, _) => batch.split_off(choose)?.map(|moved| {
-                self.body = Body::in_memory(self.body.take(), compress);
-                Body::in_memory(moved, compress)
-            }),
+            Body::Memory(batch, _) | Body::Uncompressed(batch) => {
+                batch.split_off(choose)?.map(|moved| {
+                    self.body = Body::in_memory(self.body.take(), compress);
+                    Body::in_memory(moved, compress)
+                })
+            }
             Body::Disk(on_disk) => {
                 let moved = on_disk.stored.select(&mut choose);
                 let kept = on_disk.stored.select(|index| !choose(index));

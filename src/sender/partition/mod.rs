@@ -276,12 +276,19 @@ impl Partition {
     pub fn send(&mut self, index: usize, broker: BrokerId, scope: &mut Scope) -> (SentBatch, Wire) {
         let stamp = (self.queue.number(index, scope)).expect("it needs no producer id");
         let batch = &mut self.queue.batches[index];
-        scope.cx.counters.retries += u64::from(batch.was_sent);
+        let ((records, _, bytes), mut metrics) = (batch.measure(), scope.cx.meter.lock());
+        let is_retry = std::mem::replace(&mut batch.was_sent, true);
+        metrics.count_attempt(self.queue.id.topic(), records, bytes, is_retry);
+        if !is_retry && !batch.is_spooled() {
+            (metrics.record_queue_time)
+                .add(scope.cx.now.saturating_duration_since(batch.opened_at));
+        }
+        drop(metrics);
         let sent = SentBatch {
             broker,
             slot: self.queue.id.slot(),
             id: batch.id,
-            records: batch.measure().0,
+            records,
             topic_id: self.route.topic_id,
         };
         let wire = batch.wire(stamp);

@@ -67,7 +67,11 @@ impl Queue {
         let (id, opened_at) = (self.new_id(), batch.opened_at());
         let body = Body::in_memory(batch, compresses(&scope.cx));
         self.batches.push_back(Batch::new(id, body, opened_at));
-        self.split_ahead(self.batches.len() - 1..self.batches.len(), scope);
+        let index = self.batches.len() - 1;
+        match scope.stop_of(&self.id) {
+            Some(stopped) => self.give_up(index, stopped, scope),
+            None => self.split_ahead(index..index + 1, scope),
+        }
     }
 
     /// Hands the batches that need it to the compressors.
@@ -102,7 +106,7 @@ impl Queue {
 
     /// The same, with the reason why a search could not settle every doubt.
     pub fn apply_with(&mut self, input: Input<'_>, obstacle: Option<&Error>, scope: &mut Scope) {
-        let mut outputs = std::mem::take(&mut scope.outputs);
+        let (mut outputs, mut stopped) = (std::mem::take(&mut scope.outputs), None);
         self.sequencer.apply(input, &mut outputs);
         for output in outputs.drain(..) {
             let (id, result) = match output {
@@ -112,8 +116,11 @@ impl Queue {
                     may_be_written,
                     reason,
                 } => {
-                    let error = self.explain(reason, obstacle);
-                    (id, Err(error.with_may_be_written(may_be_written)))
+                    let error = self
+                        .explain(reason, obstacle)
+                        .with_may_be_written(may_be_written);
+                    stopped = self.stop(&error, scope);
+                    (id, Err(error))
                 }
                 Output::NumberingEnded(spent) => {
                     tracing::debug!(partition = %self.id, "numbering starts again in a new epoch");
@@ -126,6 +133,7 @@ impl Queue {
             self.end(batch.expect("it has had no result"), result, &mut scope.cx);
         }
         scope.outputs = outputs;
+        self.fail_from(0, stopped, scope);
     }
 
     fn explain(&self, reason: Reason, obstacle: Option<&Error>) -> Error {
@@ -154,8 +162,28 @@ impl Queue {
         Error::new(ErrorKind::Broker, message)
     }
 
-    /// Gives a batch up.
+    /// With `stop.on.failure`, stops the partition, and returns the error for the later batches.
+    fn stop(&self, failure: &Error, scope: &mut Scope) -> Option<Error> {
+        let stops = (scope.partition_stops.as_ref()).filter(|_| scope.stop.is_none())?;
+        // The next turn fails what is still in the accumulator.
+        scope.cx.has_work = true;
+        Some(stops.stop(&self.id, failure))
+    }
+
+    fn fail_from(&mut self, index: usize, stopped: Option<Error>, scope: &mut Scope) {
+        while let Some(error) = stopped.as_ref().filter(|_| index < self.batches.len()) {
+            self.give_up(index, error.clone(), scope);
+        }
+    }
+
+    /// Gives a batch up and, with `stop.on.failure`, all that follow it.
     pub fn fail(&mut self, index: usize, error: Error, scope: &mut Scope) {
+        let stopped = self.stop(&error, scope);
+        self.give_up(index, error, scope);
+        self.fail_from(index, stopped, scope);
+    }
+
+    fn give_up(&mut self, index: usize, error: Error, scope: &mut Scope) {
         let batch = self.batches.remove(index).expect("the index is in range");
         let id = batch.id;
         let may_be_written = error.may_be_written() || self.sequencer.may_be_written(id);
@@ -267,7 +295,7 @@ impl Queue {
         };
         let timestamps = [(id, first.measure().1), (rest, second.measure().1)];
         self.batches.insert(index + 1, second);
-        scope.cx.counters.splits += 1;
+        scope.cx.meter.lock().splits += 1;
         if self.sequencer.stamp(id).is_some() {
             self.apply(Input::Split { id, kept, rest }, scope);
             for (id, timestamp) in timestamps {
@@ -302,10 +330,21 @@ impl Queue {
             error.message()
         ));
         let error = error.with_may_be_written(may_be_written);
+        let stopped = self.stop(&error, scope);
         self.end(culprits, Err(error), &mut scope.cx);
-        match may_be_written {
-            true => self.fail(index, innocent.with_kind(ErrorKind::Broker), scope),
-            false => self.apply(Input::Amended(id), scope),
+        if may_be_written {
+            return self.fail(index, innocent.with_kind(ErrorKind::Broker), scope);
+        }
+        self.apply(Input::Amended(id), scope);
+        if let Some(stopped) = stopped {
+            // Only the records before the first culprit go again.
+            let (first, new_id) = ((0..).take_while(|at| !is_named(*at)).count(), self.new_id());
+            let later = self.batches[index].split_off(new_id, compress, |at| at as usize >= first);
+            let is_kept = first > 0 && later.is_ok();
+            if let Ok(Some(later)) = later {
+                self.batches.insert(index + 1, later);
+            }
+            self.fail_from(index + usize::from(is_kept), Some(stopped), scope);
         }
     }
 

@@ -169,7 +169,12 @@ impl<A: Accumulator> Partitions<A> {
         }
         let intake = Intake::now(scope);
         self.survey = Survey::new(scope.cx.now);
+        let mut stopped = Vec::new();
         for (id, opened_at, is_ready) in self.drainer.pending(scope.cx.now) {
+            if scope.stop_of(id).is_some() {
+                stopped.push(id.slot());
+                continue;
+            }
             self.survey.count(opened_at);
             let partition = &self.table[id.slot()];
             let has_intake = is_ready && intake.admits(partition, scope);
@@ -185,6 +190,7 @@ impl<A: Accumulator> Partitions<A> {
                 scope.producer_id.want();
             }
         }
+        (stopped.into_iter()).for_each(|slot| self.fail(slot, None, scope));
     }
 
     fn admit_taken(&mut self, scope: &mut Scope) {
@@ -196,7 +202,7 @@ impl<A: Accumulator> Partitions<A> {
     }
 
     /// Fails what waits for the partition, in the accumulator too; with no error, as the sender
-    /// has stopped. Later records get their own chance.
+    /// or the partition has stopped. Later records get their own chance.
     pub fn fail(&mut self, slot: usize, error: Option<&Error>, scope: &mut Scope) {
         let partition = self.table.edit(slot);
         while let Some(batch) = self.drainer.take(partition.id()) {

@@ -57,18 +57,17 @@ impl Draft {
             return;
         }
         self.batches.iter().for_each(|it| _ = table.edit(it.slot));
-        let batches =
-            (self.batches.iter().zip(self.wires)).map(|(sent, (prefix, body, body_len))| {
-                let id = table[sent.slot].id();
-                ProduceBatch {
-                    topic: id.topic(),
-                    topic_id: sent.topic_id,
-                    partition: id.index() as i32,
-                    prefix,
-                    body,
-                    body_len,
-                }
-            });
+        let batches = (self.batches.iter().zip(self.wires)).map(|(sent, (prefix, body))| {
+            let id = table[sent.slot].id();
+            ProduceBatch {
+                topic: id.topic(),
+                topic_id: sent.topic_id,
+                partition: id.index() as i32,
+                prefix,
+                body_len: body.len(),
+                body,
+            }
+        });
         let Scope { cx, brokers, .. } = scope;
         let request = ProduceRequest {
             acks: cx.config.acks as i16,
@@ -77,7 +76,7 @@ impl Draft {
         };
         let channel = brokers.channel(self.leader).expect("it can take a request");
         let version = request.version(channel.versions.produce);
-        cx.counters.requests += 1;
+
         channel.send(version, Purpose::Produce(self.batches), cx, |it| {
             request.encode(it)
         });

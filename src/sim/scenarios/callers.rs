@@ -100,7 +100,7 @@ fn without_acks_a_session_is_not_left_while_the_broker_still_reads_it() {
         sim.run_for(ms(1));
     }
     sim.close(secs(1));
-    assert!(sim.client.sender.counters().reconnects > 4);
+    assert!(sim.client.metrics().reconnects > 4);
     assert_eq!(
         (sim.stored(0), report(&sim).sent),
         (Vec::from_iter(0..1000), 1000)

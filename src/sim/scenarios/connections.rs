@@ -198,10 +198,10 @@ fn a_throttled_connection_gets_nothing_and_does_not_time_out() {
     sim.wait_for(first);
     sim.launch(0);
     sim.run_for(ms(1990));
-    assert_eq!(sim.client.sender.counters().requests, 3);
+    assert_eq!(sim.client.metrics().requests, 3);
     sim.cluster.broker(0).serves = true;
     sim.wait_for_all();
-    let counters = sim.client.sender.counters();
+    let counters = sim.client.metrics();
     assert_eq!((counters.throttle_time, counters.retries), (secs(2), 0));
     sim.finish_with_all_delivered();
 }
@@ -217,7 +217,7 @@ fn an_ending_session_is_drained_and_renewed_with_no_retry() {
         sim.run_for(ms(1));
     }
     sim.wait_for_all();
-    let counters = sim.client.sender.counters();
+    let counters = sim.client.metrics();
     assert_eq!((counters.reconnects, counters.retries), (9, 0));
     assert!((0..1000).all(|id| sim.latency(id) < ms(6)));
     sim.finish_with_all_delivered();

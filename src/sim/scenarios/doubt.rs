@@ -55,10 +55,7 @@ fn a_run_with_no_fault_makes_no_request_but_to_start_and_to_produce() {
                 .all(|it| it.answer == ErrorCode::NONE)
         );
         assert_eq!(
-            (
-                sim.network.deepest_pipeline,
-                sim.client.sender.counters().retries
-            ),
+            (sim.network.deepest_pipeline, sim.client.metrics().retries),
             (5, 0)
         );
     }

@@ -6,8 +6,10 @@ mod connections;
 mod doubt;
 mod limits;
 mod metadata;
+mod monitoring;
 mod refusals;
 mod sequences;
+mod stops;
 mod timing;
 
 use std::ops::Range;

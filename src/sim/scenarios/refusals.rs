@@ -12,7 +12,7 @@ fn a_split_batch_gives_one_result_for_each_record_and_frees_its_buffer_once() {
     sim.deliver(0, 10);
     sim.run_for(secs(130));
     assert_eq!(sim.stamps(0), [(0, 0), (0, 0), (0, 5)]);
-    assert_eq!(sim.client.sender.counters().splits, 1);
+    assert_eq!(sim.client.metrics().splits, 1);
     assert_eq!(sim.client.accumulator.pool().stats().in_use, 0);
     sim.finish_with_all_delivered();
 }
@@ -30,7 +30,7 @@ fn a_flush_waits_for_every_piece_of_a_split() {
         assert!(sim.run_until(secs(1), |sim| sim.ledger.unresolved < unresolved));
     }
     assert!(flush.poll(&mut cx).is_ready());
-    assert!(sim.client.sender.counters().splits > 10);
+    assert!(sim.client.metrics().splits > 10);
     sim.finish_with_all_delivered();
 }
 
@@ -124,10 +124,7 @@ fn retries_are_counted_and_backed_off() {
             "{gap:?}"
         );
     }
-    assert_eq!(
-        (arrivals.len(), sim.client.sender.counters().retries),
-        (4, 3)
-    );
+    assert_eq!((arrivals.len(), sim.client.metrics().retries), (4, 3));
     sim.finish();
 }
 

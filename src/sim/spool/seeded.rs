@@ -27,7 +27,7 @@ type Tally = (usize, usize);
 
 impl<A: Accumulator> SpooledRun<A> {
     fn new(seed: u64, flaw: Option<Flaw>, is_traced: bool) -> Self {
-        let mut run = Run::<A>::new(seed);
+        let mut run = Run::<A>::new(seed, false);
         let faults = &mut run.world.faults;
         let sync = faults.pick(&["always", "5", "100"]);
         let max_bytes = faults.pick(&[1500, 1 << 20, 1 << 20, 1 << 20]);

@@ -4,6 +4,7 @@ mod doubt;
 mod limits;
 pub mod proxy;
 mod refusals;
+mod stops;
 pub mod traffic;
 mod unacknowledged;
 
