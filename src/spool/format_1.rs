@@ -46,6 +46,6 @@ fn decode(bytes: &[u8]) -> Option<((&str, Entry), &[u8])> {
 /// Visits the intact entries in order.
 pub(super) fn read(disk: &mut dyn Disk, mut visit: impl FnMut(&str, Entry)) -> io::Result<()> {
     let bytes = disk.read(Path::new(FORMAT_1_JOURNAL), 0, usize::MAX)?;
-    scan(&bytes, decode, |(topic, entry)| visit(topic, entry));
+    scan(&[bytes], decode, |(topic, entry)| visit(topic, entry));
     Ok(())
 }

@@ -6,6 +6,10 @@
 //!
 //! Its room is set aside beforehand, so that a full disk does not stop replay: it is two files that
 //! are overwritten in place. When one is full, a summary starts the other.
+//!
+//! Each has a copy, written with it. Nothing else could make up for a damaged entry: without the
+//! stamp that a batch was sent under, not even the broker's log can show that it has the batch.
+//! Only a summary waits for the copy's sync, so the copy adds a write to a round and no wait.
 
 use std::io;
 use std::path::Path;
@@ -111,20 +115,26 @@ fn decode(bytes: &[u8]) -> Option<(Decoded<'_>, &[u8])> {
     Some(((topic, entry), rest))
 }
 
-/// Visits the intact entries in order, and skips whatever lies between them.
+/// Visits in order the entries that are intact in any copy, and skips whatever lies between them.
 pub(super) fn scan<'b, T>(
-    mut rest: &'b [u8],
+    copies: &'b [Vec<u8>],
     decode: impl Fn(&'b [u8]) -> Option<(T, &'b [u8])>,
     mut visit: impl FnMut(T),
 ) {
-    let (mut skipped, mut damaged) = (0, 0);
+    let (mut at, mut skipped, mut damaged) = (0, 0, 0);
+    let end = copies.iter().map(Vec::len).max().unwrap_or(0);
     // No entry starts with a zero, and room that has not been used is nothing else.
-    while let Some(start) = rest.iter().position(|byte| *byte != 0) {
-        if let Some((entry, after)) = decode(&rest[start..]) {
+    let is_used = |at: &usize| copies.iter().any(|copy| copy.get(*at) > Some(&0));
+    while let Some(start) = (at..end).find(is_used) {
+        let intact = copies.iter().find_map(|copy| {
+            let (entry, after) = decode(copy.get(start..)?)?;
+            Some((entry, copy.len() - after.len()))
+        });
+        if let Some((entry, next)) = intact {
             visit(entry);
-            (rest, damaged) = (after, skipped);
+            (at, damaged) = (next, skipped);
         } else {
-            (rest, skipped) = (&rest[start + 1..], skipped + 1);
+            (at, skipped) = (start + 1, skipped + 1);
         }
     }
     if damaged > 0 {
@@ -141,27 +151,37 @@ pub(super) struct Journal {
     /// Where the next entry goes; `None` until a summary has started a file.
     end: Option<usize>,
     /// The length of each file.
-    room: [usize; 2],
+    room: [[usize; 2]; 2],
     is_unsynced: bool,
 }
 
-fn path(generation: u64) -> &'static Path {
-    Path::new(JOURNALS[generation as usize % 2])
+/// The file of that generation, and its copy.
+fn paths(generation: u64) -> [&'static Path; 2] {
+    JOURNALS[generation as usize % 2].map(Path::new)
+}
+
+/// `None` if the file is missing, or its header is not whole.
+fn generation_of(disk: &mut dyn Disk, path: &Path) -> io::Result<Option<u64>> {
+    let header = disk.read(path, 0, HEADER_LEN)?;
+    let is_whole =
+        |(number, crc): &(&[u8; 8], &[u8])| **crc == crc32c::crc32c(*number).to_be_bytes();
+    let header = header.split_first_chunk().filter(is_whole);
+    Ok(header.map(|(number, _)| u64::from_be_bytes(*number)))
 }
 
 impl Journal {
-    /// Finds the file in use, and changes nothing.
+    /// Finds the generation in use, and changes nothing.
     pub fn find(disk: &mut dyn Disk) -> io::Result<Self> {
         let mut journal = Self::default();
         for file in disk.list(Path::new(ROOT))? {
-            if let Some(index) = JOURNALS.iter().position(|name| *name == file.name) {
-                journal.room[index] = file.len as usize;
-                let header = disk.read(Path::new(&file.name), 0, HEADER_LEN)?;
-                if let Some((generation, crc)) = header.split_first_chunk()
-                    && *crc == crc32c::crc32c(generation).to_be_bytes()
-                {
-                    journal.generation = journal.generation.max(u64::from_be_bytes(*generation));
-                }
+            if let Some(index) = JOURNALS
+                .as_flattened()
+                .iter()
+                .position(|name| *name == file.name)
+            {
+                journal.room.as_flattened_mut()[index] = file.len as usize;
+                let generation = generation_of(disk, Path::new(&file.name))?;
+                journal.generation = journal.generation.max(generation.unwrap_or(0));
             }
         }
         Ok(journal)
@@ -173,18 +193,23 @@ impl Journal {
         disk: &mut dyn Disk,
         mut visit: impl FnMut(&str, Entry<Position>),
     ) -> io::Result<()> {
-        let bytes = disk.read(path(self.generation), HEADER_LEN as u64, usize::MAX)?;
-        scan(&bytes, decode, |(topic, entry)| visit(topic, entry));
+        let mut copies = Vec::new();
+        for path in paths(self.generation) {
+            if generation_of(disk, path)? == Some(self.generation) {
+                copies.push(disk.read(path, HEADER_LEN as u64, usize::MAX)?);
+            }
+        }
+        scan(&copies, decode, |(topic, entry)| visit(topic, entry));
         Ok(())
     }
 
-    /// Makes both files at least this long.
+    /// Makes every file at least this long.
     pub fn reserve(&mut self, disk: &mut dyn Disk, bytes: usize) -> io::Result<()> {
-        for (name, room) in JOURNALS
+        let files = JOURNALS
+            .as_flattened()
             .iter()
-            .zip(&mut self.room)
-            .filter(|it| *it.1 < bytes)
-        {
+            .zip(self.room.as_flattened_mut());
+        for (name, room) in files.filter(|it| *it.1 < bytes) {
             let (path, len) = (Path::new(name), bytes.next_power_of_two());
             if *room == 0 {
                 disk.create(path)?;
@@ -203,12 +228,18 @@ impl Journal {
         entries: &[u8],
         summary: impl FnOnce() -> Vec<u8>,
     ) -> io::Result<()> {
-        let room = self.room[self.generation as usize % 2];
-        match self.end.take().filter(|end| end + entries.len() <= room) {
+        let [file, copy] = self.room[self.generation as usize % 2];
+        match self
+            .end
+            .take()
+            .filter(|end| end + entries.len() <= file.min(copy))
+        {
             Some(end) => {
                 if !entries.is_empty() {
-                    disk.write(path(self.generation), end as u64, &[entries])?;
                     self.is_unsynced = true;
+                    for path in paths(self.generation) {
+                        disk.write(path, end as u64, &[entries])?;
+                    }
                 }
                 self.end = Some(end + entries.len());
                 Ok(())
@@ -221,19 +252,25 @@ impl Journal {
     fn start_other_file(&mut self, disk: &mut dyn Disk, summary: &[u8]) -> io::Result<()> {
         let (generation, end) = (self.generation + 1, HEADER_LEN + summary.len());
         self.reserve(disk, end)?;
-        let (path, unused) = (path(generation), self.room[generation as usize % 2] - end);
-        disk.write(path, 0, &[&[0; HEADER_LEN], summary, &vec![0; unused]])?;
-        disk.sync(path)?;
+        for (path, room) in paths(generation)
+            .into_iter()
+            .zip(self.room[generation as usize % 2])
+        {
+            disk.write(path, 0, &[&[0; HEADER_LEN], summary, &vec![0; room - end]])?;
+            disk.sync(path)?;
+        }
         let number = generation.to_be_bytes();
-        disk.write(path, 0, &[&number, &crc32c::crc32c(&number).to_be_bytes()])?;
-        disk.sync(path)?;
+        for path in paths(generation) {
+            disk.write(path, 0, &[&number, &crc32c::crc32c(&number).to_be_bytes()])?;
+            disk.sync(path)?;
+        }
         (self.generation, self.end, self.is_unsynced) = (generation, Some(end), false);
         Ok(())
     }
 
     pub fn sync(&mut self, disk: &mut dyn Disk) -> io::Result<()> {
         match std::mem::take(&mut self.is_unsynced) {
-            true => (disk.sync(path(self.generation))).inspect_err(|_| self.end = None),
+            true => (disk.sync(paths(self.generation)[0])).inspect_err(|_| self.end = None),
             false => Ok(()),
         }
     }

@@ -10,7 +10,11 @@ pub(super) const ROOT: &str = "";
 pub(super) const LOCK: &str = "lock";
 pub(super) const FORMAT: &str = "format";
 pub(super) const CLUSTER_ID: &str = "cluster-id";
-pub(super) const JOURNALS: [&str; 2] = ["journal-0", "journal-1"];
+/// For even and for odd generations: the file that is synced, and its copy.
+pub(super) const JOURNALS: [[&str; 2]; 2] = [
+    ["journal-0", "journal-0-copy"],
+    ["journal-1", "journal-1-copy"],
+];
 pub(super) const FORMAT_1_JOURNAL: &str = "journal";
 pub(super) const RESERVE: &str = "reserve";
 pub(super) const SET_ASIDE: &str = "set-aside";

@@ -64,7 +64,7 @@ pub(super) fn format(disk: &mut dyn Disk, dir: &Path) -> Result<()> {
     for entry in disk.list(Path::new(ROOT)).map_err(error)? {
         let (dir, name) = (dir.display(), entry.name.as_str());
         if [CLUSTER_ID, FORMAT_1_JOURNAL, RESERVE, SET_ASIDE].contains(&name)
-            || JOURNALS.contains(&name)
+            || JOURNALS.as_flattened().contains(&name)
             || name.ends_with(layout::TOPIC_SUFFIX)
         {
             return Err(error(format!(

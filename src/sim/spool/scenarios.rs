@@ -109,7 +109,15 @@ fn a_cluster_that_keeps_up_leaves_no_record_on_disk() {
     let files: Vec<_> = sim.disk().files().into_keys().collect();
     assert_eq!(
         files,
-        ["cluster-id", "format", "journal-0", "journal-1"].map(std::path::PathBuf::from)
+        [
+            "cluster-id",
+            "format",
+            "journal-0",
+            "journal-0-copy",
+            "journal-1",
+            "journal-1-copy"
+        ]
+        .map(std::path::PathBuf::from)
     );
 }
 

@@ -1,5 +1,5 @@
-//! The random runs again, with outages, full disks, closes, kills and power cuts added. The same
-//! variables choose the seeds.
+//! The random runs again, with outages, full disks, closes, kills, power cuts and damage to the
+//! journal added. The same variables choose the seeds.
 
 use std::collections::BTreeSet;
 use std::panic::catch_unwind;
@@ -68,6 +68,8 @@ impl<A: Accumulator> SpooledRun<A> {
                 world.run_until(ms(50), |_| disk.is_dead());
                 if kind == 10 {
                     disk.cut_power(&mut world.faults.rng);
+                } else if kind == 9 && !disk.is_dead() && !self.was_cramped {
+                    damage_journal(&disk, &mut world.faults.rng);
                 }
                 world.restart_with_spool();
             }
@@ -175,6 +177,18 @@ impl<A: Accumulator> SpooledRun<A> {
         world.ledger.check(&world.cluster, &config)?;
         Ok((spooled, set_aside.len()))
     }
+}
+
+/// Overwrites the end of what one file of the journal holds, where its latest entries are.
+fn damage_journal(disk: &MemoryDisk, rng: &mut fastrand::Rng) {
+    let name = format!("journal-{}{}", rng.u8(..2), ["", "-copy"][rng.usize(..2)]);
+    disk.edit(name.as_ref(), |bytes| {
+        let end = bytes
+            .iter()
+            .rposition(|byte| *byte != 0)
+            .map_or(0, |at| at + 1);
+        bytes[end.saturating_sub(rng.usize(1..2000))..end].fill(rng.u8(..2));
+    });
 }
 
 fn run(seed: u64, flaw: Option<Flaw>, is_traced: bool) -> Result<Tally, String> {

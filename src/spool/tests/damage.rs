@@ -120,12 +120,29 @@ proptest! {
     }
 
     #[test]
-    fn harm_to_the_journal_can_repeat_records_but_loses_none(harm in harm(), delivered in 0..9usize, file in 0..2usize) {
+    fn harm_to_a_file_of_the_journal_forgets_no_stamp_and_no_delivery(harm in harm(), delivered in 0..8usize, file in 0..4usize) {
         let (mut disk, key) = (three_segments(), key("t", 0));
         let mut spool = Spool::on(&disk);
         let waiting = spool.read_all(&key);
         spool.deliver(&key, &waiting[..delivered]);
-        inflict(&mut disk, Path::new(layout::JOURNALS[file]), harm);
+        spool.journal(&key, &[(&waiting[delivered], stamp(9, 40))]);
+        inflict(&mut disk, Path::new(layout::JOURNALS.as_flattened()[file]), harm);
+
+        let mut spool = Spool::on(&disk);
+        let left = spool.read_all(&key);
+        prop_assert_eq!((left[0].stamp, left[1].stamp), (Some(stamp(9, 40)), None));
+        prop_assert_eq!(spool.deliver(&key, &left), range(4 * delivered as u32..RECORDS));
+    }
+
+    #[test]
+    fn harm_to_both_copies_of_the_journal_loses_no_record(harm in harm(), delivered in 0..9usize, pair in 0..2usize) {
+        let (mut disk, key) = (three_segments(), key("t", 0));
+        let mut spool = Spool::on(&disk);
+        let waiting = spool.read_all(&key);
+        spool.deliver(&key, &waiting[..delivered]);
+        for name in layout::JOURNALS[pair] {
+            inflict(&mut disk, Path::new(name), harm.clone());
+        }
 
         let log = Spool::on(&disk).replay(&key);
         prop_assert!(log[0] <= 4 * delivered as u32);

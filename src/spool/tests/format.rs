@@ -111,5 +111,10 @@ fn this_release_writes_format_2() {
     let rest = stored[1].select(|index| index != 1).unwrap();
     spool.journal(&orders, &[(&rest, stamp(8, 0))]);
 
-    assert_eq!(files_in(dir.path()), sample(2));
+    // The sample also shows that the journal's copies may be absent.
+    let mut written = files_in(dir.path());
+    for [file, copy] in layout::JOURNALS.map(|pair| pair.map(Path::new)) {
+        assert_eq!(written.remove(copy).as_ref(), written.get(file));
+    }
+    assert_eq!(written, sample(2));
 }
