@@ -3,19 +3,22 @@
 //! `cargo bench --features spool,testing --bench spool`. It writes under `target/tmp`. Replay goes to the
 //! fake cluster in another process, so that the CPU time is the producer's alone.
 
+#[path = "harness/cluster_process.rs"]
+mod cluster_process;
+
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use batchwright::testing::FakeCluster;
 use batchwright::{Config, Producer, Record};
 use cpu_time::ProcessTime;
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
+
+use cluster_process::ClusterProcess;
 
 const MIB: usize = 1 << 20;
 const VOLUME: usize = 128 * MIB;
@@ -147,26 +150,9 @@ fn print_row(name: &str, costs: &[Cost], base: &[Cost]) -> f64 {
     ratio
 }
 
-fn serve_until_input_ends() {
-    let broker = FakeCluster::start(1).unwrap();
-    broker.discard_records();
-    broker.create_topic("t", PARTITIONS);
-    println!("{}", broker.bootstrap_servers());
-    std::io::stdin().lines().for_each(drop);
-}
-
 fn main() {
-    if std::env::args().any(|argument| argument == "--serve") {
-        return serve_until_input_ends();
-    }
-    let mut server = Command::new(std::env::current_exe().unwrap());
-    server
-        .arg("--serve")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let mut server = server.spawn().unwrap();
-    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
-    let broker = lines.next().unwrap().unwrap();
+    let cluster = ClusterProcess::start(PARTITIONS);
+    let broker = &cluster.address;
     let mut value = [0; VALUE_LEN];
     fastrand::Rng::with_seed(1).fill(&mut value);
 
@@ -174,9 +160,9 @@ fn main() {
         (vec![], [const { vec![] }; 3], [const { vec![] }; 3]);
     for _ in 0..ROUNDS {
         for mode in 0..SYNC_MODES.len() {
-            let (dir, bytes, cost) = spool(&broker, SYNC_MODES[mode], &value, VOLUME);
+            let (dir, bytes, cost) = spool(broker, SYNC_MODES[mode], &value, VOLUME);
             spooled[mode].push(cost);
-            replayed[mode].push(replay(&broker, dir.path(), REPLAYS[mode], bytes));
+            replayed[mode].push(replay(broker, dir.path(), REPLAYS[mode], bytes));
             plain.extend((mode == 0).then(|| write_plainly(&value, bytes)));
         }
     }
@@ -202,7 +188,7 @@ fn main() {
 
     println!("\n{:28}{:>8}", "Recovery", "ms");
     for size in [32, 128, 512] {
-        let (dir, ..) = spool(&broker, SYNC_MODES[0], &value, size * MIB);
+        let (dir, ..) = spool(broker, SYNC_MODES[0], &value, size * MIB);
         let millis = median((0..ROUNDS).map(|_| {
             let began = Instant::now();
             let _producer = start(&nowhere(), dir.path(), SYNC_MODES[0]);
@@ -210,6 +196,4 @@ fn main() {
         }));
         println!("{:28}{millis:8.1}", format!("{size} MiB"));
     }
-    // Waiting closes its input.
-    server.wait().unwrap();
 }

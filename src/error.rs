@@ -1,6 +1,7 @@
 //! The one error type of the crate.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// A `Result` whose error is [`Error`].
@@ -24,7 +25,9 @@ pub enum ErrorKind {
     UnknownPartition,
     /// The buffer pool had no room, at once or within the time allowed.
     PoolFull,
-    /// The producer, accumulator or pool is closed.
+    /// A result stream holds as many results as it may, and some must be read first.
+    ResultsFull,
+    /// The producer, accumulator or pool is closed, or a result stream has been dropped.
     Closed,
     /// No broker could be reached.
     Unreachable,
@@ -54,6 +57,9 @@ pub enum ErrorKind {
 }
 
 /// Why a call was refused or a record was not delivered. Cheap to clone.
+///
+/// The message is complete by itself. Where the cause is an error of the system, of TLS or of one of
+/// your callbacks, [`source`](std::error::Error::source) gives that too, to downcast.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Arc<Details>);
 
@@ -63,7 +69,34 @@ struct Details {
     message: String,
     broker_code: Option<i16>,
     may_be_written: bool,
+    /// Where the kind and the code would mislead.
+    is_retriable: Option<bool>,
+    source: Source,
 }
+
+/// It is only ever read, so no panic leaves it half changed. The message stands for it in comparisons.
+#[derive(Default)]
+struct Source(Option<AssertUnwindSafe<Arc<dyn std::error::Error + Send + Sync>>>);
+
+impl Clone for Source {
+    fn clone(&self) -> Self {
+        Self(self.0.as_deref().cloned().map(AssertUnwindSafe))
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+
+/// Kafka's codes for a state that passes, such as an election or too few replicas, and for a
+/// refused sequence or producer id, after which a producer numbers its records afresh.
+const PASSING_CODES: [i16; 25] = [
+    3, 5, 6, 7, 8, 9, 13, 14, 15, 16, 19, 20, 45, 47, 49, 51, 56, 59, 72, 74, 75, 78, 89, 100, 103,
+];
 
 impl Error {
     /// An error for records that were certainly not written.
@@ -74,6 +107,8 @@ impl Error {
             message: message.into(),
             broker_code: None,
             may_be_written: false,
+            is_retriable: None,
+            source: Source::default(),
         }))
     }
 
@@ -88,6 +123,29 @@ impl Error {
     #[must_use]
     pub fn with_may_be_written(mut self, may_be_written: bool) -> Self {
         Arc::make_mut(&mut self.0).may_be_written = may_be_written;
+        self
+    }
+
+    /// Attaches the underlying cause.
+    #[must_use]
+    pub fn with_source(
+        mut self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).source = Source(Some(AssertUnwindSafe(source.into().into())));
+        self
+    }
+
+    /// Takes over the underlying cause of `other`.
+    #[cfg(feature = "producer")]
+    pub(crate) fn with_source_of(mut self, other: &Self) -> Self {
+        Arc::make_mut(&mut self.0).source = other.0.source.clone();
+        self
+    }
+
+    #[cfg(feature = "producer")]
+    pub(crate) fn with_retriable(mut self, is_retriable: bool) -> Self {
+        Arc::make_mut(&mut self.0).is_retriable = Some(is_retriable);
         self
     }
 
@@ -121,6 +179,23 @@ impl Error {
         self.0.broker_code
     }
 
+    /// `true` for "retry later": the same call may succeed once an outage or a shortage has passed.
+    /// `false` for "never", until someone changes the record, the settings or the cluster.
+    ///
+    /// Whether a retry could repeat the record is another question: see
+    /// [`may_be_written`](Self::may_be_written).
+    pub fn is_retriable(&self) -> bool {
+        use ErrorKind::*;
+        self.0.is_retriable.unwrap_or_else(|| match self.kind() {
+            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Stopped => true,
+            // With no code, the producer gave a batch up so as not to repeat or reorder it.
+            Broker => (self.broker_code()).is_none_or(|code| PASSING_CODES.contains(&code)),
+            Config | RecordTooLarge | InvalidRecord | InvalidTopic | UnknownPartition | Closed
+            | Tls | Authentication | Authorization | Protocol | Corrupt | Spool | WouldDeadlock
+            | Abandoned => false,
+        })
+    }
+
     /// If `true`, the record may be in the log, so sending it again could repeat it.
     pub fn may_be_written(&self) -> bool {
         self.0.may_be_written
@@ -143,4 +218,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&**self.0.source.0.as_deref()?)
+    }
+}

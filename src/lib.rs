@@ -90,7 +90,9 @@ pub use accumulator::{Delivered, Delivery};
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "producer")]
-pub use producer::{PartlySent, Producer, ProducerBuilder, Report, TopicWriter, Undelivered};
+pub use producer::{
+    OwnedRecord, PartlySent, Producer, ProducerBuilder, Report, TopicWriter, Undelivered,
+};
 pub use record::{Header, Record};
 pub use time::Now;
 

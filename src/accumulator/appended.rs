@@ -55,6 +55,13 @@ impl Appended<'_> {
         Delivery::new(self.completion().clone(), self.attempt.index)
     }
 
+    /// Equal to [`Delivery::batch_id`] for the records of one batch.
+    #[cfg(feature = "producer")]
+    #[inline]
+    pub(crate) fn batch_id(&self) -> usize {
+        Arc::as_ptr(self.completion()).addr()
+    }
+
     /// The result to come of each record.
     pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
         let Attempt { index, count, .. } = self.attempt;

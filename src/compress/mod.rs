@@ -45,7 +45,7 @@ impl<J: Send + 'static> Workers<J> {
             let thread = thread::Builder::new().name("batchwright-zip".into());
             workers.threads.push(thread.spawn(work).map_err(|cause| {
                 let message = format!("cannot start a compression thread: {cause}");
-                Error::new(ErrorKind::Config, message)
+                Error::new(ErrorKind::Config, message).with_source(cause)
             })?);
         }
         Ok(workers)

@@ -54,7 +54,7 @@ impl Connection {
         match outbox.write_to(&mut self.transport) {
             Ok(()) => Ok(self.outbox.take().is_some()),
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(false),
-            Err(cause) => Err(lost(&cause)),
+            Err(cause) => Err(lost(cause)),
         }
     }
 
@@ -83,14 +83,14 @@ impl Connection {
                 Ok(Received::End) => {
                     Error::new(ErrorKind::Unreachable, "the broker closed the connection")
                 }
-                Err(cause) => lost(&cause),
+                Err(cause) => lost(cause),
             };
             return self.splitter.finish().and(Err(ended));
         }
     }
 }
 
-fn lost(cause: &io::Error) -> Error {
+fn lost(cause: io::Error) -> Error {
     let message = format!("the connection was lost: {cause}");
-    Error::new(ErrorKind::Unreachable, message)
+    Error::new(ErrorKind::Unreachable, message).with_source(cause)
 }

@@ -63,7 +63,7 @@ impl Postbox {
 impl Network {
     pub fn new(config: &Config) -> Result<Self> {
         let connector = Connector::new(config)?;
-        let poller = Poller::new().map_err(|cause| out_of_resources("create a poll", &cause))?;
+        let poller = Poller::new().map_err(|cause| out_of_resources("create a poll", cause))?;
         let (outbox, finished) = channel::unbounded();
         let postbox = Postbox(outbox, poller.waker());
         let workers = (config.compression.codec != Codec::None).then(|| {
@@ -176,7 +176,7 @@ impl Network {
             Ok(attempt) => drop(self.attempts.insert(id, (attempt, deadline))),
             Err(cause) => self
                 .sockets
-                .fail(id, out_of_resources("start connecting", &cause)),
+                .fail(id, out_of_resources("start connecting", cause)),
         }
     }
 
@@ -197,7 +197,7 @@ impl Network {
             .poller
             .registry()
             .register(socket, Token(id.0 as usize), interest);
-        registered.map_err(|cause| out_of_resources("poll the socket", &cause))?;
+        registered.map_err(|cause| out_of_resources("poll the socket", cause))?;
         let connection = Connection::new(established.transport, established.replies);
         self.sockets.open.insert(id, connection);
         self.sockets.events.push_back(Event::Connected {
@@ -258,6 +258,6 @@ impl Sockets {
     }
 }
 
-fn out_of_resources(action: &str, cause: &io::Error) -> Error {
-    Error::new(ErrorKind::Unreachable, format!("cannot {action}: {cause}"))
+fn out_of_resources(action: &str, cause: io::Error) -> Error {
+    Error::new(ErrorKind::Unreachable, format!("cannot {action}: {cause}")).with_source(cause)
 }

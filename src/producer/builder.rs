@@ -137,6 +137,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
                     ErrorKind::Abandoned,
                     format!("cannot start the I/O thread: {cause}"),
                 )
+                .with_source(cause)
             })?;
         send::warm_up();
         Ok(Producer::owning(shared, thread))

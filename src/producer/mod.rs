@@ -7,6 +7,7 @@ mod ledger;
 mod liaison;
 
 mod outcome;
+mod owned;
 #[cfg(test)]
 mod panic_tests;
 mod report;
@@ -27,8 +28,12 @@ use parking_lot::Mutex;
 pub use builder::ProducerBuilder;
 
 pub use outcome::{BatchOutcome, PartitionChange};
+pub use owned::OwnedRecord;
 pub use report::{Cause, Report, Undelivered};
-pub use send::{AcrossThreads, Lane, PartlySent, TopicWriter, WithinLane};
+pub use send::{
+    AcrossThreads, Lane, PartlySent, Refused, ResultStream, TopicWriter, TrackedSender,
+    TrackedSink, WithinLane,
+};
 
 pub use crate::metrics::{BrokerMetrics, Histogram, Metrics, TopicMetrics};
 pub use crate::sender::{BrokerState, BrokerStatus};

@@ -45,6 +45,11 @@ pub(crate) use thread::SpoolThread;
 
 use crate::error::{Error, ErrorKind};
 
-fn error(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Spool, format!("spool.dir: {cause}"))
+fn error(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+    let cause = cause.into();
+    let error = Error::new(ErrorKind::Spool, format!("spool.dir: {cause}"));
+    match cause.is::<std::io::Error>() {
+        true => error.with_source(cause),
+        false => error,
+    }
 }

@@ -21,13 +21,24 @@ pub struct Batch {
 impl Batch {
     /// An error is the broker's answer, and the cause in words.
     pub fn decode(bytes: Bytes, keeps: Keep) -> Result<Self, (ErrorCode, String)> {
-        let refusal = |code, error: Error| match error.kind() {
+        let refusal = |error: Error| match error.kind() {
             // The codec's feature is off.
             ErrorKind::Config => (ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, error.to_string()),
-            _ => (code, error.to_string()),
+            _ => (ErrorCode::INVALID_RECORD, error.to_string()),
         };
-        let header = (BatchHeader::verify(&bytes))
-            .map_err(|error| refusal(ErrorCode::CORRUPT_MESSAGE, error))?;
+        let header = BatchHeader::verify(&bytes).map_err(|error| {
+            // Only a wrong checksum may be damage on the way.
+            match BatchHeader::parse(&bytes) {
+                Ok((header, _)) if HEADER_LEN + header.body_len == bytes.len() => {
+                    (ErrorCode::CORRUPT_MESSAGE, error.to_string())
+                }
+                _ => refusal(error),
+            }
+        })?;
+        if header.stamp.producer_id >= 0 && header.stamp.sequence < 0 {
+            let cause = "invalid record batch: it has a producer id and no sequence";
+            return Err((ErrorCode::INVALID_RECORD, cause.into()));
+        }
         let mut batch = Self {
             header,
             bytes: None,
@@ -37,8 +48,7 @@ impl Batch {
         if keeps == Keep::Nothing {
             return Ok(batch);
         }
-        let records = DecodedBatch::new(&header, &bytes[HEADER_LEN..])
-            .map_err(|error| refusal(ErrorCode::INVALID_RECORD, error))?;
+        let records = DecodedBatch::new(&header, &bytes[HEADER_LEN..]).map_err(refusal)?;
         let keyless = (0..).zip(records.iter()).filter(|it| it.1.key.is_none());
         batch.keyless = keyless.map(|(index, _)| index).collect();
         batch.values = match (keeps, header.codec) {

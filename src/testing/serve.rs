@@ -19,6 +19,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use super::batch::Batch;
 use super::call::Call;
 use super::cluster::{Answer, Arrival, Cluster, Keep, Release};
+use crate::accumulator::admission;
 use crate::protocol::ErrorCode;
 use crate::record::HEADER_LEN;
 
@@ -200,9 +201,11 @@ impl Cluster {
             {
                 topic = Some(current);
             }
+            let is_legal = admission::check_topic_name(&name).is_ok();
             let described = MetadataResponseTopic::default().with_name(Some(name));
             match topic {
                 _ if is_denied => described.with_error_code(29),
+                None if !is_legal => described.with_error_code(17),
                 None => described.with_error_code(3),
                 Some(topic) => described
                     .with_topic_id(format!("{:032x}", topic.id).parse().unwrap())
@@ -237,13 +240,16 @@ impl Cluster {
                 }
                 let batch = Batch::decode(data.records.unwrap_or_default(), self.keeps);
                 if let Err((_, cause)) = &batch {
-                    call.faults.object(&format!("an {cause}"));
+                    call.faults.object(&format!("a bad batch ({cause})"));
                 }
                 let result = PartitionProduceResponse::default()
                     .with_index(data.index)
                     .with_base_offset(-1)
                     .with_log_start_offset(-1);
                 match (&name, batch) {
+                    _ if !(-1..=1).contains(&request.acks) => {
+                        result.with_error_code(ErrorCode::INVALID_REQUIRED_ACKS.0)
+                    }
                     (None, _) => result.with_error_code(ErrorCode::UNKNOWN_TOPIC_ID.0),
                     (_, Err((code, cause))) => {
                         (result.with_error_code(code.0)).with_error_message(Some(cause.into()))

@@ -10,6 +10,7 @@ mod cli_settings;
 mod codecs;
 mod examples;
 mod faults;
+mod fidelity;
 mod growth;
 mod logins;
 mod monitoring;

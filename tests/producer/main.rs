@@ -4,11 +4,14 @@ mod asynchronous;
 mod bad_input;
 mod callbacks;
 mod cold_topics;
+mod errors;
+mod fake_cluster;
 mod lifecycle;
 mod order;
 mod reports;
 mod sends;
 mod stops;
+mod tracked;
 mod user_code;
 
 use std::time::{Duration, Instant};

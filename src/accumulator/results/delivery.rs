@@ -83,6 +83,31 @@ impl Delivery {
         self.leave_to(Waiter::Forward(other));
     }
 
+    /// No other batch has it while this delivery lives.
+    #[cfg(feature = "producer")]
+    #[inline]
+    pub(crate) fn batch_id(&self) -> usize {
+        Arc::as_ptr(&self.completion).addr()
+    }
+
+    /// For the record at `index` in the same batch.
+    #[cfg(feature = "producer")]
+    pub(crate) fn sibling(&self, index: u32) -> Self {
+        Self::new(self.completion.clone(), index)
+    }
+
+    /// That record's result, if the whole batch has been acknowledged in the usual way.
+    #[cfg(feature = "producer")]
+    #[inline]
+    pub(crate) fn usual_result_of(&self, index: u32) -> Option<Delivered> {
+        self.completion.usual_result(index)
+    }
+
+    #[cfg(feature = "producer")]
+    pub(crate) fn index(&self) -> u32 {
+        self.index
+    }
+
     fn leave_to(mut self, waiter: Waiter) {
         let mut waiter = Some(waiter);
         let result = (self.completion).result_or_wait(self.index, &mut self.position, &mut waiter);

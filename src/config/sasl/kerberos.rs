@@ -70,7 +70,7 @@ pub(super) fn resolve(
     let tickets = match keytab.or(in_jaas) {
         Some(path) => Tickets::Keytab(checked_keytab(&path).map_err(|cause| {
             let path = quotable(&path.to_string_lossy());
-            invalid(format!("the keytab {path} cannot be used: {cause}"))
+            invalid(format!("the keytab {path} cannot be used: {cause}")).with_source(cause)
         })?),
         None if use_keytab && !use_cache => {
             return Err(jaas::refusal("useKeyTab=true needs keyTab=\"FILE\""));

@@ -61,7 +61,7 @@ fn token_file(path: PathBuf) -> Result<TokenSource> {
     let read = move || {
         read_text(&path).map_err(|cause| {
             let path = quotable(&path.to_string_lossy());
-            invalid(format!("the token file {path} cannot be read: {cause}"))
+            invalid(format!("the token file {path} cannot be read: {cause}")).with_source(cause)
         })
     };
     read()?;

@@ -89,7 +89,8 @@ impl TokenSource {
             let message = format!("the OAUTHBEARER token callback {what}");
             Error::new(ErrorKind::Authentication, message)
         };
-        let token = (self.0)().map_err(|cause| failed(format!("failed: {cause}")))?;
+        let token =
+            (self.0)().map_err(|cause| failed(format!("failed: {cause}")).with_source(cause))?;
         match token.fault() {
             Some(fault) => Err(failed(format!("returned {fault}"))),
             None => Ok(token),

@@ -78,7 +78,8 @@ fn read(origin: &str, path: &Path) -> Result<Arc<[u8]>> {
         true => read_certificates_in(path),
         false => read_file(path),
     };
-    (bytes.map(Arc::from)).map_err(|cause| invalid(format!("{origin} cannot be read: {cause}")))
+    (bytes.map(Arc::from))
+        .map_err(|cause| invalid(format!("{origin} cannot be read: {cause}")).with_source(cause))
 }
 
 /// librdkafka takes a directory such as `/etc/ssl/certs`, which holds other things too.

@@ -17,9 +17,9 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(super) fn resolve(address: &BrokerAddress) -> Result<Vec<SocketAddr>> {
     match (address.host.as_str(), address.port).to_socket_addrs() {
         Ok(found) => Ok(found.collect()),
-        Err(cause) => Err(unreachable(format!(
-            "cannot resolve the host name: {cause}"
-        ))),
+        Err(cause) => {
+            Err(unreachable(format!("cannot resolve the host name: {cause}")).with_source(cause))
+        }
     }
 }
 
@@ -48,7 +48,7 @@ pub(super) fn connect(
             continue;
         }
         if pending.is_empty() {
-            return Err(all_failed(&failures));
+            return Err(all_failed(failures));
         }
         waiter.wait(if untried.is_empty() {
             waiter.deadline
@@ -109,12 +109,12 @@ fn is_connected(socket: &TcpStream) -> io::Result<bool> {
     }
 }
 
-fn all_failed(failures: &[(SocketAddr, io::Error)]) -> Error {
+fn all_failed(mut failures: Vec<(SocketAddr, io::Error)>) -> Error {
     let describe = |cause: &io::Error| match cause.kind() {
         io::ErrorKind::ConnectionRefused => "connection refused, so nothing listens there".into(),
         _ => cause.to_string(),
     };
-    let causes: Vec<String> = match failures {
+    let causes: Vec<String> = match &failures[..] {
         [] => vec!["the host name has no address".into()],
         [(_, cause)] => vec![describe(cause)],
         several => several
@@ -122,7 +122,11 @@ fn all_failed(failures: &[(SocketAddr, io::Error)]) -> Error {
             .map(|(address, cause)| format!("{}: {}", address.ip(), describe(cause)))
             .collect(),
     };
-    unreachable(format!("cannot connect: {}", causes.join("; ")))
+    let error = unreachable(format!("cannot connect: {}", causes.join("; ")));
+    match failures.pop() {
+        Some((_, last)) => error.with_source(last),
+        None => error,
+    }
 }
 
 fn unreachable(message: String) -> Error {

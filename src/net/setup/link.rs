@@ -89,10 +89,10 @@ impl<'a> Link<'a> {
             Ok(Received::Some | Received::All) => Ok(()),
             Ok(Received::End) => Err(self.closed()),
             Ok(Received::Nothing) => match sent {
-                Err(cause) if cause.kind() != io::ErrorKind::WouldBlock => Err(self.broken(&cause)),
+                Err(cause) if cause.kind() != io::ErrorKind::WouldBlock => Err(self.broken(cause)),
                 _ => self.waiter.wait(self.waiter.deadline),
             },
-            Err(cause) => Err(self.broken(&cause)),
+            Err(cause) => Err(self.broken(cause)),
         }
     }
 
@@ -116,7 +116,7 @@ impl<'a> Link<'a> {
             .unwrap_or_else(|| Error::new(kind, message))
     }
 
-    fn broken(&self, cause: &io::Error) -> Error {
+    fn broken(&self, cause: io::Error) -> Error {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset};
 
         #[cfg(feature = "tls")]
@@ -124,11 +124,12 @@ impl<'a> Link<'a> {
             return crate::net::tls::explain(cause);
         }
         match cause.kind() {
-            BrokenPipe | ConnectionAborted | ConnectionReset => self.closed(),
+            BrokenPipe | ConnectionAborted | ConnectionReset => self.closed().with_source(cause),
             _ => Error::new(
                 ErrorKind::Unreachable,
                 format!("the connection failed: {cause}"),
-            ),
+            )
+            .with_source(cause),
         }
     }
 }

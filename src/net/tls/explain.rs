@@ -22,7 +22,7 @@ pub(in crate::net) fn explain(cause: &rustls::Error) -> Error {
         InvalidCertificate(fault) => format!("the broker's certificate {}", describe(fault)),
         AlertReceived(alert @ (Alert::UserCanceled | Alert::InternalError)) => {
             let message = format!("the broker gave up the TLS handshake ({alert:?})");
-            return Error::new(ErrorKind::Unreachable, message);
+            return Error::new(ErrorKind::Unreachable, message).with_source(cause.clone());
         }
         AlertReceived(Alert::CertificateExpired) => {
             "the broker refused the client certificate: it has expired".to_owned()
@@ -51,7 +51,7 @@ pub(in crate::net) fn explain(cause: &rustls::Error) -> Error {
         }
         other => format!("the TLS handshake failed: {other}"),
     };
-    Error::new(ErrorKind::Tls, message)
+    Error::new(ErrorKind::Tls, message).with_source(cause.clone())
 }
 
 pub(super) fn unusable_key() -> String {

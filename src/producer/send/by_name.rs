@@ -115,7 +115,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn send_one(
+    pub(super) fn send_one(
         &self,
         topic: &str,
         record: &Record<'_>,
@@ -126,14 +126,16 @@ impl<A: Accumulator> Producer<A> {
         self.with_route(topic, |route| route.send_one(shared, record, mode, results))
     }
 
-    async fn send_one_async(
+    pub(super) async fn send_one_async(
         &self,
         topic: &str,
         record: &Record<'_>,
         results: &mut impl Results,
     ) -> Result<()> {
         let shared = self.shared();
-        match self.with_route(topic, |route| route.append_one(shared, record, results)) {
+        match self.with_route(topic, |route| {
+            route.append_if_no_wait(shared, record, results)
+        }) {
             Ok(()) => Ok(()),
             Err(routed) => {
                 // Boxed, so that the rare wait does not enlarge every send's future.
@@ -144,7 +146,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     /// The task may move between threads, and uses the route of whichever polls it.
-    async fn finish_async<'r>(
+    pub(super) async fn finish_async<'r>(
         &'r self,
         topic: &str,
         job: &mut Job<'r>,
@@ -159,7 +161,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut Route<A>) -> T) -> T {
+    pub(super) fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut Route<A>) -> T) -> T {
         (self.owner.thread_caches).with_route(self.shared(), topic, send)
     }
 

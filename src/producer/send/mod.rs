@@ -6,11 +6,13 @@ mod job;
 mod route;
 mod thread_cache;
 mod topic_writer;
+mod tracked;
 
 use std::fmt;
 
 pub(super) use thread_cache::ThreadCaches;
 pub use topic_writer::{AcrossThreads, Lane, TopicWriter, WithinLane};
+pub use tracked::{Refused, ResultStream, TrackedSender, TrackedSink};
 
 use crate::accumulator::Delivery;
 use crate::error::{Error, Result};
@@ -40,7 +42,11 @@ impl fmt::Display for PartlySent {
     }
 }
 
-impl std::error::Error for PartlySent {}
+impl std::error::Error for PartlySent {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.error)
+    }
+}
 
 impl From<PartlySent> for Error {
     fn from(partly: PartlySent) -> Self {

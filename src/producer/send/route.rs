@@ -105,6 +105,39 @@ impl<A: Accumulator> Route<A> {
         }
     }
 
+    /// As [`append_one`](Self::append_one), for a caller whose slow path allocates. It spares that
+    /// the records that only `stop.on.failure` has diverted.
+    #[inline(always)]
+    pub fn append_if_no_wait(
+        &mut self,
+        shared: &Shared<A>,
+        record: &Record<'_>,
+        results: &mut impl Results,
+    ) -> Result<(), Option<Routed>> {
+        match self.append_one(shared, record, results) {
+            Err(None) => self.append_with_ticket(shared, record, results),
+            outcome => outcome,
+        }
+    }
+
+    /// A refusal is left for the slow path to meet again, and to record.
+    #[inline(never)]
+    fn append_with_ticket(
+        &mut self,
+        shared: &Shared<A>,
+        record: &Record<'_>,
+        results: &mut impl Results,
+    ) -> Result<(), Option<Routed>> {
+        let mut job = Job::of_one(record, None);
+        job.ticket = Some(shared.ledger.stops.as_ref().ok_or(None)?.ticket());
+        let outcome = self.append(shared, &mut job, Mode::Async, results);
+        outcome.map_err(|stuck| match (job.run(), stuck) {
+            (Some((target, _)), _) | (_, Stuck::Partition(target)) => Some(Ok(target)),
+            (_, Stuck::Topic(routed)) => routed,
+            (_, Stuck::Failed(error)) => Some(Err(Unroutable::Refused(error))),
+        })
+    }
+
     #[inline(always)]
     pub fn send_one(
         &mut self,
@@ -417,7 +450,7 @@ impl<A: Accumulator> Route<A> {
                 // The next try may find that the topic has grown.
                 let until = Instant::now() + shared.config.retry_backoff.max;
                 shared.topics.ask(topic, needed, until);
-                return Err(self.routing.too_few_partitions(needed, count));
+                return Err((self.routing.too_few_partitions(needed, count)).with_retriable(true));
             }
         };
         let (record, now) = (

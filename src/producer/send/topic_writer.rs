@@ -173,7 +173,7 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: &Record<'_>,
         results: &mut impl Results,
     ) -> Result<()> {
-        let Err(routed) = self.route.append_one(&self.shared, record, results) else {
+        let Err(routed) = self.route.append_if_no_wait(&self.shared, record, results) else {
             return Ok(());
         };
         // Boxed, so that the rare wait does not enlarge every send's future.

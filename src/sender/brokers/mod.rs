@@ -419,14 +419,16 @@ impl Brokers {
         if self.by_id.values().any(works) {
             return None;
         }
-        let mut errors = self.candidates(cx).filter_map(|it| it.last_error.as_ref());
-        let rejection = errors.find(|error| is_rejection(error));
+        let errors = || self.candidates(cx).filter_map(|it| it.last_error.as_ref());
+        let rejection = errors().find(|error| is_rejection(error));
         let causes = self.candidates(cx).map(|it| match &it.last_error {
             Some(error) => error.message().to_owned(),
             None => format!("{it}: no answer yet"),
         });
         let causes: Vec<_> = causes.take(MAX_CAUSES).collect();
         let kind = rejection.map_or(ErrorKind::Unreachable, Error::kind);
-        Some(Error::new(kind, causes.join("; ")))
+        let error = Error::new(kind, causes.join("; "));
+        let telling = rejection.or_else(|| errors().next());
+        Some(telling.into_iter().fold(error, Error::with_source_of))
     }
 }

@@ -223,11 +223,15 @@ impl Partition {
                 );
                 cause.with_message(message).with_kind(ErrorKind::TimedOut)
             });
-            let error = match refusal.map(Error::message) {
+            let error = match refusal {
                 Some(refusal) => {
-                    let message =
-                        format!("{}; nor could it be spooled: {refusal}", error.message());
-                    Error::new(ErrorKind::Spool, message)
+                    let message = format!(
+                        "{}; nor could it be spooled: {}",
+                        error.message(),
+                        refusal.message()
+                    );
+                    (Error::new(ErrorKind::Spool, message).with_source_of(refusal))
+                        .with_retriable(true)
                 }
                 None => error,
             };

@@ -324,11 +324,13 @@ impl Queue {
             return self.fail(index, error, scope);
         };
         let may_be_written = self.sequencer.may_be_written(id);
-        let innocent = error.with_message(format!(
-            "another record got this one's batch refused, and an earlier attempt rules out \
+        let innocent = error
+            .with_message(format!(
+                "another record got this one's batch refused, and an earlier attempt rules out \
              sending it again: {}",
-            error.message()
-        ));
+                error.message()
+            ))
+            .with_retriable(true);
         let error = error.with_may_be_written(may_be_written);
         let stopped = self.stop(&error, scope);
         self.end(culprits, Err(error), &mut scope.cx);

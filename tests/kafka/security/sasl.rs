@@ -81,7 +81,10 @@ fn an_expired_token_and_a_failing_callback() {
     let expired = settings().sasl_oauthbearer(|| Ok(token(-600.0)));
     assert_fails(expired, ErrorKind::Authentication, "invalid_token");
     let failing = settings().sasl_oauthbearer(|| Err("the vault is sealed".into()));
-    assert_fails(failing, ErrorKind::Authentication, "the vault is sealed");
+    let error = assert_fails(failing, ErrorKind::Authentication, "the vault is sealed");
+    let source = std::error::Error::source(&error).map(ToString::to_string);
+    assert_eq!(source.as_deref(), Some("the vault is sealed"));
+    assert!(!error.is_retriable());
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl<'a, 'b> Exchange<'a, 'b> {
             .map_err(|error| match error.kind() {
                 ErrorKind::Unreachable => error,
                 // Once a source has worked, its failure is an outage, to be waited out.
-                _ => Error::new(self.doubtful, error.message()),
+                _ => error.with_kind(self.doubtful),
             })?;
         waiter.enter(Stage::Login)?;
         Ok(fetched)

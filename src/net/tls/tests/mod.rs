@@ -112,6 +112,7 @@ impl Server {
         for version in rustls::ALL_VERSIONS {
             let error = self.handshake(client, host, version).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Tls);
+            assert!(std::error::Error::source(&error).is_some_and(|it| it.is::<rustls::Error>()));
             let message = error.message();
             assert!(message.contains(why) && !message.contains('\n'), "{error}");
         }

@@ -38,8 +38,9 @@ impl Environment {
 
     pub fn credentials(&self, settings: &AwsConfig) -> Result<AwsCredentials> {
         if let Some(callback) = &settings.callback {
-            return (callback.0)()
-                .map_err(|cause| refused(format!("the AWS credentials callback failed: {cause}")));
+            return (callback.0)().map_err(|cause| {
+                refused(format!("the AWS credentials callback failed: {cause}")).with_source(cause)
+            });
         }
         if settings.profile.is_none() {
             if let Some(keys) = keys_in("the environment", |name| self.get(&name.to_uppercase()))? {

@@ -51,7 +51,7 @@ impl Endpoint {
         let address = &self.settings.address;
         let session = self.tls.as_ref().map(|tls| tls.start(&address.host));
         let reply = http::send(address, session.transpose()?, &self.message(), deadline);
-        self.grant(&reply.map_err(|cause| self.broken(&cause))?)
+        self.grant(&reply.map_err(|cause| self.broken(&cause).with_source(cause))?)
     }
 
     fn message(&self) -> String {

@@ -1,0 +1,266 @@
+//! The bounded queue of accepted records from one sender to one reader.
+//!
+//! The sender adds to a chunk under a lock, and the reader swaps that for the chunk that it has
+//! used up. Records of one batch share one [`Delivery`], so a record touches no reference count.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::{Context, Poll, Waker, ready};
+
+use parking_lot::Mutex;
+
+use crate::accumulator::{Appended, Delivered, Delivery};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{CachePadded, wait};
+
+/// The batches that a sender remembers. One that it has forgotten only costs another `Delivery`.
+const RECENT_BATCHES: usize = 1024;
+
+struct Entry<T> {
+    value: T,
+    /// In the chunk's `batches`.
+    batch: u32,
+    /// In the batch.
+    index: u32,
+}
+
+struct Chunk<T> {
+    entries: VecDeque<Entry<T>>,
+    batches: Vec<Delivery>,
+}
+
+impl<T> Default for Chunk<T> {
+    fn default() -> Self {
+        Self {
+            entries: VecDeque::new(),
+            batches: Vec::new(),
+        }
+    }
+}
+
+struct State<T> {
+    chunk: Chunk<T>,
+    is_ended: bool,
+    reader: Option<Waker>,
+    sender: Option<Waker>,
+}
+
+struct Shared<T> {
+    state: CachePadded<Mutex<State<T>>>,
+    /// The reader stores `read` and then loads `sender_waits`; the sender does the reverse. All four
+    /// are SeqCst, so either the sender sees the room or the reader sees that it waits.
+    read: CachePadded<AtomicU64>,
+    sender_waits: AtomicBool,
+    /// Relaxed: a sender that would wait reads it after taking the lock, and a record that slips past it
+    /// is like one sent just before.
+    is_unread: AtomicBool,
+}
+
+pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
+    let state = State {
+        chunk: Chunk::default(),
+        is_ended: false,
+        reader: None,
+        sender: None,
+    };
+    let shared = Arc::new(Shared {
+        state: CachePadded::new(Mutex::new(state)),
+        read: CachePadded::default(),
+        sender_waits: AtomicBool::new(false),
+        is_unread: AtomicBool::new(false),
+    });
+    let tail = Tail {
+        shared: shared.clone(),
+        // No chunk then has more batches than an entry can name.
+        capacity: (capacity as u64).min(u32::MAX.into()),
+        pushed: 0,
+        read: 0,
+        recent: Box::new([0; RECENT_BATCHES]),
+        reader: None,
+    };
+    let head = Head {
+        shared,
+        chunk: Chunk::default(),
+        read: 0,
+        awaited: None,
+    };
+    (tail, head)
+}
+
+/// The sender's end.
+pub struct Tail<T> {
+    shared: Arc<Shared<T>>,
+    capacity: u64,
+    pushed: u64,
+    /// As last seen.
+    read: u64,
+    /// By a hash of its id, where a batch may be in the chunk.
+    recent: Box<[u32; RECENT_BATCHES]>,
+    /// Taken by a push, which may run under a lock of the producer's.
+    reader: Option<Waker>,
+}
+
+impl<T> Tail<T> {
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    /// Whether a record may be pushed, as far as is known without asking the reader.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.pushed - self.read < self.capacity && !self.shared.is_unread.load(Ordering::Relaxed)
+    }
+
+    /// Ready when a record may be pushed, or never will be.
+    pub fn poll_room(&mut self, cx: &Context<'_>) -> Poll<Result<()>> {
+        self.read = self.shared.read.load(Ordering::SeqCst);
+        if self.has_room() {
+            return Poll::Ready(Ok(()));
+        }
+        let waker = cx.waker().clone();
+        let _dropped_after_the_lock = self.shared.state.lock().sender.replace(waker);
+        if self.shared.is_unread.load(Ordering::Relaxed) {
+            let message = "the result stream has been dropped, so nobody would hear of this record";
+            return Poll::Ready(Err(Error::new(ErrorKind::Closed, message)));
+        }
+        self.shared.sender_waits.store(true, Ordering::SeqCst);
+        self.read = self.shared.read.load(Ordering::SeqCst);
+        match self.has_room() {
+            true => Poll::Ready(Ok(())),
+            false => Poll::Pending,
+        }
+    }
+
+    /// There is room. Call [`wake_reader`](Self::wake_reader) afterwards.
+    #[inline(always)]
+    pub fn push(&mut self, value: T, appended: &Appended<'_>) {
+        let place = (appended.batch_id(), appended.receipt().index);
+        self.push_at(value, place, || appended.delivery());
+    }
+
+    /// As [`push`](Self::push), for a record that already has a delivery.
+    pub fn push_delivery(&mut self, value: T, delivery: Delivery) {
+        self.push_at(value, (delivery.batch_id(), delivery.index()), || delivery);
+    }
+
+    #[inline(always)]
+    fn push_at(&mut self, value: T, (id, index): (usize, u32), of: impl FnOnce() -> Delivery) {
+        // Fibonacci hashing, as addresses differ little.
+        let hash = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BATCHES.ilog2());
+        let batch = &mut self.recent[hash as usize];
+        let mut state = self.shared.state.lock();
+        let Chunk { entries, batches } = &mut state.chunk;
+        if (batches.get(*batch as usize)).is_none_or(|known| known.batch_id() != id) {
+            *batch = batches.len() as u32;
+            batches.push(of());
+        }
+        entries.push_back(Entry {
+            value,
+            batch: *batch,
+            index,
+        });
+        if state.reader.is_some() {
+            self.reader = state.reader.take();
+        }
+        self.pushed += 1;
+    }
+
+    #[inline(always)]
+    pub fn wake_reader(&mut self) {
+        if self.reader.is_some() {
+            wait::wake_all(self.reader.take());
+        }
+    }
+
+    /// Nothing more will be pushed.
+    pub fn end(&mut self) {
+        let mut state = self.shared.state.lock();
+        state.is_ended = true;
+        let reader = state.reader.take();
+        drop(state);
+        wait::wake_all(reader);
+    }
+}
+
+impl<T> Drop for Tail<T> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// The reader's end.
+pub struct Head<T> {
+    shared: Arc<Shared<T>>,
+    chunk: Chunk<T>,
+    read: u64,
+    /// The first entry's own delivery, which keeps its place among the batch's waiters.
+    awaited: Option<Delivery>,
+}
+
+impl<T> Head<T> {
+    /// The next result, if it is at hand and is the usual one.
+    #[inline(always)]
+    pub fn pop_usual(&mut self) -> Option<(T, Result<Delivered>)> {
+        let first = self.chunk.entries.front()?;
+        let delivered = self.chunk.batches[first.batch as usize].usual_result_of(first.index)?;
+        self.pop_with(Ok(delivered))
+    }
+
+    pub fn poll_pop(&mut self, cx: &mut Context<'_>) -> Poll<Option<(T, Result<Delivered>)>> {
+        if self.chunk.entries.is_empty() {
+            ready!(self.poll_refill(cx));
+        }
+        let Some(first) = self.chunk.entries.front() else {
+            return Poll::Ready(None);
+        };
+        let batch = &self.chunk.batches[first.batch as usize];
+        let awaited = (self.awaited).get_or_insert_with(|| batch.sibling(first.index));
+        let result = ready!(Pin::new(awaited).poll(cx));
+        Poll::Ready(self.pop_with(result))
+    }
+
+    /// Takes the first entry, if there is one, whatever has become of its record.
+    #[inline(always)]
+    pub fn pop_with(&mut self, result: Result<Delivered>) -> Option<(T, Result<Delivered>)> {
+        let first = self.chunk.entries.pop_front()?;
+        self.awaited = None;
+        self.read += 1;
+        self.shared.read.store(self.read, Ordering::SeqCst);
+        if self.shared.sender_waits.load(Ordering::SeqCst) {
+            self.wake_sender();
+        }
+        Some((first.value, result))
+    }
+
+    /// Ready with entries, or with none at the end.
+    fn poll_refill(&mut self, cx: &Context<'_>) -> Poll<()> {
+        self.chunk.batches.clear();
+        let mut waker = Some(cx.waker().clone());
+        let mut state = self.shared.state.lock();
+        std::mem::swap(&mut state.chunk, &mut self.chunk);
+        if !self.chunk.entries.is_empty() || state.is_ended {
+            return Poll::Ready(());
+        }
+        // Swapped, so that a replaced waker is dropped after the lock.
+        std::mem::swap(&mut state.reader, &mut waker);
+        Poll::Pending
+    }
+
+    #[cold]
+    fn wake_sender(&self) {
+        // Cleared first: a sender that raises it again has left its waker by then.
+        self.shared.sender_waits.store(false, Ordering::SeqCst);
+        let sender = self.shared.state.lock().sender.take();
+        wait::wake_all(sender);
+    }
+}
+
+impl<T> Drop for Head<T> {
+    fn drop(&mut self) {
+        self.shared.is_unread.store(true, Ordering::Relaxed);
+        let _dropped_after_the_lock = std::mem::take(&mut self.shared.state.lock().chunk);
+        self.wake_sender();
+    }
+}

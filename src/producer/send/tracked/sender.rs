@@ -1,0 +1,175 @@
+//! The sending half.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::task::{Context, Poll, Waker};
+
+use super::Refused;
+use super::queue::Tail;
+use crate::accumulator::{Accumulator, Appended, Delivery};
+use crate::error::{Error, ErrorKind, Result};
+use crate::producer::send::job::Results;
+use crate::producer::send::route::Mode;
+use crate::producer::{DefaultAccumulator, Producer};
+use crate::record::Record;
+use crate::sync::wait;
+
+/// Sends records whose results go to a [`ResultStream`](super::ResultStream), from
+/// [`Producer::tracked`]. Its records keep their order with the producer's other sends.
+///
+/// Like a clone of the producer, it keeps the producer running. Drop it to end the stream.
+pub struct TrackedSender<T, A: Accumulator = DefaultAccumulator> {
+    // First, so that the stream can end while a last handle's drop waits for deliveries.
+    pub(super) tail: Tail<T>,
+    pub(super) producer: Producer<A>,
+}
+
+impl<T, A: Accumulator> TrackedSender<T, A> {
+    pub(super) fn new(producer: Producer<A>, tail: Tail<T>) -> Self {
+        Self { tail, producer }
+    }
+
+    /// As [`Producer::enqueue`], with `value` to come back in the stream. If the stream is full, it
+    /// first blocks for up to `max.block.ms` for a result to be read, and then fails with
+    /// [`ResultsFull`](ErrorKind::ResultsFull).
+    #[inline]
+    pub fn enqueue(&mut self, topic: &str, record: Record<'_>, value: T) -> Result<(), Refused<T>> {
+        self.send(topic, &record, value, Mode::Block)
+    }
+
+    /// As [`Producer::try_enqueue`]. If the stream is full, it fails with
+    /// [`ResultsFull`](ErrorKind::ResultsFull).
+    #[inline]
+    pub fn try_enqueue(
+        &mut self,
+        topic: &str,
+        record: Record<'_>,
+        value: T,
+    ) -> Result<(), Refused<T>> {
+        self.send(topic, &record, value, Mode::Try)
+    }
+
+    /// As [`Producer::enqueue_async`]. If the stream is full, it first waits for a result to be
+    /// read, with no time limit. A future that is dropped has accepted nothing, and drops `value`.
+    pub async fn enqueue_async(
+        &mut self,
+        topic: &str,
+        record: Record<'_>,
+        value: T,
+    ) -> Result<(), Refused<T>> {
+        let mut slot = Slot::new(&mut self.tail, value);
+        let mut result = Ok(());
+        if !slot.tail.has_room() {
+            result = poll_fn(|cx| slot.tail.poll_room(cx)).await;
+        }
+        if result.is_ok() {
+            result = (self.producer.send_one_async(topic, &record, &mut slot)).await;
+        }
+        slot.finish(result)
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        topic: &str,
+        record: &Record<'_>,
+        value: T,
+        mode: Mode,
+    ) -> Result<(), Refused<T>> {
+        let room = match self.tail.has_room() {
+            true => Ok(()),
+            false => {
+                (self.find_room(mode)).inspect_err(|error| self.note_refusal(topic, record, error))
+            }
+        };
+        let mut slot = Slot::new(&mut self.tail, value);
+        let result = room.and_then(|()| self.producer.send_one(topic, record, mode, &mut slot));
+        slot.finish(result)
+    }
+
+    /// With `stop.on.failure`, no later record may pass one that found the stream full.
+    #[cold]
+    fn note_refusal(&self, topic: &str, record: &Record<'_>, error: &Error) {
+        if let Some(stops) = &self.producer.shared().ledger.stops {
+            stops.ticket().refuse(topic, record.partition, error);
+        }
+    }
+
+    #[cold]
+    fn find_room(&mut self, mode: Mode) -> Result<()> {
+        if let Poll::Ready(room) = self.tail.poll_room(&Context::from_waker(Waker::noop())) {
+            return room;
+        }
+        let limit = self.producer.shared().config.max_block;
+        let mut patience = "this call does not wait".into();
+        if mode == Mode::Block {
+            let deadline = wait::deadline_after(limit);
+            if let Some(room) = wait::block_until(deadline, |cx| self.tail.poll_room(cx))? {
+                return room;
+            }
+            patience = format!("none was read within max.block.ms ({limit:?})");
+        }
+        let capacity = self.tail.capacity();
+        let message = format!(
+            "the result stream's capacity is {capacity}, that many results are unread, and {patience}"
+        );
+        Err(Error::new(ErrorKind::ResultsFull, message))
+    }
+}
+
+impl<T, A: Accumulator> fmt::Debug for TrackedSender<T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TrackedSender")
+            .field("capacity", &self.tail.capacity())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Moves the value into the queue when its record is accepted.
+pub(super) struct Slot<'t, T> {
+    tail: &'t mut Tail<T>,
+    value: Option<T>,
+}
+
+impl<'t, T> Slot<'t, T> {
+    #[inline(always)]
+    pub fn new(tail: &'t mut Tail<T>, value: T) -> Self {
+        let value = Some(value);
+        Self { tail, value }
+    }
+
+    /// The value, if its record has not been accepted.
+    #[inline(always)]
+    pub fn into_unsent(self) -> Option<T> {
+        self.tail.wake_reader();
+        self.value
+    }
+
+    #[inline(always)]
+    fn finish(self, result: Result<()>) -> Result<(), Refused<T>> {
+        let unsent = self.into_unsent();
+        result.map_err(|error| Refused {
+            unsent: unsent.expect("a refused record has not taken its value"),
+            error,
+        })
+    }
+}
+
+impl<T> Results for Slot<'_, T> {
+    fn wanted(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn add(&mut self, appended: &Appended<'_>) {
+        if let Some(value) = self.value.take() {
+            self.tail.push(value, appended);
+        }
+    }
+
+    fn add_parked(&mut self, delivery: Option<Delivery>) {
+        if let Some((value, delivery)) = self.value.take().zip(delivery) {
+            self.tail.push_delivery(value, delivery);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The reading half.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use futures_core::Stream;
+
+use super::queue::Head;
+use crate::accumulator::Delivered;
+use crate::error::Result;
+use crate::sync::wait;
+
+/// Each value that a [`TrackedSender`](super::TrackedSender) took, with its record's result, in the
+/// order of the sends. It is a [`Stream`] for any executor, and is safe to cancel.
+///
+/// It ends when the sender is gone and every result has been read. Dropping it cancels no record,
+/// and makes the sender refuse new ones.
+#[must_use = "the sender refuses records once this is dropped"]
+pub struct ResultStream<T>(Head<T>);
+
+impl<T> ResultStream<T> {
+    pub(super) fn new(head: Head<T>) -> Self {
+        Self(head)
+    }
+
+    /// The next result, if it has come.
+    #[inline]
+    pub fn try_recv(&mut self) -> Option<(T, Result<Delivered>)> {
+        match Pin::new(self).poll_next(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(next) => next,
+            Poll::Pending => None,
+        }
+    }
+
+    /// The results, blocking for each.
+    ///
+    /// A callback must not wait. There, a result that has not come is given as
+    /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock), and the iterator ends with the last send so far.
+    pub fn blocking_iter(&mut self) -> impl Iterator<Item = (T, Result<Delivered>)> {
+        std::iter::from_fn(|| self.0.pop_usual().or_else(|| self.wait_for_next()))
+    }
+
+    fn wait_for_next(&mut self) -> Option<(T, Result<Delivered>)> {
+        // Tried first, as blocking allocates.
+        self.try_recv().or_else(|| {
+            wait::block(|cx| self.0.poll_pop(cx))
+                .unwrap_or_else(|error| self.0.pop_with(Err(error.with_may_be_written(true))))
+        })
+    }
+}
+
+// No value is ever pinned.
+impl<T> Unpin for ResultStream<T> {}
+
+impl<T> Stream for ResultStream<T> {
+    type Item = (T, Result<Delivered>);
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        match self.0.pop_usual() {
+            None => self.0.poll_pop(cx),
+            next => Poll::Ready(next),
+        }
+    }
+}
+
+impl<T> fmt::Debug for ResultStream<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResultStream").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! What a scenario may do to a cluster, real or fake.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use batchwright::testing::FakeCluster;
+use testbed::{Cluster, ConsumedRecord};
+
+pub const SMALL_LIMIT: usize = 4096;
+
+pub trait Subject {
+    /// Brokers are counted from 0.
+    fn address(&self, broker: usize) -> String;
+    /// A new topic. A strict one is compacted, and takes batches of up to [`SMALL_LIMIT`].
+    fn topic(&self, partitions: u32, is_strict: bool) -> String;
+    fn read(&self, topic: &str) -> Vec<ConsumedRecord>;
+    /// Of the first partition.
+    fn lead(&self, topic: &str, broker: usize);
+    /// The only broker, until it serves the topic again.
+    fn restart(&self, topic: &str);
+}
+
+impl Subject for Cluster {
+    fn address(&self, broker: usize) -> String {
+        self.nodes()[broker].address()
+    }
+
+    fn topic(&self, partitions: u32, is_strict: bool) -> String {
+        let limit = SMALL_LIMIT.to_string();
+        let strict = [("cleanup.policy", "compact"), ("max.message.bytes", &limit)];
+        self.new_topic(
+            "fidelity",
+            partitions,
+            if is_strict { &strict } else { &[] },
+        )
+    }
+
+    fn read(&self, topic: &str) -> Vec<ConsumedRecord> {
+        let mut records = Cluster::read(self, topic);
+        records.sort_by_key(|it| (it.partition, it.offset));
+        records
+    }
+
+    fn lead(&self, topic: &str, broker: usize) {
+        self.move_partition(topic, self.nodes()[broker].id());
+    }
+
+    fn restart(&self, topic: &str) {
+        self.node(1).stop();
+        self.node(1).start();
+        self.wait_until_in_sync(topic);
+        // Only a leader that serves can say.
+        self.end_offsets(topic);
+    }
+}
+
+impl Subject for FakeCluster {
+    fn address(&self, broker: usize) -> String {
+        self.bootstrap_servers()
+            .split(',')
+            .nth(broker)
+            .unwrap()
+            .into()
+    }
+
+    fn topic(&self, partitions: u32, is_strict: bool) -> String {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        // Relaxed: the number only has to be unique.
+        let topic = format!("fidelity-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        self.create_topic(&topic, partitions);
+        if is_strict {
+            self.set_compacted(&topic, true);
+            self.set_max_message_bytes(SMALL_LIMIT);
+        }
+        topic
+    }
+
+    fn read(&self, topic: &str) -> Vec<ConsumedRecord> {
+        let records = self.records(topic).into_iter().map(|it| ConsumedRecord {
+            partition: it.partition,
+            offset: it.offset,
+            timestamp: it.timestamp,
+            key: it.key.map(Vec::from),
+            value: it.value.map(Vec::from),
+            headers: (it.headers.into_iter().map(|it| (it.0, it.1.map(Vec::from)))).collect(),
+        });
+        records.collect()
+    }
+
+    fn lead(&self, topic: &str, broker: usize) {
+        self.move_leader(topic, 0, Some(broker));
+    }
+
+    fn restart(&self, _: &str) {
+        self.stop_broker(0);
+        self.start_broker(0);
+    }
+}

@@ -1,0 +1,182 @@
+//! A client that sends exactly what it is told to, through `kafka-protocol`.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::LazyLock;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use kafka_protocol::records::{
+    Compression, Record, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+};
+
+/// Recent, so that Kafka expires neither records nor producers, and the same for both clusters.
+pub static TIMESTAMP: LazyLock<i64> = LazyLock::new(|| {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap()
+        .as_millis() as i64
+});
+
+/// A record for each key, under a producer id, an epoch and a first sequence.
+pub fn batch(
+    (id, epoch, sequence): (i64, i16, i32),
+    keys: &[Option<&str>],
+    value_len: usize,
+) -> Vec<u8> {
+    let records = Vec::from_iter(keys.iter().zip(0..).map(|(key, index): (_, i32)| Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: -1,
+        producer_id: id,
+        producer_epoch: epoch,
+        timestamp_type: TimestampType::Creation,
+        offset: index.into(),
+        sequence: index,
+        timestamp: *TIMESTAMP,
+        key: key.map(|key| key.to_owned().into()),
+        value: Some(vec![b'v'; value_len].into()),
+        headers: Default::default(),
+    }));
+    let options = RecordEncodeOptions {
+        version: 2,
+        compression: Compression::None,
+    };
+    let mut bytes = Vec::new();
+    RecordBatchEncoder::encode(&mut bytes, &records, &options).unwrap();
+    bytes[53..57].copy_from_slice(&sequence.to_be_bytes());
+    resealed(bytes)
+}
+
+/// With a checksum that fits it again.
+pub fn resealed(mut batch: Vec<u8>) -> Vec<u8> {
+    let checksum = crc32c::crc32c(&batch[21..]);
+    batch[17..21].copy_from_slice(&checksum.to_be_bytes());
+    batch
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub code: i16,
+    pub offset: i64,
+    pub log_append_time: i64,
+    /// The records that the broker blames.
+    pub culprits: Vec<i32>,
+    pub names_a_leader: bool,
+}
+
+pub struct Client(TcpStream);
+
+fn name(topic: &str) -> TopicName {
+    TopicName(topic.to_owned().into())
+}
+
+impl Client {
+    pub fn connect(address: &str) -> Self {
+        Self(TcpStream::connect(address).unwrap())
+    }
+
+    fn call<R: Request>(&mut self, version: i16, request: R) -> R::Response {
+        let mut frame = Vec::new();
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version);
+        header
+            .encode(&mut frame, R::header_version(version))
+            .unwrap();
+        request.encode(&mut frame, version).unwrap();
+        let mut len = (frame.len() as u32).to_be_bytes();
+        self.0.write_all(&[&len, &frame[..]].concat()).unwrap();
+        self.0.read_exact(&mut len).unwrap();
+        let mut reply = vec![0; u32::from_be_bytes(len) as usize];
+        self.0.read_exact(&mut reply).unwrap();
+        let mut reply = Bytes::from(reply);
+        ResponseHeader::decode(&mut reply, R::Response::header_version(version)).unwrap();
+        R::Response::decode(&mut reply, version).unwrap()
+    }
+
+    pub fn producer_id(&mut self) -> i64 {
+        let mut id = -1;
+        testbed::wait_until("the broker gives a producer id", || {
+            let request = InitProducerIdRequest::default().with_transactional_id(None);
+            id = self.call(4, request).producer_id.0;
+            id >= 0
+        });
+        id
+    }
+
+    pub fn produce(&mut self, topic: &str, partition: i32, acks: i16, batch: Vec<u8>) -> Answer {
+        let data = PartitionProduceData::default()
+            .with_index(partition)
+            .with_records(Some(batch.into()));
+        let topic = TopicProduceData::default()
+            .with_name(name(topic))
+            .with_partition_data(vec![data]);
+        let request = ProduceRequest::default()
+            .with_acks(acks)
+            .with_timeout_ms(60_000)
+            .with_topic_data(vec![topic]);
+        let answer = &self.call(11, request).responses[0].partition_responses[0];
+        Answer {
+            code: answer.error_code,
+            offset: answer.base_offset,
+            log_append_time: answer.log_append_time_ms,
+            culprits: answer
+                .record_errors
+                .iter()
+                .map(|it| it.batch_index)
+                .collect(),
+            names_a_leader: answer.current_leader.leader_id.0 >= 0,
+        }
+    }
+
+    /// The error code and the partitions.
+    pub fn describe(&mut self, topic: &str) -> (i16, Vec<i64>) {
+        let topic = MetadataRequestTopic::default().with_name(Some(name(topic)));
+        let request = MetadataRequest::default()
+            .with_topics(Some(vec![topic]))
+            .with_allow_auto_topic_creation(false);
+        let topic = &self.call(12, request).topics[0];
+        let mut partitions =
+            Vec::from_iter(topic.partitions.iter().map(|it| it.partition_index.into()));
+        partitions.sort();
+        (topic.error_code, partitions)
+    }
+
+    /// The error code and the offset, in the first partition.
+    pub fn offset_at(&mut self, topic: &str, timestamp: i64) -> (i16, Vec<i64>) {
+        let topic = ListOffsetsTopic::default()
+            .with_name(name(topic))
+            .with_partitions(vec![
+                ListOffsetsPartition::default().with_timestamp(timestamp),
+            ]);
+        let request = ListOffsetsRequest::default()
+            .with_replica_id((-1).into())
+            .with_topics(vec![topic]);
+        let answer = &self.call(4, request).topics[0].partitions[0];
+        (answer.error_code, vec![answer.offset])
+    }
+
+    /// The error code and each batch's first offset, in the first partition.
+    pub fn fetch(&mut self, topic: &str, offset: i64) -> (i16, Vec<i64>) {
+        let partition = FetchPartition::default()
+            .with_fetch_offset(offset)
+            .with_partition_max_bytes(1 << 20);
+        let topic = FetchTopic::default()
+            .with_topic(name(topic))
+            .with_partitions(vec![partition]);
+        let request = FetchRequest::default().with_topics(vec![topic]);
+        let answer = &self.call(10, request).responses[0].partitions[0];
+        let batches =
+            RecordBatchDecoder::decode_all(&mut answer.records.clone().unwrap_or_default());
+        let offsets = batches.unwrap().into_iter().map(|it| it.records[0].offset);
+        (answer.error_code, offsets.collect())
+    }
+}
