@@ -23,7 +23,8 @@
 //! # Embedding an accumulator
 //!
 //! With `default-features = false` the crate is [`accumulator`], [`pool`], [`record`] and
-//! [`partitioner`], which need no thread, socket or runtime. Start at [`accumulator`].
+//! [`partitioner`], which need no thread, socket or runtime. Start at [`accumulator`] for Kafka's
+//! batches, or at [`accumulator::framed`] for any other protocol's.
 //!
 //! # Features
 //!
@@ -102,5 +103,6 @@ pub use time::Now;
 #[doc = include_str!("../docs/delivery.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/monitoring.md")]
+#[doc = include_str!("../docs/own-producer.md")]
 #[doc = include_str!("../docs/producing.md")]
 struct Manual;
