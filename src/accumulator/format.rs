@@ -44,7 +44,7 @@ pub trait Format: Copy + Send + Sync + 'static {
 ///
 /// Each has a *mark*, a number that is not negative. A batch keeps its first record's, on which
 /// the bytes of the others may depend, and its highest. Kafka's is the timestamp.
-pub trait Run: Copy {
+pub trait Run {
     fn is_single(&self) -> bool;
 
     /// The first record's.

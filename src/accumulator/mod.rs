@@ -262,7 +262,7 @@ accumulator! {
     /// The design that an [`AccumulatorKind`] names at run time, so that a program holds one type
     /// whichever it is. [`Accumulator::new`] gives CAS, and a producer follows its `accumulator` setting.
     ///
-    /// CAS costs a comparison more than in its own type, and the others a call.
+    /// An append costs a comparison or two more than with the design's own type.
     any::AnyQueue => AnyAccumulator, Some
 }
 

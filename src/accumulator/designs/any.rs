@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::cas::CasQueue;
 use super::lanes::LaneQueue;
-use super::queue::{Appender, Attempt, Front, NotTaken, Opening, Queue, RunOf, Taken};
+use super::queue::{Appender, Attempt, Front, NotTaken, Opening, Queue, Taken};
 use super::segmented::SegmentedQueue;
 use super::shared_batch::Seat;
 use crate::accumulator::format::Format;
@@ -120,8 +120,8 @@ impl<F: Format> Queue for AnyQueue<F> {
     fn join_cached(&self, cache: &mut Caches<F>, run: &F::Run<'_>) -> Attempt {
         match self {
             Self::Cas(queue) => queue.join_cached(&mut cache.cas, run),
-            Self::Segmented(queue) => join_apart(queue, &mut cache.segmented, *run),
-            Self::Lanes(queue) => join_apart(queue, &mut cache.lanes, *run),
+            Self::Segmented(queue) => queue.join_cached(&mut cache.segmented, run),
+            Self::Lanes(queue) => queue.join_cached(&mut cache.lanes, run),
         }
     }
 
@@ -172,11 +172,4 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Lanes(queue) => queue.take(&mut (), max_bytes),
         }
     }
-}
-
-/// Inlining all three would triple every caller's code. The run is a copy, so that the inlined
-/// design's can stay in registers.
-#[inline(never)]
-fn join_apart<Q: Queue>(queue: &Q, cache: &mut Q::Cache, run: RunOf<'_, Q>) -> Attempt {
-    queue.join_cached(cache, &run)
 }
