@@ -10,6 +10,7 @@ mod lifecycle;
 mod order;
 mod reports;
 mod sends;
+mod serializing;
 mod stops;
 mod tracked;
 mod user_code;

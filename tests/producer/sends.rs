@@ -280,3 +280,37 @@ fn metrics_and_broker_states_follow_the_records() {
         [(Some(0), broker.bootstrap_servers(), BrokerState::Connected)]
     );
 }
+
+#[test]
+fn the_setting_chooses_the_design() {
+    let broker = broker(1);
+    for (design, batches) in [("cas", 1), ("segmented", 1), ("Lanes", 2)] {
+        let producer = start(config(&broker).set("accumulator", design).linger(PATIENCE));
+        producer.partitions_for("t", PATIENCE).unwrap();
+        let mut lanes = [(); 2].map(|()| producer.lane("t"));
+        for lane in &mut lanes {
+            lane.enqueue(Record::new("x").partition(0)).unwrap();
+        }
+        producer.flush().unwrap();
+        assert_eq!(producer.metrics().batches_acknowledged, batches, "{design}");
+    }
+}
+
+#[test]
+fn a_setting_and_a_type_must_name_the_same_design() {
+    let broker = broker(1);
+    let builder =
+        |design| Producer::builder(config(&broker).set("accumulator", design).build().unwrap());
+    builder("lanes")
+        .accumulator::<LaneAccumulator>()
+        .build()
+        .unwrap();
+    let refused = builder("lanes").accumulator::<CasAccumulator>().build();
+    assert_error(&refused.unwrap_err(), ErrorKind::Config, "CasAccumulator");
+    let unknown = config(&broker).set("accumulator", "fast").build();
+    assert_error(
+        &unknown.unwrap_err(),
+        ErrorKind::Config,
+        "cas, segmented, lanes",
+    );
+}

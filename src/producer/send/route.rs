@@ -82,6 +82,21 @@ impl<A: Accumulator> Route<A> {
         self.writer.is_some() && shared.accumulator.writer(&self.routing.topic).is_ok()
     }
 
+    /// The record with a serialiser's value. A failure counts as the refusal of a send.
+    #[inline(always)]
+    pub fn with_value<'r>(
+        &self,
+        shared: &Shared<A>,
+        record: Record<'r>,
+        value: Result<&'r [u8]>,
+    ) -> Result<Record<'r>> {
+        if let (Err(error), Some(stops)) = (&value, &shared.ledger.stops) {
+            (stops.ticket()).refuse(&self.routing.topic, record.partition, error);
+        }
+        let value = Some(value?);
+        Ok(Record { value, ..record })
+    }
+
     /// The path of nearly every record. Otherwise it returns the record's routing, if it got so far.
     #[inline(always)]
     pub fn append_one(

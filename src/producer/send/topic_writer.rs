@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::job::{Job, Results};
 use super::route::{Mode, Route};
 use super::{PartlySent, bulk_outcome, delivery_outcome};
-use crate::accumulator::{Accumulator, Delivery};
+use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
 use crate::error::Result;
 use crate::producer::shared::Shared;
 use crate::producer::{DefaultAccumulator, Producer};
@@ -31,6 +31,7 @@ use crate::record::Record;
 /// ```
 pub struct TopicWriter<A: Accumulator = DefaultAccumulator, Order = AcrossThreads> {
     route: Route<A>,
+    scratch: Scratch,
     shared: Arc<Shared<A>>,
     producer: Producer<A>,
     order: PhantomData<Order>,
@@ -80,6 +81,7 @@ impl<A: Accumulator> Producer<A> {
     fn writer_on<Order>(&self, route: Route<A>) -> TopicWriter<A, Order> {
         TopicWriter {
             route,
+            scratch: Scratch::new(self.shared().config.max_request_size),
             shared: self.shared().clone(),
             producer: self.clone(),
             order: PhantomData,
@@ -116,7 +118,7 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     /// See [`Producer::send_async`].
     pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery> {
         let mut slot = None;
-        let result = self.send_one_async(&record, &mut slot).await;
+        let result = send_one_async(&mut self.route, &self.shared, &record, &mut slot).await;
         delivery_outcome(slot, result)
     }
 
@@ -136,7 +138,64 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
 
     /// See [`Producer::enqueue_async`].
     pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<()> {
-        self.send_one_async(&record, &mut ()).await
+        send_one_async(&mut self.route, &self.shared, &record, &mut ()).await
+    }
+
+    /// As [`send`](Self::send), with the value that `serialize` writes in place of the record's.
+    ///
+    /// Nothing is allocated once this writer's [`Scratch`] has grown to the values. A serialiser
+    /// that fails, or writes more than `max.request.size`, has its record refused.
+    ///
+    /// ```no_run
+    /// # use batchwright::{Config, Producer, Record};
+    /// # let mut writer = Producer::new(Config::new("localhost:9092")?)?.writer("orders");
+    /// let record = Record::default().key("order-17");
+    /// writer.send_with(record, |out| serde_json::to_writer(out, &("shipped", 3)))?.wait()?;
+    /// # Ok::<(), batchwright::Error>(())
+    /// ```
+    #[inline]
+    pub fn send_with<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<Delivery> {
+        let mut slot = None;
+        let result = self.send_serialized(record, serialize, Mode::Block, &mut slot);
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`try_send`](Self::try_send), with a value as in [`send_with`](Self::send_with).
+    #[inline]
+    pub fn try_send_with<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<Delivery> {
+        let mut slot = None;
+        let result = self.send_serialized(record, serialize, Mode::Try, &mut slot);
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`send_async`](Self::send_async), with a value as in [`send_with`](Self::send_with).
+    pub async fn send_with_async<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<Delivery> {
+        let (route, shared, mut slot) = (&mut self.route, &self.shared, None);
+        let record = route.with_value(shared, record, self.scratch.fill(serialize))?;
+        let result = send_one_async(route, shared, &record, &mut slot).await;
+        delivery_outcome(slot, result)
+    }
+
+    /// As [`enqueue`](Self::enqueue), with a value as in [`send_with`](Self::send_with).
+    #[inline]
+    pub fn enqueue_with<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<()> {
+        self.send_serialized(record, serialize, Mode::Block, &mut ())
     }
 
     /// See [`Producer::send_many`].
@@ -168,17 +227,16 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         Ok(job.accepted)
     }
 
-    async fn send_one_async(
+    #[inline(always)]
+    fn send_serialized<E: Into<Refusal>>(
         &mut self,
-        record: &Record<'_>,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+        mode: Mode,
         results: &mut impl Results,
     ) -> Result<()> {
-        let Err(routed) = self.route.append_if_no_wait(&self.shared, record, results) else {
-            return Ok(());
-        };
-        // Boxed, so that the rare wait does not enlarge every send's future.
-        let mut job = Box::new(Job::of_one(record, routed));
-        poll_fn(|cx| self.route.poll_finish(&self.shared, &mut job, cx, results)).await
+        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        self.route.send_one(&self.shared, &record, mode, results)
     }
 
     fn send_job(
@@ -193,6 +251,20 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
             .finish(&self.shared, &mut job, mode, &mut deliveries);
         bulk_outcome(&job, result)
     }
+}
+
+async fn send_one_async<A: Accumulator>(
+    route: &mut Route<A>,
+    shared: &Shared<A>,
+    record: &Record<'_>,
+    results: &mut impl Results,
+) -> Result<()> {
+    let Err(routed) = route.append_if_no_wait(shared, record, results) else {
+        return Ok(());
+    };
+    // Boxed, so that the rare wait does not enlarge every send's future.
+    let mut job = Box::new(Job::of_one(record, routed));
+    poll_fn(|cx| route.poll_finish(shared, &mut job, cx, results)).await
 }
 
 impl<A: Accumulator> Clone for TopicWriter<A> {
