@@ -3,8 +3,9 @@
 //!
 //! `cargo run --example key_directory -- localhost:9092 orders 127.0.0.1:6379 < lines`
 //!
-//! A partitioner must not block, since it may run on the producer's I/O thread. So the sending
-//! thread looks a new key up first, holding no lock, and the partitioner reads only the cache.
+//! A partitioner must not block, since it may run on the producer's I/O thread. So it reads only a
+//! cache. The lines of a key that is not there yet are held, in order, while another thread asks
+//! Redis, and other keys' lines go on meanwhile.
 
 #[path = "support/input.rs"]
 mod input;
@@ -12,13 +13,15 @@ mod input;
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::time::Duration;
 
 use batchwright::partitioner::{Partitioner, Partitioning};
 use batchwright::{Config, Producer, Record};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+/// The values of each key that is being looked up.
+type Held = Mutex<HashMap<Vec<u8>, Vec<Vec<u8>>>>;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -50,39 +53,16 @@ impl Partitioner for Cache {
     }
 }
 
-/// One thread's connection to the directory: a Redis hash for each topic.
-struct Directory {
-    redis: BufReader<TcpStream>,
-    cache: Cache,
-}
+/// The directory is a Redis hash for each topic.
+struct Directory(BufReader<TcpStream>);
 
 impl Directory {
-    fn connect(address: &str, cache: Cache) -> Outcome<Self> {
-        let socket = TcpStream::connect(address).map_err(|cause| format!("{address}: {cause}"))?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        let redis = BufReader::new(socket);
-        Ok(Self { redis, cache })
-    }
-
-    fn send(&mut self, producer: &Producer, topic: &str, key: &[u8], value: &[u8]) -> Outcome {
-        let record = Record::new(value).key(key);
-        if self.cache.get(key).is_none() {
-            let count = producer.partitions_for(topic, PATIENCE)?;
-            let proposal = Partitioning::default().route(topic, &record, count);
-            let agreed = self.agree(topic, key, proposal.expect("it has a key"))?;
-            let mut cache = self.cache.0.write().expect("nothing panics under it");
-            cache.insert(key.into(), agreed);
-        }
-        Ok(producer.enqueue(topic, record)?)
-    }
-
     /// Only the first proposal for a key is stored, so producers that meet it at once agree.
     fn agree(&mut self, topic: &str, key: &[u8], proposal: u32) -> Outcome<u32> {
         let (hash, proposal) = (format!("partitions:{topic}"), proposal.to_string());
         let set = command(&[b"HSETNX", hash.as_bytes(), key, proposal.as_bytes()]);
         let get = command(&[b"HGET", hash.as_bytes(), key]);
-        self.redis.get_mut().write_all(&[set, get].concat())?;
+        self.0.get_mut().write_all(&[set, get].concat())?;
         let (_was_new, length) = (self.line()?, self.line()?);
         if length == "$-1" {
             return Err("the key was deleted from Redis as it was looked up".into());
@@ -91,7 +71,7 @@ impl Directory {
     }
 
     fn line(&mut self) -> Outcome<String> {
-        let line = (&mut self.redis)
+        let line = (&mut self.0)
             .lines()
             .next()
             .ok_or("Redis closed the connection")??;
@@ -114,17 +94,47 @@ fn main() -> Outcome {
     let [_, brokers, topic, redis] = &Vec::from_iter(std::env::args())[..] else {
         return Err("usage: key_directory BROKERS TOPIC REDIS_ADDRESS".into());
     };
-    let cache = Cache::default();
+    let socket = TcpStream::connect(redis).map_err(|cause| format!("{redis}: {cause}"))?;
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let (mut directory, cache) = (Directory(BufReader::new(socket)), Cache::default());
     let config = Config::builder()
         .bootstrap_servers(brokers)
         .partitioner(cache.clone());
-    let producer = Producer::new(config.build()?)?;
-    // Each further sending thread would connect too, so that a look-up holds up only its own.
-    let mut directory = Directory::connect(redis, cache)?;
-    input::for_each_line(1 << 20, |number, line| {
-        let space = line.iter().position(|byte| *byte == b' ');
-        let space = space.ok_or_else(|| format!("line {number} has no space after its key"))?;
-        directory.send(&producer, topic, &line[..space], &line[space + 1..])
+    // A key stays where it is first put, so new partitions should be noticed soon.
+    let producer = Producer::new(config.set("metadata.max.age.ms", "10000").build()?)?;
+    let send = |key: &[u8], value: &[u8]| producer.enqueue(topic, Record::new(value).key(key));
+    let (held, (ask, asked)) = (Held::default(), mpsc::sync_channel::<Vec<u8>>(10_000));
+
+    let look_up = |key: Vec<u8>| -> Outcome {
+        let count = producer.partitions_for(topic, PATIENCE)?;
+        let proposal = Partitioning::default().route(topic, &Record::default().key(&key), count);
+        let agreed = directory.agree(topic, &key, proposal.expect("it has a key"))?;
+        // Under this lock, so that no later line of the key passes the held ones.
+        let mut held = held.lock().expect("nothing panics under it");
+        (cache.0.write().expect("nothing panics under it")).insert(key.clone(), agreed);
+        Ok((held.remove(&key).iter().flatten()).try_for_each(|value| send(&key, value))?)
+    };
+    std::thread::scope(|scope| {
+        let looking_up = scope.spawn(|| asked.into_iter().try_for_each(look_up));
+        let read = input::for_each_line(1 << 20, |number, line| -> Outcome {
+            let space = line.iter().position(|byte| *byte == b' ');
+            let space = space.ok_or_else(|| format!("line {number} has no space after its key"))?;
+            let (key, value) = (&line[..space], &line[space + 1..]);
+            let mut held = held.lock().expect("nothing panics under it");
+            if cache.get(key).is_some() {
+                return Ok(send(key, value)?);
+            }
+            let values = held.entry(key.into()).or_default();
+            values.push(value.into());
+            let is_first = values.len() == 1;
+            drop(held);
+            if is_first {
+                ask.send(key.into())?;
+            }
+            Ok(())
+        });
+        drop(ask);
+        looking_up.join().expect("the look-ups panicked").and(read)
     })?;
     println!("{} records acknowledged", producer.flush()?.acknowledged);
     Ok(())

@@ -138,7 +138,7 @@ fn post(address: &str, path: &str, body: &[u8], items: usize) -> Outcome<Vec<Sta
         .nth(1)
         .and_then(|code| code.parse().ok());
     match status.ok_or("the reply is not HTTP")? {
-        200 => {}
+        200..300 => {}
         status => return Ok(vec![status; items]),
     }
     let answers = serde_json::from_str::<Value>(json)?["items"].take();

@@ -53,7 +53,9 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(cause) => {
-            eprintln!("error: {cause}. Redis has confirmed the first {pushed} lines.");
+            eprintln!(
+                "error: {cause}. Redis has the first {pushed} lines, and perhaps later ones."
+            );
             ExitCode::FAILURE
         }
     }

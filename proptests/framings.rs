@@ -10,11 +10,13 @@ use batchwright::pool::BufferPool;
 use proptest::prelude::*;
 use proptest::test_runner::TestCaseResult;
 
-/// It keeps a different room each time that it is asked, and writes what it likes.
+/// It keeps a different room each time that it is asked, writes what it likes, and panics in
+/// every other `wrap`.
 #[derive(Debug)]
 struct Unruly {
     rooms: Vec<(usize, usize)>,
     asked: AtomicUsize,
+    wraps: AtomicUsize,
     wrapping: (usize, usize),
 }
 
@@ -45,6 +47,9 @@ impl Framing for Unruly {
 
     fn wrap(&self, batch: &mut Envelope<'_>) {
         batch.header.resize(self.wrapping.0, b'[');
+        if self.wraps.fetch_add(1, Ordering::Relaxed).is_multiple_of(2) {
+            resume_unwind(Box::new(()));
+        }
         batch.trailer.resize(self.wrapping.1, b']');
     }
 }
@@ -68,6 +73,7 @@ fn cases() -> impl Strategy<Value = Case> {
             framing: Unruly {
                 rooms,
                 asked: AtomicUsize::new(0),
+                wraps: AtomicUsize::new(0),
                 wrapping,
             },
             limits: Limits {
@@ -108,6 +114,7 @@ fn holds_only_what_was_written<A: Accumulator>(case: Case) -> TestCaseResult {
             batcher.close();
         }
         while let Some(mut batch) = drainer.take_ready(Instant::now()) {
+            prop_assert!(catch_unwind(AssertUnwindSafe(|| batch.bytes())).is_err());
             let body =
                 Vec::from_iter(accepted.drain(..batch.item_count() as usize)).join(&b"||"[..]);
             prop_assert_eq!(

@@ -110,70 +110,10 @@ impl<A: Drainable> Drainer<A> {
             let slot = self.schedule.next_turn()?;
             let taken = self.take_front(slot, usize::MAX);
             self.examine(slot);
-            if let Ok((batch, _)) = taken {
+            if let Ok(batch) = taken {
                 return Some(batch);
             }
         }
-    }
-
-    /// Adds to `out` the batches for one request: the oldest of each partition that `choose`
-    /// accepts, up to `max_bytes` in all, though a first batch is taken whatever its size.
-    ///
-    /// Ready partitions take turns across calls. If any was taken, lingering batches fill the
-    /// room that is left, since a request is going anyway.
-    pub fn drain(
-        &mut self,
-        now: Instant,
-        max_bytes: usize,
-        mut choose: impl FnMut(&TopicPartition) -> bool,
-        out: &mut Vec<A::Batch>,
-    ) {
-        self.catch_up(now);
-        let mut taken_bytes = 0;
-        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
-            if !choose(this.id(slot)) {
-                return Offer::Declined;
-            }
-            let room = if *taken_bytes == 0 {
-                usize::MAX
-            } else {
-                max_bytes.saturating_sub(*taken_bytes)
-            };
-            match this.take_front(slot, room) {
-                Ok((batch, size)) => {
-                    *taken_bytes += size;
-                    out.push(batch);
-                }
-                Err(NotTaken::Occupied) => {}
-                Err(NotTaken::TooLarge) => return Offer::NoRoom,
-            }
-            this.served.push(slot);
-            Offer::Served
-        };
-        let mut outcome = Offer::Declined;
-        while outcome != Offer::NoRoom
-            && let Some(slot) = self.schedule.next_turn()
-        {
-            self.passed.push(slot);
-            outcome = offer(self, slot, &mut taken_bytes);
-            if outcome == Offer::Served {
-                self.passed.pop();
-            }
-        }
-        self.schedule.restore_turns(&mut self.passed);
-        if taken_bytes > 0 && outcome != Offer::NoRoom {
-            let mut lingering = std::mem::take(&mut self.passed);
-            lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
-            for slot in lingering.drain(..) {
-                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
-                    // The take may have sealed it before finding that it had grown.
-                    self.examine(slot);
-                    break;
-                }
-            }
-            self.passed = lingering;
-        }
-        self.reschedule();
     }
 
     /// The oldest batch of one partition, ready or not. `None` too while a writer is inside it.
@@ -188,7 +128,7 @@ impl<A: Drainable> Drainer<A> {
         }
         let taken = self.take_front(slot, usize::MAX);
         self.examine(slot);
-        taken.ok().map(|(batch, _)| batch)
+        taken.ok()
     }
 
     /// Adds to `out` every batch opened at or before `cutoff`, for you to fail. Lanes hand
@@ -206,7 +146,7 @@ impl<A: Drainable> Drainer<A> {
                 self.schedule.status(slot)
                 && opened_at <= cutoff
             {
-                out.extend(self.take_front(slot, usize::MAX).map(|(batch, _)| batch));
+                out.extend(self.take_front(slot, usize::MAX));
                 self.examine(slot);
             }
         }
@@ -434,8 +374,8 @@ impl<A: Drainable> Drainer<A> {
             || self.schedule.oldest_lingering() != linger_before;
     }
 
-    /// The batch and its size. The caller must `examine` the slot afterwards, unless the batch was too large.
-    fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<(A::Batch, usize), NotTaken> {
+    /// The caller must `examine` the slot afterwards, unless the batch was too large.
+    fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<A::Batch, NotTaken> {
         let Source {
             partition,
             cursor,
@@ -448,12 +388,72 @@ impl<A: Drainable> Drainer<A> {
         partition.gate.leave();
         partition.note_taken(taken.batch.len(), taken.batch.limit(), &self.core.settings);
         self.news = true;
-        let size = taken.batch.len();
-        Ok((A::batch(taken, partition.id.clone(), &self.context), size))
+        Ok(A::batch(taken, partition.id.clone(), &self.context))
     }
 }
 
-impl<A: Drainable<Context = Option<Observer>>> Drainer<A> {
+/// For Kafka's batches.
+impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
+    /// Adds to `out` the batches for one request: the oldest of each partition that `choose`
+    /// accepts, up to `max_bytes` in all, though a first batch is taken whatever its size.
+    ///
+    /// Ready partitions take turns across calls. If any was taken, lingering batches fill the
+    /// room that is left, since a request is going anyway.
+    pub fn drain(
+        &mut self,
+        now: Instant,
+        max_bytes: usize,
+        mut choose: impl FnMut(&TopicPartition) -> bool,
+        out: &mut Vec<SealedBatch>,
+    ) {
+        self.catch_up(now);
+        let mut taken_bytes = 0;
+        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
+            if !choose(this.id(slot)) {
+                return Offer::Declined;
+            }
+            let room = if *taken_bytes == 0 {
+                usize::MAX
+            } else {
+                max_bytes.saturating_sub(*taken_bytes)
+            };
+            match this.take_front(slot, room) {
+                Ok(batch) => {
+                    *taken_bytes += batch.size();
+                    out.push(batch);
+                }
+                Err(NotTaken::Occupied) => {}
+                Err(NotTaken::TooLarge) => return Offer::NoRoom,
+            }
+            this.served.push(slot);
+            Offer::Served
+        };
+        let mut outcome = Offer::Declined;
+        while outcome != Offer::NoRoom
+            && let Some(slot) = self.schedule.next_turn()
+        {
+            self.passed.push(slot);
+            outcome = offer(self, slot, &mut taken_bytes);
+            if outcome == Offer::Served {
+                self.passed.pop();
+            }
+        }
+        self.schedule.restore_turns(&mut self.passed);
+        if taken_bytes > 0 && outcome != Offer::NoRoom {
+            let mut lingering = std::mem::take(&mut self.passed);
+            lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
+            for slot in lingering.drain(..) {
+                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
+                    // The take may have sealed it before finding that it had grown.
+                    self.examine(slot);
+                    break;
+                }
+            }
+            self.passed = lingering;
+        }
+        self.reschedule();
+    }
+
     /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
     /// result of its first record. It runs before the records' callbacks, under the same rules.
     pub fn observe(

@@ -32,7 +32,8 @@ impl Scratch {
         }
     }
 
-    /// For encoders such as prost's. Its `remaining_mut` is what a batch could still hold.
+    /// For encoders such as prost's. Its `remaining_mut` is what a batch could still hold,
+    /// and, as with any `BufMut`, a `put` of more than that panics.
     #[inline]
     pub fn buf(&mut self) -> impl BufMut {
         let room = self.room();

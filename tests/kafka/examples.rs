@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::ops::Range;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 fn example(name: &str, topic: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
@@ -145,39 +145,46 @@ fn async_service() {
 fn key_directory() {
     let (kafka, redis) = (testbed::shared(), testbed::Redis::start());
     let topic = kafka.new_topic("key-directory", 2, &[]);
-    let lines = |keys: Range<u32>| String::from_iter(keys.map(|key| format!("key-{key} value\n")));
-    let start = |keys| {
+    let start = || {
         let mut command = example("key_directory", &topic);
-        let mut child = command
+        command
             .arg(redis.address())
             .stdin(Stdio::piped())
             .spawn()
-            .unwrap();
+            .unwrap()
+    };
+    let feed = |child: &Child, keys: Range<u32>| {
+        let lines = String::from_iter(keys.map(|key| format!("key-{key} value\n")));
         child
             .stdin
             .as_ref()
             .unwrap()
-            .write_all(lines(keys).as_bytes())
+            .write_all(lines.as_bytes())
             .unwrap();
-        move |more| {
-            child
-                .stdin
-                .take()
-                .unwrap()
-                .write_all(lines(more).as_bytes())
-                .unwrap();
-            assert!(child.wait().unwrap().success());
-        }
     };
-    let mut long_lived = start(0..100);
-    testbed::wait_until("it has sent", || kafka.read(&topic).len() == 100);
+    let wait_for = |count| {
+        testbed::wait_until("they are sent", || {
+            kafka.end_offsets(&topic).iter().sum::<i64>() == count
+        })
+    };
+    let older = start();
+    feed(&older, 0..100);
+    wait_for(100);
     kafka.grow_topic(&topic, 8);
-    let mut newer = start(0..200);
-    testbed::wait_until("the newer has sent", || kafka.read(&topic).len() == 300);
-    std::thread::scope(|scope| {
-        scope.spawn(|| newer(200..1200));
-        long_lived(100..1200);
-    });
+    let newer = start();
+    feed(&newer, 0..200);
+    wait_for(300);
+
+    // While a look-up hangs, known keys go on.
+    redis.ask(&["CLIENT", "PAUSE", "600000", "WRITE"]);
+    feed(&older, 100..1200);
+    feed(&newer, 200..1200);
+    feed(&older, 0..1);
+    wait_for(301);
+    redis.ask(&["CLIENT", "UNPAUSE"]);
+    for mut child in [older, newer] {
+        assert!(child.wait().unwrap().success());
+    }
 
     let mut partitions = BTreeMap::<u32, Vec<_>>::new();
     for record in kafka.read(&topic) {
@@ -188,7 +195,11 @@ fn key_directory() {
             .push(record.partition);
     }
     assert_eq!(partitions.len(), 1200);
-    assert!(partitions.values().all(|both| both[..] == [both[0]; 2]));
+    assert!(
+        partitions
+            .values()
+            .all(|all| all.len() >= 2 && all.iter().all(|it| *it == all[0]))
+    );
     let used = |keys: Range<u32>| BTreeSet::from_iter(keys.map(|key| partitions[&key][0])).len();
     assert_eq!((used(0..100), used(100..200)), (2, 8));
 }

@@ -1,15 +1,14 @@
 //! A batch that has left a batcher and waits for its items' results.
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::delivery::Outcomes;
 use super::framing::{Envelope, Framing};
 use super::item::Framed;
+use super::outcomes::{Outcomes, Spent};
 use crate::accumulator::designs::Taken;
 use crate::accumulator::partition::TopicPartition;
 use crate::accumulator::results::{Completion, Delivered};
@@ -28,8 +27,13 @@ pub struct Batch<F, T = ()> {
     opened_at: Instant,
     stream: TopicPartition,
     completion: Arc<Completion>,
-    framing: std::sync::Arc<F>,
-    outcome: PhantomData<fn(T)>,
+    context: std::sync::Arc<Context<F, T>>,
+}
+
+/// What all of one drainer's batches share.
+pub struct Context<F, T> {
+    pub(super) framing: std::sync::Arc<F>,
+    pub(super) spent: std::sync::Arc<Spent<T>>,
 }
 
 enum Contents {
@@ -64,7 +68,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
     pub(super) fn new(
         taken: Taken<Framed>,
         stream: TopicPartition,
-        framing: std::sync::Arc<F>,
+        context: std::sync::Arc<Context<F, T>>,
     ) -> Self {
         let batch = taken.batch;
         // Every item was written with the separator behind it.
@@ -75,8 +79,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
             opened_at: taken.opened_at,
             stream,
             completion: taken.completion,
-            framing,
-            outcome: PhantomData,
+            context,
         }
     }
 
@@ -91,7 +94,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
                 header: Vec::new(),
                 trailer: Vec::new(),
             };
-            self.framing.wrap(&mut envelope);
+            self.context.framing.wrap(&mut envelope);
             let Envelope {
                 header, trailer, ..
             } = envelope;
@@ -108,7 +111,8 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
         }
     }
 
-    /// Gives every item this result. Callbacks run here, on this thread.
+    /// Gives every item this result, of which each reader gets a clone. Callbacks run here, on this
+    /// thread, and so does the dropping of earlier batches' results.
     pub fn complete(self, outcome: T) {
         self.complete_with(Outcomes::All(outcome));
     }
@@ -120,7 +124,8 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
     }
 
     fn complete_with(mut self, outcomes: Outcomes<T>) {
-        self.completion.outcomes.get_or_init(|| Box::new(outcomes));
+        let kept = self.context.spent.keep(outcomes);
+        self.completion.outcomes.get_or_init(|| Box::new(kept));
         self.finish(Ok(Delivered::Acknowledged {
             partition: self.stream.index(),
             offset: Some(0),

@@ -4,9 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::batch::Batch;
+use super::batch::{Batch, Context};
 use super::framing::{Framing, Room};
 use super::item::Framed;
+use super::outcomes::Spent;
 use super::writer::Writer;
 use crate::accumulator::designs::{Sharing, Taken};
 use crate::accumulator::format::{Bounds, MAX_COUNT};
@@ -53,6 +54,8 @@ impl Default for Limits {
 
 /// Gathers items from many threads into batches in the framing `F`, stream by stream. Each item
 /// gets a result of type `T`. `A` names the design. Clones share the batcher.
+///
+/// Dropping it does not [close](Self::close) it, as its writers may live on.
 pub struct Batcher<F, T = (), A: Accumulator = CasAccumulator> {
     core: Arc<Core<A::QueueFor<Framed>>>,
     framing: std::sync::Arc<F>,
@@ -90,7 +93,11 @@ impl<F: Framing, T: Send + Sync + 'static> Batcher<F, T> {
             batch_items: limits.batch_items.min(MAX_COUNT),
             outcome: PhantomData,
         };
-        let drainer = Drainer::new(batcher.core.clone(), batcher.framing.clone());
+        let context = Context {
+            framing: batcher.framing.clone(),
+            spent: Spent::new(),
+        };
+        let drainer = Drainer::new(batcher.core.clone(), context.into());
         (batcher, drainer)
     }
 }
@@ -151,10 +158,10 @@ impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
 impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Drainable for Batcher<F, T, A> {
     type Batch = Batch<F, T>;
     type Queue = A::QueueFor<Framed>;
-    type Context = std::sync::Arc<F>;
+    type Context = std::sync::Arc<Context<F, T>>;
 
-    fn batch(taken: Taken<Framed>, stream: TopicPartition, framing: &Self::Context) -> Self::Batch {
-        Batch::new(taken, stream, framing.clone())
+    fn batch(taken: Taken<Framed>, stream: TopicPartition, context: &Self::Context) -> Self::Batch {
+        Batch::new(taken, stream, context.clone())
     }
 }
 

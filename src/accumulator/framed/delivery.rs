@@ -6,14 +6,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use super::outcomes::Kept;
 use crate::accumulator::appended;
 use crate::accumulator::results::{self, Completion, Delivered};
 use crate::error::Result;
-
-pub(super) enum Outcomes<T> {
-    All(T),
-    Each(Vec<T>),
-}
 
 /// A successful append. Ignoring it costs nothing.
 pub struct Appended<'w, T = ()>(
@@ -84,14 +80,14 @@ impl<T: Clone + 'static> Delivery<T> {
 }
 
 fn outcome_in<T: Clone + 'static>(completion: &Completion, index: u32) -> T {
-    let outcomes = completion
+    let kept = completion
         .outcomes
         .get()
-        .and_then(|any| any.downcast_ref::<Outcomes<T>>());
-    match outcomes.expect("a batch is completed with results of its batcher's type") {
-        Outcomes::All(outcome) => outcome.clone(),
-        Outcomes::Each(each) => each[index as usize].clone(),
-    }
+        .and_then(|any| any.downcast_ref::<Kept<T>>());
+    (kept
+        .expect("a batch is completed with results of its batcher's type")
+        .get(index))
+    .clone()
 }
 
 impl<T: Clone + 'static> Future for Delivery<T> {

@@ -10,7 +10,7 @@ use crate::record::varint;
 /// ```
 ///
 /// None of its methods runs under a lock, or with bytes claimed in a batch, and every size is
-/// measured from what it wrote. So one that panics, stalls or miscounts harms only its own call.
+/// measured from what it wrote. So one that panics, stalls or miscounts affects only its own thread.
 ///
 /// ```
 /// use batchwright::accumulator::Refusal;
@@ -58,7 +58,7 @@ pub trait Framing: Send + Sync + 'static {
 }
 
 /// What goes round one item. It starts empty, and its memory is used again for the next.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Frame {
     /// The bytes in front of the item.

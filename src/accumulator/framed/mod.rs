@@ -30,6 +30,7 @@ mod batcher;
 mod delivery;
 mod framing;
 mod item;
+mod outcomes;
 mod writer;
 
 pub use batch::Batch;
