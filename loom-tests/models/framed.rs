@@ -9,6 +9,7 @@ use super::world::*;
 use crate::accumulator::framed::{Batch, Batcher, Envelope, Frame, Framing, Limits, Room, Writer};
 use crate::accumulator::{Accumulator, Drainer, Refusal};
 use crate::pool::BufferPool;
+use crate::record::HEADER_LEN;
 
 on_all!([
     two_writers_cross_the_count,
@@ -31,7 +32,8 @@ impl Framing for Brackets {
 
     fn room(&self, _: &str) -> Room {
         Room {
-            header: 4,
+            // The models tell bytes apart only past this.
+            header: HEADER_LEN,
             trailer: 0,
         }
     }
@@ -99,13 +101,16 @@ fn letters_of(mut batch: Batch<Brackets, usize>) -> String {
 fn two_writers_cross_the_count<A: Accumulator>() {
     check(2, || {
         let mut sink = Sink::<A>::new(5);
+        // With half of the pool gone, lanes share a batch too.
+        let half = sink.batcher.pool().try_take(9 * BUFFER).unwrap();
         let (mut own, mut other) = (sink.writer("ab"), sink.writer("xy"));
         let other = thread::spawn(move || append(&mut other, "z"));
         append(&mut own, "c");
         other.join().unwrap();
+        drop(half);
         let batches = sink.rest();
         assert_interleaves(&batches, &["abc", "xyz"]);
-        assert!(batches.iter().all(|batch| batch.len() <= 5), "{batches:?}");
+        assert_eq!((batches[0].len(), batches[1].len()), (5, 1));
     });
 }
 
