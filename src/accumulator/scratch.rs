@@ -78,7 +78,7 @@ impl Scratch {
 
 #[cold]
 pub(super) fn refused(what: &str, cause: Refusal) -> Error {
-    Error::new(ErrorKind::InvalidRecord, format!("{what}: {cause}"))
+    Error::new(ErrorKind::InvalidRecord, format!("{what}: {cause}")).with_source(cause)
 }
 
 impl io::Write for Scratch {
