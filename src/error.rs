@@ -54,6 +54,10 @@ pub enum ErrorKind {
     /// With `stop.on.failure`, an earlier record of the partition has failed, so this one was not
     /// sent. The topic takes records again once it is resumed.
     Stopped,
+    /// The program aborted or dropped the record's transaction.
+    Aborted,
+    /// Another producer has taken the `transactional.id` over.
+    Fenced,
 }
 
 /// Why a call was refused or a record was not delivered. Cheap to clone.
@@ -187,12 +191,14 @@ impl Error {
     pub fn is_retriable(&self) -> bool {
         use ErrorKind::*;
         self.0.is_retriable.unwrap_or_else(|| match self.kind() {
-            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Stopped => true,
+            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Stopped | Aborted => {
+                true
+            }
             // With no code, the producer gave a batch up so as not to repeat or reorder it.
             Broker => (self.broker_code()).is_none_or(|code| PASSING_CODES.contains(&code)),
             Config | RecordTooLarge | InvalidRecord | InvalidTopic | UnknownPartition | Closed
             | Tls | Authentication | Authorization | Protocol | Corrupt | Spool | WouldDeadlock
-            | Abandoned => false,
+            | Abandoned | Fenced => false,
         })
     }
 

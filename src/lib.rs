@@ -91,6 +91,8 @@ pub use accumulator::{Delivered, Delivery};
 pub use config::{Config, ConfigBuilder};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "producer")]
+pub use producer::transaction::{self, Transaction, TransactionError, TransactionalProducer};
+#[cfg(feature = "producer")]
 pub use producer::{
     OwnedRecord, PartlySent, Producer, ProducerBuilder, Report, TopicWriter, Undelivered,
 };
@@ -105,4 +107,5 @@ pub use time::Now;
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/own-producer.md")]
 #[doc = include_str!("../docs/producing.md")]
+#[doc = include_str!("../docs/transactions.md")]
 struct Manual;

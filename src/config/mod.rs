@@ -28,7 +28,7 @@ pub use builder::ConfigBuilder;
 #[cfg(feature = "aws-iam")]
 pub(crate) use file::read_text;
 pub use resolved::{Acks, Config, SpoolSync};
-pub(crate) use resolved::{Backoff, SpoolConfig};
+pub(crate) use resolved::{Backoff, SpoolConfig, TransactionConfig};
 #[cfg(feature = "aws-iam")]
 pub use sasl::AwsCredentials;
 #[cfg(feature = "oidc")]

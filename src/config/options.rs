@@ -19,6 +19,8 @@ pub(super) struct Options {
     pub(super) acks: Setting<Acks>,
     pub(super) idempotence: Setting<bool>,
     pub(super) producer_id_expiration: Setting<Duration>,
+    pub(super) transactional_id: Setting<String>,
+    pub(super) transaction_timeout: Setting<Duration>,
     pub(super) retries: Setting<u64>,
     pub(super) in_flight_per_connection: Setting<usize>,
     pub(super) in_flight_per_partition: Setting<usize>,

@@ -38,6 +38,8 @@ pub struct Config {
     pub(crate) idempotent: bool,
     /// How long after its records' timestamps a broker remembers a producer.
     pub(crate) producer_id_expiration: Duration,
+    /// Implies idempotence, and no spool.
+    pub(crate) transactions: Option<TransactionConfig>,
     /// Requests, at least 1.
     pub(crate) max_in_flight_per_connection: usize,
     /// Batches, at least 1.
@@ -153,6 +155,11 @@ impl Config {
         self.delivery_timeout
     }
 
+    /// The name under which the producer runs transactions, if it does (`transactional.id`).
+    pub fn transactional_id(&self) -> Option<&str> {
+        self.transactions.as_ref().map(|it| it.id.as_str())
+    }
+
     /// The spool's directory, if there is one (`spool.dir`).
     pub fn spool_dir(&self) -> Option<&Path> {
         self.spool.as_ref().map(|spool| spool.dir.as_path())
@@ -176,6 +183,14 @@ pub enum Acks {
 pub(crate) struct Backoff {
     pub(crate) initial: Duration,
     pub(crate) max: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct TransactionConfig {
+    /// Not empty, and fits a protocol string.
+    pub(crate) id: String,
+    /// From 1 to `i32::MAX` milliseconds.
+    pub(crate) timeout: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -99,6 +99,20 @@ impl<A: Accumulator> ProducerBuilder<A> {
 
     /// Starts the producer, as [`Producer::new`] does.
     pub fn build(self) -> Result<Producer<A>> {
+        self.start(false)
+    }
+
+    pub(super) fn start(self, is_transactional: bool) -> Result<Producer<A>> {
+        if is_transactional != self.config.transactions.is_some() {
+            let message = match is_transactional {
+                true => "a TransactionalProducer needs transactional.id",
+                false => {
+                    "transactional.id is set, and a Producer sends outside any transaction; start \
+                     a TransactionalProducer instead"
+                }
+            };
+            return Err(Error::new(ErrorKind::Config, message));
+        }
         let Self {
             config,
             on_batch,

@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::outcome::PartitionChange;
 use super::routing::Routing;
 use super::shared::Shared;
+use super::steward::Steward;
 use super::topics;
 use crate::accumulator::Accumulator;
 use crate::error::{Error, ErrorKind};
@@ -27,6 +28,7 @@ pub(crate) struct Liaison<A: Accumulator> {
     /// The latest of the flushes for which the sender is having its writes confirmed.
     confirming: Option<u64>,
     stage: Stage,
+    steward: Option<Steward<A>>,
 }
 
 #[derive(PartialEq)]
@@ -46,6 +48,7 @@ impl<A: Accumulator> Liaison<A> {
     ) -> Self {
         shared.status.lock().brokers = sender.brokers();
         Self {
+            steward: sender.transactions().map(|_| Steward::new(shared.clone())),
             shared,
             on_partition_change,
             partition_counts: HashMap::new(),
@@ -81,10 +84,15 @@ impl<A: Accumulator> Liaison<A> {
             );
         }
         let close_deadline = shared.is_closing().then(|| self.close(sender, now));
+        let of_steward = self
+            .steward
+            .as_mut()
+            .and_then(|it| it.exchange(sender, now));
         close_deadline
             .flatten()
             .into_iter()
             .chain(self.deal_out_at)
+            .chain(of_steward)
             .min()
     }
 
@@ -134,6 +142,8 @@ impl<A: Accumulator> Liaison<A> {
                     self.partition_counts.remove(&topic);
                 }
             }
+            // The steward looks at every exchange.
+            Notice::TransactionChanged => {}
             Notice::Stopped(error) => self.abort(sender, &error),
             Notice::Unconfirmed { records, error } => {
                 shared.ledger.record_unconfirmed(records, &error)

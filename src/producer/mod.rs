@@ -1,6 +1,7 @@
 //! The producer: an accumulator, and a thread that delivers its batches to Kafka.
 
 mod builder;
+mod desk;
 mod failures;
 mod io_thread;
 mod ledger;
@@ -14,7 +15,9 @@ mod report;
 mod routing;
 mod send;
 mod shared;
+mod steward;
 mod topics;
+pub mod transaction;
 
 use std::fmt;
 use std::pin::pin;
@@ -40,7 +43,9 @@ pub use crate::sender::{BrokerState, BrokerStatus};
 
 // The simulation runs these in place of a producer's thread and handles.
 #[cfg(test)]
-pub(crate) use {ledger::Ledger, liaison::Liaison, topics::Parking, topics::Readiness};
+pub(crate) use {
+    desk::Claim, ledger::Ledger, liaison::Liaison, topics::Parking, topics::Readiness,
+};
 
 use crate::accumulator::{Accumulator, AnyAccumulator, admission};
 use crate::error::Result;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::desk::Desk;
 use super::ledger::Ledger;
 use super::routing::Routing;
 use super::topics::{self, Topics};
@@ -29,6 +30,8 @@ pub(crate) struct Shared<A> {
     pub accumulator: A,
     pub topics: Topics,
     pub ledger: Arc<Ledger>,
+    /// Unused without a `transactional.id`.
+    pub desk: Arc<Desk>,
     pub status: Mutex<Status>,
     /// With `acks=0`, how many flushes have heard whether the brokers read their records.
     pub confirmed: Watermark,
@@ -62,6 +65,7 @@ impl<A: Accumulator> Shared<A> {
     pub fn new(config: Config, accumulator: A, ledger: Arc<Ledger>, io_thread: Waker) -> Self {
         Self {
             topics: Topics::new(io_thread.clone(), &config),
+            desk: Desk::new(io_thread.clone()),
             confirmed: Watermark::default(),
             send_waits: CachePadded::default(),
             status: Mutex::default(),

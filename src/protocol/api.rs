@@ -35,6 +35,12 @@ pub(super) const METADATA: Api = Api::new("Metadata", 3, 4..=13, 9);
 pub(super) const FETCH: Api = Api::new("Fetch", 1, 10..=10, 12);
 pub(super) const LIST_OFFSETS: Api = Api::new("ListOffsets", 2, 4..=4, 6);
 pub(super) const INIT_PRODUCER_ID: Api = Api::new("InitProducerId", 22, 1..=5, 2);
+// Later versions of these two are for asking about many keys at once, and for brokers.
+pub(super) const FIND_COORDINATOR: Api = Api::new("FindCoordinator", 10, 2..=3, 3);
+pub(super) const ADD_PARTITIONS_TO_TXN: Api = Api::new("AddPartitionsToTxn", 24, 1..=3, 3);
+pub(super) const ADD_OFFSETS_TO_TXN: Api = Api::new("AddOffsetsToTxn", 25, 1..=4, 3);
+pub(super) const END_TXN: Api = Api::new("EndTxn", 26, 1..=5, 3);
+pub(super) const TXN_OFFSET_COMMIT: Api = Api::new("TxnOffsetCommit", 28, 2..=5, 3);
 pub(super) const SASL_HANDSHAKE: Api = Api::new("SaslHandshake", 17, 1..=1, i16::MAX);
 pub(super) const SASL_AUTHENTICATE: Api = Api::new("SaslAuthenticate", 36, 0..=2, 2);
 // The exception: any broker, however old, must be able to say what it speaks.
@@ -51,6 +57,33 @@ pub(crate) struct Versions {
     pub can_read: bool,
     pub sasl_handshake: Option<i16>,
     pub sasl_authenticate: Option<i16>,
+    /// `None` on a Kafka-like service with no transactions.
+    pub transactions: Option<TransactionVersions>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TransactionVersions {
+    pub find_coordinator: i16,
+    pub add_partitions_to_txn: i16,
+    pub add_offsets_to_txn: i16,
+    pub end_txn: i16,
+    pub txn_offset_commit: i16,
+    /// The cluster's `transaction.version`, as this broker knew it.
+    pub feature: FeatureLevel,
+}
+
+/// A setting of the whole cluster. Of two, the greater is the more recent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FeatureLevel {
+    pub epoch: i64,
+    pub level: i16,
+}
+
+impl FeatureLevel {
+    pub const UNKNOWN: Self = Self {
+        epoch: -1,
+        level: 0,
+    };
 }
 
 /// What starts every request.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::api::{self, API_VERSIONS, Api};
 use super::reader::Reader;
 use super::writer::Writer;
-use super::{ErrorCode, RequestHeader, Versions};
+use super::{ErrorCode, FeatureLevel, RequestHeader, TransactionVersions, Versions};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The first request on every connection.
@@ -61,7 +61,7 @@ impl Negotiation {
         if version >= 1 {
             let _throttle_ms = reader.i32()?;
         }
-        reader.end_struct()?;
+        let feature = transaction_feature(&mut reader)?;
         Ok(Self::Agreed(Versions {
             produce: offer.choose(&api::PRODUCE)?,
             metadata: offer.choose(&api::METADATA)?,
@@ -72,8 +72,31 @@ impl Negotiation {
             .is_ok(),
             sasl_handshake: offer.choose(&api::SASL_HANDSHAKE).ok(),
             sasl_authenticate: offer.choose(&api::SASL_AUTHENTICATE).ok(),
+            transactions: offer.transactions(feature).ok(),
         }))
     }
+}
+
+/// Reads the tagged fields that end the reply.
+fn transaction_feature(reader: &mut Reader<'_>) -> Result<FeatureLevel> {
+    let mut feature = FeatureLevel::UNKNOWN;
+    reader.end_struct_with(|tag, field| {
+        match tag {
+            1 => feature.epoch = field.i64()?,
+            2 => {
+                for _ in 0..field.length()? {
+                    let (name, level, _lowest) = (field.string()?, field.i16()?, field.i16()?);
+                    field.end_struct()?;
+                    if name == "transaction.version" {
+                        feature.level = level;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(feature)
 }
 
 /// The versions that a broker speaks, by API key.
@@ -87,6 +110,17 @@ impl Offer {
             Ok(range)
         });
         ranges.map(Self)
+    }
+
+    fn transactions(&self, feature: FeatureLevel) -> Result<TransactionVersions> {
+        Ok(TransactionVersions {
+            find_coordinator: self.choose(&api::FIND_COORDINATOR)?,
+            add_partitions_to_txn: self.choose(&api::ADD_PARTITIONS_TO_TXN)?,
+            add_offsets_to_txn: self.choose(&api::ADD_OFFSETS_TO_TXN)?,
+            end_txn: self.choose(&api::END_TXN)?,
+            txn_offset_commit: self.choose(&api::TXN_OFFSET_COMMIT)?,
+            feature,
+        })
     }
 
     fn choose(&self, api: &Api) -> Result<i16> {

@@ -1,4 +1,4 @@
-//! InitProducerId: a fresh identity for an idempotent producer.
+//! InitProducerId: a fresh identity for an idempotent or transactional producer.
 
 use bytes::Bytes;
 
@@ -8,17 +8,30 @@ use super::writer::Writer;
 use super::{ErrorCode, RequestHeader};
 use crate::error::Result;
 
-/// Asks for a new producer id, outside any transaction.
-pub(crate) struct InitProducerIdRequest;
+pub(crate) struct InitProducerIdRequest<'a> {
+    pub transactional_id: Option<&'a str>,
+    pub timeout_ms: i32,
+    /// The producer id and epoch to be replaced. Without them, any other holder is fenced.
+    pub current: Option<(i64, i16)>,
+}
 
-impl InitProducerIdRequest {
-    pub fn encode(header: RequestHeader<'_>) -> Bytes {
+impl InitProducerIdRequest<'_> {
+    /// Asks for a new producer id, outside any transaction.
+    pub const IDEMPOTENT: Self = Self {
+        transactional_id: None,
+        timeout_ms: i32::MAX,
+        current: None,
+    };
+    pub(super) const FIRST_WITH_IDENTITY: i16 = 3;
+
+    pub fn encode(&self, header: RequestHeader<'_>) -> Bytes {
         let mut writer = Writer::new(&INIT_PRODUCER_ID, header, 20);
-        writer.null_string(); // transactional id
-        writer.i32(i32::MAX); // transaction timeout
-        if header.version >= 3 {
-            writer.i64(-1); // current producer id
-            writer.i16(-1); // current epoch
+        writer.nullable_string(self.transactional_id);
+        writer.i32(self.timeout_ms);
+        if header.version >= Self::FIRST_WITH_IDENTITY {
+            let (producer_id, epoch) = self.current.unwrap_or((-1, -1));
+            writer.i64(producer_id);
+            writer.i16(epoch);
         }
         writer.finish()
     }

@@ -15,6 +15,7 @@ const DEBUGGING_REPLICA: i32 = -2;
 const READ_UNCOMMITTED: u8 = 0;
 /// A broker sends a first batch whole, however large.
 const FETCH_BYTES: i32 = 1 << 20;
+const TRANSACTIONAL: u16 = 0x10;
 const LOG_APPEND_TIME: u16 = 0x08;
 
 /// The partition to ask about. A broker in another leader epoch refuses.
@@ -177,7 +178,7 @@ impl LoggedBatch {
                 producer_id: header.get_i64(),
                 epoch: header.get_i16(),
                 sequence: header.get_i32(),
-                transactional: false,
+                transactional: attributes & TRANSACTIONAL != 0,
             },
             log_append_time: (attributes & LOG_APPEND_TIME != 0).then_some(max_timestamp),
         }

@@ -32,6 +32,7 @@ pub(crate) struct ProduceBatch<'a, C> {
 
 /// At most one batch for each partition. `C` is the caller's type for a piece of a frame.
 pub(crate) struct ProduceRequest<'a, C> {
+    pub transactional_id: Option<&'a str>,
     pub acks: i16,
     pub timeout_ms: i32,
     /// In any order.
@@ -39,8 +40,8 @@ pub(crate) struct ProduceRequest<'a, C> {
 }
 
 /// The most that a request takes beside its batches and their [`batch_framing_len`].
-pub(crate) fn request_framing_len(client_id: &str) -> usize {
-    28 + client_id.len()
+pub(crate) fn request_framing_len(client_id: &str, transactional_id: Option<&str>) -> usize {
+    28 + client_id.len() + transactional_id.map_or(0, |id| id.len() + 2)
 }
 
 /// The most that a batch adds to a request beside its own bytes.
@@ -71,7 +72,7 @@ impl<C: From<Bytes>> ProduceRequest<'_, C> {
         let mut writer = Writer::new(&PRODUCE, header, 16 + topics_len + prefixes_len);
         let mut cuts = Vec::with_capacity(self.batches.len());
 
-        writer.null_string(); // transactional id
+        writer.nullable_string(self.transactional_id);
         writer.i16(self.acks);
         writer.i32(self.timeout_ms);
         writer.length(topics().count());

@@ -67,11 +67,11 @@ impl Writer {
         self.raw(&text.as_bytes()[..len]);
     }
 
-    pub fn null_string(&mut self) {
-        if self.flexible {
-            self.varint(0);
-        } else {
-            self.i16(-1);
+    pub fn nullable_string(&mut self, text: Option<&str>) {
+        match text {
+            Some(text) => self.string(text),
+            None if self.flexible => self.varint(0),
+            None => self.i16(-1),
         }
     }
 

@@ -130,6 +130,8 @@ pub(crate) enum Notice {
     TopicForgotten { topic: Arc<str> },
     /// The list of brokers, or the state of one, is different.
     BrokersChanged,
+    /// The transactions are in another [`Phase`](super::Phase).
+    TransactionChanged,
     /// The sender has stopped by itself, and sends should fail with this error.
     Stopped(Error),
     /// With `acks=0`, a connection ended before the broker had shown that it read these records.

@@ -14,6 +14,7 @@
 //! | `brokers` | Connections, and the requests that await replies |
 //! | `producer_id` | The identity under which a numbering begins |
 //! | `health` | The health checks that await an answer |
+//! | `transactions` | In its place, a transactional producer's identity and its coordinators |
 //! | `partition` | One partition's batches, route, search of the log and backlog on disk |
 //! | `partitions` | The accumulator, timers, and turns at each leader |
 //! | `metadata` | The cluster's id and the topics |
@@ -32,6 +33,7 @@ pub(crate) mod probe;
 mod producer_id;
 mod sequencer;
 mod spooler;
+mod transactions;
 mod verdict;
 
 use std::sync::Arc;
@@ -43,6 +45,7 @@ use bytes::Bytes;
 pub(crate) use health::HealthCheck;
 pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Event, Notice};
 pub use interface::{BrokerState, BrokerStatus};
+pub(crate) use transactions::{Command, Fate, GroupOffsets, Phase, Progress};
 
 use crate::accumulator::{Accumulator, Drainer};
 use crate::config::Config;
@@ -50,6 +53,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Meter;
 use crate::protocol::{
     FetchResponse, InitProducerIdResponse, ListOffsetsResponse, MetadataResponse, ProduceResponse,
+    TransactionResponse,
 };
 use crate::spool::{Recovered, Reply};
 use crate::stops::Stops;
@@ -62,6 +66,7 @@ use partition::{LogReply, Outcome, Scope, Stop};
 use partitions::Partitions;
 use producer_id::ProducerId;
 use spooler::Spooler;
+use transactions::Transactions;
 
 /// Takes an accumulator's batches to their leaders, and gives each its result.
 pub(crate) struct Sender<A: Accumulator> {
@@ -91,7 +96,8 @@ impl<A: Accumulator> Sender<A> {
             spooler: spooled.map(|found| Spooler::new(found, cx.now)),
             scope: Scope {
                 brokers: Brokers::new(&mut cx),
-                producer_id: ProducerId::new(config.idempotent),
+                producer_id: ProducerId::new(config.idempotent && config.transactions.is_none()),
+                transactions: config.transactions.clone().map(Transactions::new),
                 stop: None,
                 partition_stops,
                 stale: Vec::new(),
@@ -173,6 +179,12 @@ impl<A: Accumulator> Sender<A> {
                 let result = scope.producer_id.on_reply(id, brokers, reply, cx);
                 self.after_producer_id(result);
                 self.partitions.table.review(&mut self.scope);
+            }
+            &Purpose::Transaction { serial, api } => {
+                let reply = TransactionResponse::decode(api, frame, request.version)?;
+                brokers.on_answered(id, request, reply.throttle_ms, cx);
+                let transactions = scope.transactions.as_mut().expect("they have asked");
+                transactions.on_reply(serial, reply, brokers, cx);
             }
             &(Purpose::ListOffsets { slot, serial } | Purpose::Fetch { slot, serial }) => {
                 let (throttle_ms, reply) = if let Purpose::Fetch { .. } = request.purpose {
@@ -308,6 +320,8 @@ impl<A: Accumulator> Sender<A> {
             self.health.tend(&mut scope.brokers, &mut scope.cx);
             let result = (scope.producer_id).request(&mut scope.brokers, &mut scope.cx);
             self.after_producer_id(result);
+            // Before the batches, which could keep the coordinator's connection full.
+            self.partitions.advance_transactions(&mut self.scope);
             self.route();
             self.partitions.dispatch(&mut self.scope);
             self.route();
@@ -323,6 +337,26 @@ impl<A: Accumulator> Sender<A> {
             self.abort(Error::new(ErrorKind::Closed, "the producer is closed"));
             (self.spooler.iter_mut()).for_each(|it| it.close(&mut self.scope.cx));
         }
+    }
+
+    /// `None` without a `transactional.id`.
+    pub(crate) fn transactions(&self) -> Option<&Progress> {
+        self.scope.transactions.as_ref().map(Transactions::progress)
+    }
+
+    pub(crate) fn transact(&mut self, command: Command, now: Instant) {
+        let Scope {
+            cx, transactions, ..
+        } = &mut self.scope;
+        cx.set_time(now);
+        if let Some(transactions) = transactions {
+            transactions.command(command, cx);
+        }
+    }
+
+    /// What a transaction's begin or end is waiting for.
+    pub(crate) fn transaction_trouble(&self) -> Error {
+        self.scope.stamp_trouble()
     }
 
     pub(crate) fn next_action(&mut self) -> Option<Action> {
@@ -354,6 +388,7 @@ impl<A: Accumulator> Sender<A> {
             .chain(self.metadata.deadlines(cx))
             .chain(scope.producer_id.deadline())
             .chain(self.health.deadlines())
+            .chain(scope.transactions.iter().flat_map(Transactions::deadlines))
             .filter(|at| *at > cx.clocks.instant && scope.stop.is_none());
         let of_spool = self.spooler.as_ref().and_then(Spooler::deadline);
         let of_partitions = self.partitions.deadline(now, scope);
@@ -365,6 +400,7 @@ impl<A: Accumulator> Sender<A> {
         self.partitions.is_finished()
             && !self.scope.brokers.has_unconfirmed()
             && self.spooler.as_ref().is_none_or(Spooler::is_closed)
+            && (self.scope.transactions.as_ref()).is_none_or(Transactions::is_finished)
     }
 
     /// If the sender stops or finishes first, the check is not answered.
@@ -441,6 +477,9 @@ impl<A: Accumulator> Sender<A> {
         self.partitions.accumulator().close();
         self.partitions.fail_where(None, scope, |_, _| true);
         (scope.brokers).close_all("the producer has stopped", &mut scope.cx);
+        if let Some((transactions, stop)) = scope.transactions.as_mut().zip(scope.stop.as_ref()) {
+            transactions.stop(&stop.error, &mut scope.brokers, &mut scope.cx);
+        }
         scope.cx.has_work = true;
         self.route();
         self.partitions.note_if_drained();

@@ -1,6 +1,7 @@
 //! The simulation's way into the sender: to plant faults, and to start near a limit. Faults in the
 //! sequencer's own rules are planted in its model.
 
+pub(crate) use super::transactions::Flaw;
 use super::{Notice, Sender};
 use crate::accumulator::Accumulator;
 
@@ -17,6 +18,9 @@ pub(crate) enum Sabotage {
     LoseTimers,
     /// With `stop.on.failure`, a batch that fails stops nothing.
     IgnoreStops,
+    Transactions(Flaw),
+    /// A partition whose request to join a transaction has failed is taken to have joined.
+    SkipAddingPartitions,
     /// Planted by the simulation's network, which keeps what it has written.
     LeakBuffers,
 }
@@ -34,6 +38,12 @@ impl<A: Accumulator> Sender<A> {
             }
             Sabotage::LoseTimers => self.partitions.table.lose_timers(),
             Sabotage::IgnoreStops => scope.partition_stops = None,
+            Sabotage::Transactions(flaw) => {
+                scope.transactions.iter_mut().for_each(|it| it.plant(flaw))
+            }
+            Sabotage::SkipAddingPartitions => {
+                (scope.transactions.iter_mut()).for_each(|it| it.take_partitions_as_added());
+            }
             Sabotage::LeakBuffers => {}
         }
     }

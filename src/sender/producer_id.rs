@@ -102,7 +102,7 @@ impl ProducerId {
             return self.fail(Error::new(ErrorKind::Protocol, message), true, cx);
         };
         channel.send(version, Purpose::ProducerId, cx, |header| {
-            vec![InitProducerIdRequest::encode(header).into()]
+            vec![InitProducerIdRequest::IDEMPOTENT.encode(header).into()]
         });
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::ErrorCode;
+use crate::protocol::{ErrorCode, TransactionApi};
 use crate::testing::call::Chance;
 use crate::testing::cluster::Answer;
 
@@ -113,6 +113,23 @@ impl Chance for Faults {
     /// Far less than is asked for, so that a search takes several replies, each cut short.
     fn fetch_limit(&mut self, _asked: usize) -> usize {
         self.rng.usize(..1000)
+    }
+
+    fn coordinator_answer(&mut self, _: TransactionApi) -> Option<Answer> {
+        if self.strikes(self.transient_error) {
+            let code = ErrorCode(self.pick(&[7, 14, 15, 16, 51]));
+            let is_logged = code != ErrorCode::COORDINATOR_LOAD_IN_PROGRESS && self.rng.bool();
+            return Some(if is_logged {
+                Answer::StoreThen(code)
+            } else {
+                Answer::Refuse(code)
+            });
+        }
+        self.strikes(self.harsh_error)
+            .then(|| match self.rng.u8(..4) {
+                0 => Answer::StoreThen(ErrorCode(self.pick(&[-1, 999]))),
+                _ => Answer::Refuse(ErrorCode(self.pick(&[-1, 29, 30, 53, 120, 999]))),
+            })
     }
 
     fn answer(&mut self, _: &str, _: u32, may_refuse_sequence: bool) -> Option<Answer> {

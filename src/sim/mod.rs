@@ -12,4 +12,5 @@ mod planted;
 mod scenarios;
 mod seeded;
 mod spool;
+mod transactions;
 mod world;

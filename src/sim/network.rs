@@ -225,7 +225,7 @@ impl Network {
             Some(error) => connection.end(error),
             None => Some(Event::Connected {
                 connection: connection.id?,
-                versions: cluster.release.versions(),
+                versions: cluster.versions(),
                 renew_at: self.session.map(|session| now + session),
             }),
         }

@@ -110,6 +110,15 @@ fn faults(seed: u64) -> (Faults, bool) {
 
 impl<A: Accumulator> Run<A> {
     pub fn new(seed: u64, may_stop: bool) -> Self {
+        Self::with_settings(seed, |settings, _, _| {
+            if may_stop && !settings.contains("acks=0") {
+                *settings += " stop.on.failure=true";
+            }
+        })
+    }
+
+    /// `amend` is told whether the run is gentle.
+    pub fn with_settings(seed: u64, amend: impl FnOnce(&mut String, &mut Faults, bool)) -> Self {
         let (mut faults, is_gentle) = faults(seed);
         let mut cluster = Cluster::new(faults.pick(&Release::ALL), faults.rng.usize(1..=3));
         for topic in TOPICS {
@@ -124,9 +133,7 @@ impl<A: Accumulator> Run<A> {
         cluster.may_read = faults.rng.u8(..3) > 0;
         let old_share = faults.pick(&[0.0, 0.0, 0.3, 1.0]) * f32::from(!is_gentle);
         let mut settings = settings(&mut faults, is_gentle);
-        if may_stop && !settings.contains("acks=0") {
-            settings += " stop.on.failure=true";
-        }
+        amend(&mut settings, &mut faults, is_gentle);
         let session = faults.pick(&[None, None, None, Some(ms(250))]);
         let config = config(&cluster, &settings);
         let mut world = World::new(cluster, config, faults);
@@ -182,7 +189,7 @@ impl<A: Accumulator> Run<A> {
         }
     }
 
-    fn upset(&mut self) {
+    pub fn upset(&mut self) {
         let world = &mut self.world;
         let brokers = world.cluster.view.brokers.len();
         let rng = &mut world.faults.rng;

@@ -117,7 +117,7 @@ impl<A: Accumulator> World<A> {
     }
 
     /// Replaces the producer. The old one's unfinished records fail as abandoned.
-    pub fn restart_producer(&mut self, config: Config, spooled: crate::spool::Recovered) {
+    pub fn restart_producer(&mut self, config: Config, spooled: Option<crate::spool::Recovered>) {
         let (shared, killed) = (
             &self.client.shared,
             Error::new(ErrorKind::Abandoned, "killed"),
@@ -125,7 +125,7 @@ impl<A: Accumulator> World<A> {
         shared.topics.fail(None, &killed, &shared.ledger);
         self.network.drop_client();
         self.network.compressor = Some(Compressor::new(config.compression).unwrap());
-        self.client = Client::new(config, Some(spooled), self.faults.rng.u64(..), self.clock());
+        self.client = Client::new(config, spooled, self.faults.rng.u64(..), self.clock());
         self.ledger.collect(self.now);
     }
 
@@ -308,13 +308,18 @@ impl<A: Accumulator> World<A> {
     pub fn format_cluster(&mut self, id: &str) {
         self.network.drop_stragglers();
         (0..self.cluster.view.brokers.len()).for_each(|id| self.network.cut(id, self.now));
+        self.cluster.tend_transactions(self.now, true);
+        self.cluster.transactions.by_id.clear();
         let (now, cluster) = (self.clock().unix_ms, &mut self.cluster);
         for (name, topic) in cluster.view.topics.clone() {
             cluster.create_topic(&name, topic.leaders.len());
             for partition in 0..topic.leaders.len() as u32 {
                 let mut arrivals = cluster.arrivals.iter();
                 let last = arrivals.rfind(|it| it.topic == name && it.partition == partition);
-                let Some(last) = last.map(|it| it.stamp).filter(|it| *it != Stamp::NONE) else {
+                let Some(last) = last
+                    .map(|it| it.stamp)
+                    .filter(|it| *it != Stamp::NONE && !it.transactional)
+                else {
                     continue;
                 };
                 for sequence in last.sequence..last.sequence + 5 {

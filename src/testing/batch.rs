@@ -1,12 +1,12 @@
 //! A batch as a broker reads it.
 
 use bytes::Bytes;
-use kafka_protocol::records::RecordBatchDecoder;
+use kafka_protocol::records::{self as kafka, RecordBatchDecoder, RecordBatchEncoder};
 
 use super::cluster::Keep;
 use crate::error::{Error, ErrorKind};
-use crate::protocol::ErrorCode;
-use crate::record::{BatchHeader, Codec, DecodedBatch, HEADER_LEN};
+use crate::protocol::{ErrorCode, Identity};
+use crate::record::{BatchHeader, Codec, DecodedBatch, HEADER_LEN, Stamp};
 
 pub struct Batch {
     pub header: BatchHeader,
@@ -68,4 +68,45 @@ impl Batch {
         batch.bytes = Some(bytes);
         Ok(batch)
     }
+}
+
+/// The control batch that ends a transaction in a partition.
+pub fn marker(identity: Identity, commit: bool, timestamp: i64) -> (BatchHeader, Bytes) {
+    let Identity { producer_id, epoch } = identity;
+    let record = kafka::Record {
+        transactional: true,
+        control: true,
+        delete_horizon: false,
+        partition_leader_epoch: -1,
+        producer_id,
+        producer_epoch: epoch,
+        timestamp_type: kafka::TimestampType::Creation,
+        offset: 0,
+        sequence: -1,
+        timestamp,
+        // Each starts with its version. The value is the coordinator's epoch.
+        key: Some(vec![0, 0, 0, commit.into()].into()),
+        value: Some(vec![0; 6].into()),
+        headers: Default::default(),
+    };
+    let options = kafka::RecordEncodeOptions {
+        version: 2,
+        compression: kafka::Compression::None,
+    };
+    let mut bytes = bytes::BytesMut::new();
+    RecordBatchEncoder::encode(&mut bytes, [&record], &options).expect("it is a valid record");
+    let header = BatchHeader {
+        codec: Codec::None,
+        record_count: 1,
+        base_timestamp: timestamp,
+        max_timestamp: timestamp,
+        stamp: Stamp {
+            producer_id,
+            epoch,
+            sequence: -1,
+            transactional: true,
+        },
+        body_len: bytes.len() - HEADER_LEN,
+    };
+    (header, bytes.freeze())
 }

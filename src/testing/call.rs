@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::cluster::Answer;
+use crate::protocol::TransactionApi;
 
 /// A request's circumstances.
 pub struct Call<'a> {
@@ -18,6 +19,9 @@ pub trait Chance {
     /// A refusal of the sequence is a promise that the batch is not in the log and never will be,
     /// so it is made up only if `may_refuse_sequence`.
     fn answer(&mut self, topic: &str, partition: u32, may_refuse_sequence: bool) -> Option<Answer>;
+
+    /// What a coordinator does with a request instead of simply serving it.
+    fn coordinator_answer(&mut self, api: TransactionApi) -> Option<Answer>;
 
     /// The client has sent something that a broker survives, and that our producer never should.
     fn object(&mut self, _to: &str) {}
@@ -36,7 +40,8 @@ pub trait Chance {
         None
     }
 
-    /// How long only the leader has a batch that was stored and then answered with an error.
+    /// How long only the leader has a batch that was stored and then answered with an error, and
+    /// how long a transaction's markers take.
     fn replication_lag(&mut self) -> Duration {
         Duration::ZERO
     }

@@ -5,8 +5,9 @@ use std::fmt;
 use std::time::Instant;
 
 use super::log::Log;
+use super::transactions::Transactions;
 use crate::error::Error;
-use crate::protocol::{ErrorCode, Versions};
+use crate::protocol::{ErrorCode, FeatureLevel, TransactionVersions, Versions};
 use crate::record::{Codec, Stamp};
 
 /// Kafka releases between which something that matters to a producer changed.
@@ -17,9 +18,9 @@ pub enum Release {
     V2_4,
     /// Topic ids in metadata, and any first sequence accepted.
     V3_3,
-    /// Leader hints.
+    /// Leader hints, and leaders that check a transaction's batches with its coordinator.
     V3_7,
-    /// Produce by topic id.
+    /// Produce by topic id, and transactions' protocol 2.
     V4_4,
 }
 
@@ -34,7 +35,22 @@ impl Release {
             Self::V3_7 => (10, 12, 4),
             Self::V4_4 => (13, 13, 5),
         };
+        let (find_coordinator, add, end_txn, txn_offset_commit) = match self {
+            Self::V2_1 => (2, 1, 1, 2),
+            Self::V2_4 => (3, 1, 1, 2),
+            Self::V3_3 | Self::V3_7 => (3, 3, 3, 3),
+            Self::V4_4 => (3, 4, 5, 5),
+        };
+        let transactions = TransactionVersions {
+            find_coordinator,
+            add_partitions_to_txn: add.min(3),
+            add_offsets_to_txn: add,
+            end_txn,
+            txn_offset_commit,
+            feature: FeatureLevel::UNKNOWN,
+        };
         Versions {
+            transactions: Some(transactions),
             produce,
             metadata,
             init_producer_id: Some(init_producer_id),
@@ -141,6 +157,7 @@ pub struct Cluster {
     pub formatted_at: usize,
     /// By topic name, partition and topic id. Those of deleted topics are kept for checking.
     pub logs: BTreeMap<(String, u32, u32), Log>,
+    pub transactions: Transactions,
 
     pub max_message_bytes: usize,
     pub compacted: BTreeSet<String>,
@@ -182,7 +199,10 @@ impl Cluster {
             replies: true,
             rejection: None,
         };
+        let mut transactions = Transactions::default();
+        transactions.set_level(if release >= Release::V4_4 { 2 } else { 0 });
         Self {
+            transactions,
             id: "simulated".into(),
             host: "sim",
             release,
@@ -212,6 +232,15 @@ impl Cluster {
             reads: 0,
             names: Vec::new(),
         }
+    }
+
+    /// What a new connection is told.
+    pub fn versions(&self) -> Versions {
+        let mut versions = self.release.versions();
+        let (epoch, level) = (self.transactions.level_epoch, self.transactions.level);
+        (versions.transactions.iter_mut())
+            .for_each(|it| it.feature = FeatureLevel { epoch, level });
+        versions
     }
 
     /// Partition `n` is led by broker `n`, modulo their number.

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
 
 use super::cluster::{Cluster, Keep, Release};
 use super::listener::{Listener, Reserved};
-use super::script::{Fault, Injected};
+use super::script::{Fault, Injected, Target};
 use super::server::Server;
 use super::stored::{self, StoredRecord};
 use crate::accumulator::admission;
+use crate::protocol::TransactionApi;
 
 /// Kafka's default `message.max.bytes`.
 const MAX_MESSAGE_BYTES: usize = 1_048_588;
@@ -102,19 +103,74 @@ impl FakeCluster {
             state.cluster.delete_topic(topic);
             state.cluster.logs.retain(|key, _| key.0 != topic);
             state.cluster.compacted.remove(topic);
-            state.script.pending.retain(|it| it.topic != topic);
+            state
+                .script
+                .pending
+                .retain(|it| !matches!(&it.target, Target::Partition(name, _) if name == topic));
         });
     }
 
-    /// Every record in the topic, by partition and then by offset.
+    /// Every record in the topic, by partition and then by offset. That includes those of open and
+    /// aborted transactions, as for a consumer with `isolation.level=read_uncommitted`.
     #[track_caller]
     pub fn records(&self, topic: &str) -> Vec<StoredRecord> {
+        self.read(topic, false)
+    }
+
+    /// What a consumer with `isolation.level=read_committed` sees of the topic: no record of an
+    /// aborted transaction, and none in a partition from its first open transaction on.
+    #[track_caller]
+    pub fn committed_records(&self, topic: &str) -> Vec<StoredRecord> {
+        self.read(topic, true)
+    }
+
+    /// The next offset that transactions have committed for a consumer group.
+    #[track_caller]
+    pub fn committed_offset(&self, group: &str, topic: &str, partition: u32) -> Option<i64> {
+        self.check_partition(topic, partition);
+        let key = (group.into(), topic.into(), partition as i32);
+        self.with(|cluster| {
+            cluster.tend_transactions(Instant::now(), true);
+            cluster.transactions.offsets.get(&key).copied()
+        })
+    }
+
+    /// Has a consumer group hold this member at this generation. No consumer can join a group
+    /// here, and offsets that name any other member or generation are refused.
+    pub fn set_group_member(&self, group: &str, member_id: &str, generation: i32) {
+        let member = (group.into(), member_id.into());
+        self.with(|cluster| {
+            cluster
+                .transactions
+                .group_members
+                .insert(member, generation)
+        });
+    }
+
+    /// Sets the feature `transaction.version`, which starts at 2. A lower one means the protocol of
+    /// Kafka 3. A client learns of it when it connects.
+    pub fn set_transaction_version(&self, level: i16) {
+        self.with(|cluster| cluster.transactions.set_level(level));
+    }
+
+    /// Aborts every open transaction, as the coordinator does when its timeout has passed.
+    pub fn time_out_transactions(&self) {
+        self.with(|cluster| {
+            let now = Instant::now();
+            cluster.transactions.time_out(now);
+            cluster.tend_transactions(now, true);
+        });
+    }
+
+    #[track_caller]
+    fn read(&self, topic: &str, only_committed: bool) -> Vec<StoredRecord> {
         let mut batches = Vec::new();
         self.check_partition(topic, 0);
         self.with(|cluster| {
+            cluster.tend_transactions(Instant::now(), true);
             for partition in 0..partition_count(cluster, topic).unwrap_or(0) {
-                let log = cluster.log(topic, partition).batches();
-                batches.extend(log.map(|(offset, bytes)| (partition, offset, bytes.clone())));
+                let log = cluster.log(topic, partition).batches(only_committed);
+                batches.extend(log.map(|(offset, _, bytes)| (partition, offset, bytes.clone())));
             }
         });
         let decode = |(partition, offset, bytes): &(_, _, bytes::Bytes)| {
@@ -152,11 +208,20 @@ impl FakeCluster {
     #[track_caller]
     pub fn inject(&self, topic: &str, partition: u32, fault: Fault, batches: usize) {
         self.check_partition(topic, partition);
-        let injected = (batches > 0).then(|| Injected {
-            topic: topic.into(),
-            partition,
+        self.add_fault(Target::Partition(topic.into(), partition), fault, batches);
+    }
+
+    /// As [`inject`](Self::inject), for the next `requests` of one kind that a transactional producer
+    /// makes. The lowest broker that is running coordinates every transaction and group.
+    pub fn inject_at_coordinator(&self, api: TransactionApi, fault: Fault, requests: usize) {
+        self.add_fault(Target::Coordinator(api), fault, requests);
+    }
+
+    fn add_fault(&self, target: Target, fault: Fault, times: usize) {
+        let injected = (times > 0).then_some(Injected {
+            target,
             fault,
-            batches,
+            times,
         });
         self.server.with(|it| it.script.pending.extend(injected));
     }

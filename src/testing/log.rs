@@ -1,12 +1,14 @@
 //! One partition on a broker: its records, and what it remembers of each producer.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::batch::Batch;
-use crate::protocol::ErrorCode;
+use super::batch::{self, Batch};
+use super::cluster::Keep;
+use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, Stamp};
 
 const REMEMBERED_BATCHES: usize = 5;
@@ -22,6 +24,8 @@ pub struct Log {
     pub start: i64,
     /// Those that have not been deleted or compacted away, by offset.
     batches: BTreeMap<i64, (BatchHeader, Bytes)>,
+    /// The producer id and the offsets of each aborted transaction, by their end.
+    aborted: Vec<(i64, Range<i64>)>,
     producers: Producers,
     unreplicated: Option<Unreplicated>,
 }
@@ -33,8 +37,10 @@ struct Producer {
     epoch: i16,
     /// That of the records of its last batch.
     timestamp: i64,
-    /// First sequence, last sequence and base offset, oldest first.
+    /// First sequence, last sequence and base offset, oldest first. None after a marker's new epoch.
     batches: VecDeque<(i32, i32, i64)>,
+    /// The first offset of its open transaction.
+    open_from: Option<i64>,
 }
 
 /// The log's end, which only the leader has.
@@ -65,6 +71,7 @@ impl Log {
         if stamp.producer_id >= 0 {
             self.check(stamp, knows_all_producers)?;
             let known = self.producers.remove(&stamp.producer_id);
+            let open_from = known.as_ref().and_then(|it| it.open_from);
             let mut batches = (known.filter(|it| it.epoch == stamp.epoch))
                 .map_or_else(VecDeque::new, |it| it.batches);
             if batches.len() == REMEMBERED_BATCHES {
@@ -79,6 +86,7 @@ impl Log {
                 epoch: stamp.epoch,
                 timestamp: header.max_timestamp,
                 batches,
+                open_from: open_from.or(stamp.transactional.then_some(offset)),
             };
             self.producers.insert(stamp.producer_id, producer);
         }
@@ -107,9 +115,73 @@ impl Log {
         self.append(batch, false).unwrap();
     }
 
-    /// Each batch that is kept, replicated or not, with its first offset.
-    pub fn batches(&self) -> impl Iterator<Item = (i64, &Bytes)> {
-        self.batches.iter().map(|(offset, it)| (*offset, &it.1))
+    /// Ends the producer's transaction here, if it has one. The marker takes an offset either way.
+    pub fn append_marker(&mut self, identity: Identity, commit: bool, keeps: Keep) {
+        self.replicate();
+        let (offset, Identity { producer_id, epoch }) = (self.end, identity);
+        let timestamp = (self.batches.values().last()).map_or(0, |it| it.0.max_timestamp);
+        let producer = self.producers.entry(producer_id).or_insert(Producer {
+            epoch,
+            timestamp,
+            batches: VecDeque::new(),
+            open_from: None,
+        });
+        if epoch > producer.epoch {
+            (producer.epoch, producer.batches) = (epoch, VecDeque::new());
+        }
+        let ended = producer
+            .open_from
+            .take()
+            .filter(|_| !commit && keeps != Keep::Nothing);
+        (self.aborted).extend(ended.map(|from| (producer_id, from..offset)));
+        self.end += 1;
+        self.values
+            .extend((keeps == Keep::Everything).then(Vec::new));
+        if keeps != Keep::Nothing {
+            (self.batches).insert(offset, batch::marker(identity, commit, timestamp));
+        }
+    }
+
+    /// Whether the producer has a transaction open here, in this epoch.
+    pub fn is_open(&self, identity: Identity) -> bool {
+        let producer = self.producers.get(&identity.producer_id);
+        producer.is_some_and(|it| it.epoch == identity.epoch && it.open_from.is_some())
+    }
+
+    /// Where a reader of committed records has to stop.
+    pub fn last_stable_offset(&self) -> i64 {
+        let open = self.producers.values().filter_map(|it| it.open_from);
+        open.fold(self.high_watermark(), i64::min)
+    }
+
+    /// The producer id and the offsets of each aborted transaction that ends at `offset` or later.
+    pub fn aborted_from(&self, offset: i64) -> &[(i64, Range<i64>)] {
+        &self.aborted[self.aborted.partition_point(|it| it.1.end < offset)..]
+    }
+
+    /// Each batch of records that is kept, with its first offset: all of them, replicated or not, or
+    /// those that a reader of committed records sees.
+    pub fn batches(
+        &self,
+        only_committed: bool,
+    ) -> impl Iterator<Item = (i64, &BatchHeader, &Bytes)> {
+        let end = if only_committed {
+            self.last_stable_offset()
+        } else {
+            self.end
+        };
+        let all = self
+            .batches
+            .range(..end)
+            .map(|(offset, it)| (*offset, &it.0, &it.1));
+        all.filter(move |(offset, BatchHeader { stamp, .. }, _)| {
+            let own = self
+                .aborted_from(*offset)
+                .iter()
+                .find(|it| it.0 == stamp.producer_id);
+            let is_aborted = only_committed && own.is_some_and(|it| it.1.contains(offset));
+            !stamp.transactional || (stamp.sequence >= 0 && !is_aborted)
+        })
     }
 
     fn check(&self, stamp: Stamp, knows_all_producers: bool) -> Result<(), ErrorCode> {
@@ -120,7 +192,7 @@ impl Log {
             None => return Ok(()),
             Some(it) if stamp.epoch < it.epoch => return Err(ErrorCode::INVALID_PRODUCER_EPOCH),
             Some(it) if stamp.epoch > it.epoch => 0,
-            Some(it) => advance(it.batches.back().expect("it has written").1, 1),
+            Some(it) => it.batches.back().map_or(0, |last| advance(last.1, 1)),
         };
         (stamp.sequence == expected)
             .then_some(())
@@ -172,12 +244,13 @@ impl Log {
     }
 
     /// The batches from the one that holds `offset`: the first whole, and the rest cut at `limit`.
-    pub fn read(&self, offset: i64, limit: usize) -> Result<Vec<u8>, ErrorCode> {
+    /// None is from `end` or later.
+    pub fn read(&self, offset: i64, end: i64, limit: usize) -> Result<Vec<u8>, ErrorCode> {
         if !(self.start..=self.end).contains(&offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         let (mut records, mut limit) = (Vec::new(), limit);
-        let replicated = self.batches.range(..self.high_watermark());
+        let replicated = self.batches.range(..end);
         for (base, (_, bytes)) in
             replicated.filter(|(base, it)| *base + i64::from(it.0.record_count) > offset)
         {
@@ -196,14 +269,17 @@ impl Log {
     /// As when the broker restarts: its snapshot has only each producer's last batch.
     pub fn reload(&mut self) {
         for producer in self.producers.values_mut() {
-            producer.batches.drain(..producer.batches.len() - 1);
+            producer
+                .batches
+                .drain(..producer.batches.len().saturating_sub(1));
         }
     }
 
     /// As `producer.id.expiration.ms` does, which counts from the records' own timestamps.
     pub fn expire_producers(&mut self, older_than: i64) {
         self.replicate();
-        self.producers.retain(|_, it| it.timestamp >= older_than);
+        self.producers
+            .retain(|_, it| it.timestamp >= older_than || it.open_from.is_some());
     }
 
     /// A producer is forgotten with its last record.
@@ -214,7 +290,8 @@ impl Log {
         let is_kept = |&(first, last, offset): &(i32, i32, i64)| {
             offset + i64::from(last.wrapping_sub(first) & i32::MAX) >= below
         };
-        (self.producers).retain(|_, it| it.batches.back().is_some_and(is_kept));
+        (self.producers)
+            .retain(|_, it| it.open_from.is_some() || it.batches.back().is_none_or(is_kept));
     }
 
     /// Removes every batch but the last, and the last of each producer that is remembered.

@@ -24,10 +24,13 @@ mod batch;
 pub(crate) mod call;
 #[cfg_attr(not(test), allow(dead_code))]
 pub(crate) mod cluster;
+mod coordinate;
+pub(crate) mod coordinator;
 #[cfg_attr(not(test), allow(dead_code))]
 pub(crate) mod log;
 mod read;
 pub(crate) mod serve;
+mod transactions;
 
 mod fake;
 mod listener;
@@ -35,7 +38,7 @@ mod script;
 mod server;
 mod stored;
 
-pub use crate::protocol::ErrorCode;
+pub use crate::protocol::{ErrorCode, TransactionApi};
 pub use fake::FakeCluster;
 pub use script::Fault;
 pub use stored::StoredRecord;

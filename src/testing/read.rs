@@ -2,7 +2,9 @@
 
 use kafka_protocol::messages as kafka;
 use kafka_protocol::messages::fetch_request::FetchPartition;
-use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+use kafka_protocol::messages::fetch_response::{
+    AbortedTransaction, FetchableTopicResponse, PartitionData,
+};
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -14,6 +16,7 @@ use super::log::Log;
 use crate::protocol::ErrorCode;
 
 const DEBUGGING_REPLICA: i32 = -2;
+const READ_COMMITTED: i8 = 1;
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 
@@ -54,9 +57,11 @@ impl Cluster {
         call: &mut Call<'_>,
     ) -> kafka::ListOffsetsResponse {
         let is_debugging = request.replica_id.0 == DEBUGGING_REPLICA;
+        let only_committed = request.isolation_level == READ_COMMITTED;
         let topics = request.topics.into_iter().map(|topic| {
-            let answers = (topic.partitions.iter())
-                .map(|asked| self.list_offset(&topic.name, asked, is_debugging, call));
+            let answers = (topic.partitions.iter()).map(|asked| {
+                self.list_offset(&topic.name, asked, (is_debugging, only_committed), call)
+            });
             ListOffsetsTopicResponse::default()
                 .with_partitions(answers.collect())
                 .with_name(topic.name)
@@ -68,7 +73,7 @@ impl Cluster {
         &mut self,
         topic: &str,
         asked: &ListOffsetsPartition,
-        is_debugging: bool,
+        (is_debugging, only_committed): (bool, bool),
         call: &mut Call<'_>,
     ) -> ListOffsetsPartitionResponse {
         let (index, epoch) = (asked.partition_index, asked.current_leader_epoch);
@@ -77,6 +82,7 @@ impl Cluster {
         match (log, asked.timestamp) {
             (Err(code), _) => answer.with_error_code(code.0),
             (Ok(log), LATEST) if is_debugging => answer.with_offset(log.end),
+            (Ok(log), LATEST) if only_committed => answer.with_offset(log.last_stable_offset()),
             (Ok(log), LATEST) => answer.with_offset(log.high_watermark()),
             (Ok(log), EARLIEST) => answer.with_offset(log.start),
             (Ok(log), timestamp) => answer.with_offset(log.offset_for(timestamp).unwrap_or(-1)),
@@ -92,9 +98,10 @@ impl Cluster {
         if request.max_wait_ms != 0 {
             (call.faults).object("a Fetch that would hold up the connection");
         }
+        let only_committed = request.isolation_level == READ_COMMITTED;
         let topics = request.topics.into_iter().map(|topic| {
-            let answers =
-                (topic.partitions.iter()).map(|asked| self.fetch_one(&topic.topic, asked, call));
+            let answers = (topic.partitions.iter())
+                .map(|asked| self.fetch_one(&topic.topic, asked, only_committed, call));
             FetchableTopicResponse::default()
                 .with_partitions(answers.collect())
                 .with_topic(topic.topic)
@@ -106,6 +113,7 @@ impl Cluster {
         &mut self,
         topic: &str,
         asked: &FetchPartition,
+        only_committed: bool,
         call: &mut Call<'_>,
     ) -> PartitionData {
         let log = match self.may_read {
@@ -120,11 +128,26 @@ impl Cluster {
         };
         let limit = (call.faults).fetch_limit(asked.partition_max_bytes.max(0) as usize);
         let answer = PartitionData::default().with_partition_index(asked.partition);
-        match log.and_then(|log| Ok((log.read(asked.fetch_offset, limit)?, log))) {
+        let end = match only_committed {
+            true => Log::last_stable_offset,
+            false => Log::high_watermark,
+        };
+        let aborted = |log: &Log| {
+            let aborted = log
+                .aborted_from(asked.fetch_offset)
+                .iter()
+                .map(|(id, offsets)| {
+                    (AbortedTransaction::default().with_producer_id((*id).into()))
+                        .with_first_offset(offsets.start)
+                });
+            only_committed.then(|| aborted.collect())
+        };
+        match log.and_then(|log| Ok((log.read(asked.fetch_offset, end(log), limit)?, log))) {
             Err(code) => answer.with_error_code(code.0),
             Ok((records, log)) => answer
                 .with_high_watermark(log.high_watermark())
-                .with_last_stable_offset(log.high_watermark())
+                .with_last_stable_offset(log.last_stable_offset())
+                .with_aborted_transactions(aborted(log))
                 .with_log_start_offset(log.start)
                 .with_records(Some(records.into())),
         }

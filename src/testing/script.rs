@@ -2,9 +2,10 @@
 
 use super::call::Chance;
 use super::cluster::Answer;
-use crate::protocol::ErrorCode;
+use crate::protocol::{ErrorCode, TransactionApi};
 
-/// What a partition's leader does with a batch, once [injected](super::FakeCluster::inject).
+/// What a partition's leader does with a batch, once [injected](super::FakeCluster::inject),
+/// or a coordinator [with a request](super::FakeCluster::inject_at_coordinator).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fault {
@@ -16,12 +17,16 @@ pub enum Fault {
     LoseReply,
 }
 
+pub enum Target {
+    Partition(String, u32),
+    Coordinator(TransactionApi),
+}
+
 pub struct Injected {
-    pub topic: String,
-    pub partition: u32,
+    pub target: Target,
     pub fault: Fault,
     /// Never zero.
-    pub batches: usize,
+    pub times: usize,
 }
 
 #[derive(Default)]
@@ -33,11 +38,20 @@ pub struct Script {
 
 impl Chance for Script {
     fn answer(&mut self, topic: &str, partition: u32, _: bool) -> Option<Answer> {
-        let mut pending = self.pending.iter();
-        let at = pending.position(|it| it.topic == topic && it.partition == partition)?;
+        self.strike(|it| matches!(it, Target::Partition(name, index) if name == topic && *index == partition))
+    }
+
+    fn coordinator_answer(&mut self, api: TransactionApi) -> Option<Answer> {
+        self.strike(|it| matches!(it, Target::Coordinator(its) if *its == api))
+    }
+}
+
+impl Script {
+    fn strike(&mut self, is_target: impl Fn(&Target) -> bool) -> Option<Answer> {
+        let at = self.pending.iter().position(|it| is_target(&it.target))?;
         let fault = self.pending[at].fault;
-        self.pending[at].batches -= 1;
-        if self.pending[at].batches == 0 {
+        self.pending[at].times -= 1;
+        if self.pending[at].times == 0 {
             self.pending.remove(at);
         }
         match fault {

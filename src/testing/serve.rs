@@ -5,7 +5,7 @@ use std::error::Error;
 use std::ops::RangeInclusive;
 
 use bytes::{Buf, Bytes};
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey};
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -19,6 +19,7 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use super::batch::Batch;
 use super::call::Call;
 use super::cluster::{Answer, Arrival, Cluster, Keep, Release};
+use super::coordinate::Write;
 use crate::accumulator::admission;
 use crate::protocol::ErrorCode;
 use crate::record::HEADER_LEN;
@@ -56,6 +57,7 @@ fn reply<R: Encodable + HeaderVersion>(
 impl Cluster {
     /// `frame` starts with its length, and a reply does not.
     pub fn serve(&mut self, frame: Bytes, call: &mut Call<'_>) -> Served {
+        self.tend_transactions(call.now, false);
         self.dispatch(frame, call).unwrap_or_else(|cause| {
             (call.faults).object(&format!("a malformed request: {cause}"));
             Served::HangUp
@@ -65,6 +67,7 @@ impl Cluster {
     /// The requests that it answers, and in which versions.
     fn offer(&self) -> Vec<(ApiKey, RangeInclusive<i16>)> {
         let versions = self.release.versions();
+        let newest = versions.transactions.expect("every release has them");
         vec![
             // Like Kafka 4, it names versions that it cannot read: librdkafka compresses only then.
             (ApiKey::Produce, 0..=versions.produce),
@@ -76,6 +79,11 @@ impl Cluster {
                 ApiKey::InitProducerId,
                 0..=versions.init_producer_id.unwrap_or(-1),
             ),
+            (ApiKey::FindCoordinator, 0..=newest.find_coordinator),
+            (ApiKey::AddPartitionsToTxn, 0..=newest.add_partitions_to_txn),
+            (ApiKey::AddOffsetsToTxn, 0..=newest.add_offsets_to_txn),
+            (ApiKey::EndTxn, 0..=newest.end_txn),
+            (ApiKey::TxnOffsetCommit, 0..=newest.txn_offset_commit),
         ]
     }
 
@@ -104,9 +112,32 @@ impl Cluster {
             _ if !versions.contains(&version) => Err("its version was not offered".into()),
             ApiKey::Metadata => reply(&header, &self.metadata(read(frame, version)?, call)),
             ApiKey::InitProducerId => {
-                read::<kafka::InitProducerIdRequest>(frame, version)?;
-                reply(&header, &self.init_producer_id(call))
+                let request: kafka::InitProducerIdRequest = read(frame, version)?;
+                match &request.transactional_id {
+                    Some(id) => reply(&header, &self.init_transactions(id, &request, call)),
+                    None => reply(&header, &self.init_producer_id(call)),
+                }
             }
+            ApiKey::FindCoordinator => {
+                read::<kafka::FindCoordinatorRequest>(frame, version)?;
+                reply(&header, &self.find_coordinator(call))
+            }
+            ApiKey::AddPartitionsToTxn => reply(
+                &header,
+                &self.add_partitions_to_transaction(read(frame, version)?, call),
+            ),
+            ApiKey::AddOffsetsToTxn => reply(
+                &header,
+                &self.add_offsets_to_transaction(read(frame, version)?, call),
+            ),
+            ApiKey::TxnOffsetCommit => reply(
+                &header,
+                &self.commit_offsets(read(frame, version)?, version, call),
+            ),
+            ApiKey::EndTxn => reply(
+                &header,
+                &self.end_transaction(read(frame, version)?, version, call),
+            ),
             ApiKey::Produce => {
                 let request: kafka::ProduceRequest = read(frame, version)?;
                 let acks = request.acks;
@@ -132,7 +163,13 @@ impl Cluster {
                 .with_min_version(*versions.start())
                 .with_max_version(*versions.end())
         });
-        kafka::ApiVersionsResponse::default().with_api_keys(keys.collect())
+        let level = self.transactions.level;
+        let feature = (FinalizedFeatureKey::default().with_name("transaction.version".into()))
+            .with_min_version_level(level)
+            .with_max_version_level(level);
+        (kafka::ApiVersionsResponse::default().with_api_keys(keys.collect()))
+            .with_finalized_features_epoch(self.transactions.level_epoch)
+            .with_finalized_features(Vec::from_iter((level > 0).then_some(feature)))
     }
 
     fn init_producer_id(&mut self, call: &mut Call<'_>) -> kafka::InitProducerIdResponse {
@@ -227,6 +264,11 @@ impl Cluster {
         self.produce_requests += 1;
         let mut response = kafka::ProduceResponse::default();
         let mut seen = BTreeSet::new();
+        let write = Write {
+            transactional_id: request.transactional_id.as_deref().map(|id| &**id),
+            is_v2: version >= 12,
+            knows_abortable: version >= 11,
+        };
         // Backwards, as replies need not follow the request's order.
         for topic in request.topic_data.into_iter().rev() {
             let name = match version {
@@ -254,7 +296,7 @@ impl Cluster {
                     (_, Err((code, cause))) => {
                         (result.with_error_code(code.0)).with_error_message(Some(cause.into()))
                     }
-                    (Some(name), Ok(batch)) => self.receive(name, batch, result, call),
+                    (Some(name), Ok(batch)) => self.receive(name, (batch, &write), result, call),
                 }
             });
             let results = results.collect();
@@ -282,12 +324,13 @@ impl Cluster {
     fn receive(
         &mut self,
         topic: &str,
-        batch: Batch,
+        (batch, write): (Batch, &Write<'_>),
         mut result: PartitionProduceResponse,
         call: &mut Call<'_>,
     ) -> PartitionProduceResponse {
         let header = batch.header;
-        let answer = (self.store(topic, batch, &mut result, call).err()).unwrap_or(ErrorCode::NONE);
+        let answer =
+            (self.store(topic, (batch, write), &mut result, call).err()).unwrap_or(ErrorCode::NONE);
         if self.keeps == Keep::Everything {
             self.arrivals.push(Arrival {
                 at: call.now,
@@ -308,7 +351,7 @@ impl Cluster {
     fn store(
         &mut self,
         topic: &str,
-        batch: Batch,
+        (batch, write): (Batch, &Write<'_>),
         result: &mut PartitionProduceResponse,
         call: &mut Call<'_>,
     ) -> Result<(), ErrorCode> {
@@ -328,6 +371,7 @@ impl Cluster {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         }
 
+        self.admit(write, (topic, partition), stamp, call.now)?;
         result.log_start_offset = self.log(topic, partition).start;
         let duplicate =
             (self.log(topic, partition)).find_duplicate(stamp, batch.header.record_count as usize);

@@ -18,4 +18,5 @@ mod security;
 mod spool_limits;
 mod spool_outage;
 mod spool_replay;
+mod transactions;
 mod versions;

@@ -13,6 +13,7 @@ mod sends;
 mod serializing;
 mod stops;
 mod tracked;
+mod transactions;
 mod user_code;
 
 use std::time::{Duration, Instant};

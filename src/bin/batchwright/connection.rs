@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use batchwright::accumulator::AccumulatorKind;
-use batchwright::{Config, ConfigBuilder, Producer};
+use batchwright::{Config, ConfigBuilder, Producer, TransactionalProducer};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
@@ -83,6 +83,13 @@ pub fn start(config: &Config) -> Outcome<Producer> {
 /// A producer that has found `topic`, so that a wrong address or password shows before any input.
 pub fn connect(config: &Config, topic: &str) -> Outcome<Producer> {
     let producer = start(config)?;
+    producer.partitions_for(topic, config.max_block())?;
+    Ok(producer)
+}
+
+/// As [`connect`], for settings that have a `transactional.id`.
+pub fn connect_transactional(config: &Config, topic: &str) -> Outcome<TransactionalProducer> {
+    let producer = TransactionalProducer::new(config.clone())?;
     producer.partitions_for(topic, config.max_block())?;
     Ok(producer)
 }

@@ -69,6 +69,19 @@ impl ConfigBuilder {
         self
     }
 
+    /// The name under which a [`TransactionalProducer`](crate::TransactionalProducer) runs its
+    /// transactions. A producer that starts under it fences any earlier one.
+    pub fn transactional_id(mut self, id: impl Into<String>) -> Self {
+        (self.options.transactional_id).set("transactional.id", id.into());
+        self
+    }
+
+    /// How long a transaction may stay open after its first record.
+    pub fn transaction_timeout(mut self, time: Duration) -> Self {
+        (self.options.transaction_timeout).set("transaction.timeout.ms", time);
+        self
+    }
+
     /// How many requests may await a reply on one connection; at most 5 with idempotence.
     pub fn max_in_flight(mut self, requests: usize) -> Self {
         let key = "max.in.flight.requests.per.connection";

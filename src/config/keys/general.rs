@@ -19,6 +19,8 @@ pub(super) const KEYS: Table<Options> = Table {
             ("client.id", |o, text| o.client_id.read(text, Text::string)),
             ("acks", |o, text| o.acks.read(text, acks)),
             ("enable.idempotence", |o, text| o.idempotence.read(text, Text::boolean)),
+            ("transactional.id", |o, text| o.transactional_id.read(text, Text::string)),
+            ("transaction.timeout.ms", |o, text| o.transaction_timeout.read(text, Text::millis)),
             ("retries", |o, text| o.retries.read(text, Text::count)),
             ("max.in.flight.requests.per.connection", |o, text| o.in_flight_per_connection.read(text, Text::size)),
             ("max.in.flight.batches.per.partition", |o, text| o.in_flight_per_partition.read(text, Text::size)),
@@ -63,8 +65,7 @@ pub(super) const KEYS: Table<Options> = Table {
         ],
         passed_over: PASSED_OVER,
         refused: &[
-            ("transactional.id", &[], NO_TRANSACTIONS),
-            ("transaction.two.phase.commit.enable", &["false"], NO_TRANSACTIONS),
+            ("transaction.two.phase.commit.enable", &["false"], "two-phase commit is not supported"),
             ("interceptor.classes", &[], NO_PLUGINS),
         ],
     },
@@ -105,8 +106,6 @@ pub(super) const KEYS: Table<Options> = Table {
     ],
 };
 
-const NO_TRANSACTIONS: &str = "transactions are not supported";
-
 /// In order: the JVM's; and tuning that has no counterpart.
 const PASSED_OVER: &str = "
     key.serializer value.serializer
@@ -115,7 +114,7 @@ const PASSED_OVER: &str = "
 
     bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.dns.lookup client.rack
     metadata.cluster.check.enable partitioner.adaptive.partitioning.enable
-    partitioner.availability.timeout.ms partitioner.rack.aware transaction.timeout.ms";
+    partitioner.availability.timeout.ms partitioner.rack.aware";
 
 /// In order: logging; and tuning that has no counterpart.
 const LIBRDKAFKA_PASSED_OVER: &str = "

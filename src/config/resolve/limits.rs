@@ -116,6 +116,8 @@ fn stops_on_failure(options: &Options, acks: Acks) -> Result<bool> {
         "with acks=0 a broker does not say which record failed"
     } else if options.spool.dir.key().is_some() {
         "with spool.dir a record has its result before a broker has seen it"
+    } else if options.transactional_id.key().is_some() {
+        "with transactional.id a failure aborts its whole transaction instead"
     } else if options.in_flight_per_partition.get()? > Some(1) {
         "with max.in.flight.batches.per.partition above 1 a broker can store a batch behind one that it refused"
     } else {

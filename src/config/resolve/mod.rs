@@ -5,6 +5,7 @@ mod limits;
 mod partitioning;
 mod protocol;
 mod spool;
+mod transactions;
 
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
         acks: delivery.acks,
         idempotent: delivery.idempotent,
         producer_id_expiration: (options.producer_id_expiration.time()?).unwrap_or(ms(86_400_000)),
+        transactions: transactions::transactions(options)?,
         max_in_flight_per_connection: delivery.per_connection,
         max_in_flight_per_partition: delivery.per_partition,
         accumulator: options.accumulator.get()?,

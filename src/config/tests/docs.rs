@@ -59,6 +59,7 @@ fn each_default_in_the_table_is_the_real_one() {
             }
             // One of librdkafka's names, which alone would leave the partitioner open.
             _ if row.name.ends_with("jwt") => with("partitioner=murmur2_random"),
+            Some("transaction") => with("transactional.id=t"),
             Some("spool") => with("spool.dir=somewhere"),
             _ => with(""),
         };

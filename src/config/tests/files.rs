@@ -119,10 +119,10 @@ fn all_the_bad_keys_of_a_file_are_reported_together() {
     let words = [
         "line 1: unknown setting ack;",
         "line 3: unknown setting producer.linger.ms",
-        "transactional.id",
+        "interceptor.classes",
     ];
     refused(
-        saved("ack=1\ntransactional.id=t\nproducer.linger.ms=1"),
+        saved("ack=1\ninterceptor.classes=t\nproducer.linger.ms=1"),
         &words,
     );
 }

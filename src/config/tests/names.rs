@@ -94,7 +94,11 @@ fn keys_of_other_programs_are_passed_over_with_one_warning() {
 #[test]
 fn a_key_that_asks_for_something_missing_says_so() {
     for (key, value, reason) in [
-        ("transactional.id", "t", "transactions are not supported"),
+        (
+            "transaction.two.phase.commit.enable",
+            "true",
+            "two-phase commit is not supported",
+        ),
         ("interceptor.classes", "x.Y", "cannot be loaded"),
         (
             "sasl.oauthbearer.assertion.private.key.passphrase",

@@ -93,8 +93,8 @@ fn a_placeholder_that_cannot_be_filled_says_why_and_quotes_no_value() {
         ("acks=${dir:DIR/open:DIR/name}", "not the name of a file"),
         ("acks=${file:DIR/values:word}", "/values:word} is not valid"),
         (
-            "transactional.id=${file:DIR/values:word}",
-            "transactional.id",
+            "interceptor.classes=${file:DIR/values:word}",
+            "interceptor.classes",
         ),
         (
             "client.id=a\ninterceptor.classes=${env:NO_SUCH_VARIABLE}",

@@ -407,3 +407,26 @@ fn spool_settings_keep_any_path() {
         SpoolSync::Interval(ms(250))
     );
 }
+
+#[test]
+fn transactions_need_idempotence_and_no_spool() {
+    for (other, words) in [
+        ("enable.idempotence=false", "enable.idempotence=false"),
+        ("request.required.acks=1", "request.required.acks=1"),
+        ("retries=0", "retries=0"),
+        ("stop.on.failure=true", "stop.on.failure=true"),
+        ("spool.dir=somewhere", "spool.dir: a spool takes records"),
+    ] {
+        refused(
+            with(other).transactional_id("t"),
+            &["transactional.id", words],
+        );
+    }
+    for timeout in ["0", "2147483648"] {
+        let builder = with("transactional.id=t").set("transaction.timeout.ms", timeout);
+        refused(builder, &["transaction.timeout.ms"]);
+    }
+    refused(with("").transactional_id(" "), &["transactional.id"]);
+    assert_eq!(built("transactional.id=t").transactional_id(), Some("t"));
+    assert_eq!(built("transaction.timeout.ms=0").transactional_id(), None);
+}

@@ -48,6 +48,19 @@ fn valid_replies() -> Vec<(Vec<u8>, i16, Decode)> {
     add(api::FETCH, samples::fetch, |frame, version| {
         Ok((FetchResponse::decode(frame, version)?.batches).map_or(0, |it| it.capacity()))
     });
+    macro_rules! add_of_transactions {
+        ($($versions:ident $api:ident),*) => {$(add(
+            api::$versions,
+            |version| super::transactions::reply(TransactionApi::$api, version, &[0, 29]),
+            |frame, version| {
+                TransactionResponse::decode(TransactionApi::$api, frame, version).map(|_| 0)
+            },
+        );)*};
+    }
+    add_of_transactions!(
+        FIND_COORDINATOR FindCoordinator, ADD_PARTITIONS_TO_TXN AddPartitions,
+        ADD_OFFSETS_TO_TXN AddOffsets, TXN_OFFSET_COMMIT CommitOffsets, END_TXN End
+    );
     #[cfg(feature = "sasl")]
     {
         add(

@@ -4,3 +4,4 @@ mod hostile;
 mod replies;
 mod requests;
 mod samples;
+mod transactions;

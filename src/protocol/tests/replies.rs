@@ -23,6 +23,7 @@ fn the_newest_common_versions_are_chosen() {
                 can_read: false,
                 sasl_handshake: Some(1),
                 sasl_authenticate: Some(authenticate),
+                transactions: None,
             };
             let frame = samples::api_versions(version, 0, &offer);
             assert_eq!(correlation_id(&frame), Ok(CORRELATION_ID));

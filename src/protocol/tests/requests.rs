@@ -7,7 +7,7 @@ use kafka_protocol::protocol::{Request, decode_request_header_from_buffer};
 use super::samples::{CORRELATION_ID, TOPIC_ID};
 use crate::protocol::*;
 
-fn header(version: i16) -> RequestHeader<'static> {
+pub fn header(version: i16) -> RequestHeader<'static> {
     RequestHeader {
         version,
         correlation_id: CORRELATION_ID,
@@ -16,7 +16,7 @@ fn header(version: i16) -> RequestHeader<'static> {
 }
 
 /// Checks the length, the header, and that nothing is left over.
-fn read<R: Request>(mut frame: Bytes, version: i16) -> R {
+pub fn read<R: Request>(mut frame: Bytes, version: i16) -> R {
     assert_eq!(frame.get_i32() as usize, frame.len());
     let header = decode_request_header_from_buffer(&mut frame).unwrap();
     assert_eq!(header.request_api_key, R::KEY);
@@ -70,8 +70,10 @@ fn metadata() {
 #[test]
 fn init_producer_id() {
     for version in api::INIT_PRODUCER_ID.versions {
-        let request: kafka::InitProducerIdRequest =
-            read(InitProducerIdRequest::encode(header(version)), version);
+        let request: kafka::InitProducerIdRequest = read(
+            InitProducerIdRequest::IDEMPOTENT.encode(header(version)),
+            version,
+        );
         assert_eq!(request.transactional_id, None);
         assert_eq!((request.producer_id.0, request.producer_epoch), (-1, -1));
     }
@@ -93,8 +95,10 @@ fn produce_groups_topics_and_copies_no_body() {
     // With the prefix, these lengths sit on both sides of a varint's first two steps.
     let bodies = [65, 66, 16_321, 16_322].map(|len| Bytes::from(vec![len as u8; len]));
     let sent = [("b", 7, 0), ("a", 1, 1), ("b", 2, 2), ("a", 0, 3)];
-    for version in api::PRODUCE.versions {
+    let ids = [None, Some("payments")];
+    for (version, transactional_id) in api::PRODUCE.versions.flat_map(|it| ids.map(|id| (it, id))) {
         let ours = ProduceRequest {
+            transactional_id,
             acks: -1,
             timeout_ms: 30_000,
             batches: sent
@@ -111,11 +115,15 @@ fn produce_groups_topics_and_copies_no_body() {
         let batches_len = bodies
             .iter()
             .map(|it| 61 + it.len() + batch_framing_len("a"));
-        let allowed = request_framing_len(header(version).client_id) + batches_len.sum::<usize>();
+        let allowed = request_framing_len(header(version).client_id, transactional_id)
+            + batches_len.sum::<usize>();
         assert!(chunks.concat().len() <= allowed);
         let request: kafka::ProduceRequest = read(chunks.concat().into(), version);
         assert_eq!((request.acks, request.timeout_ms), (-1, 30_000));
-        assert_eq!(request.transactional_id, None);
+        assert_eq!(
+            request.transactional_id.as_deref().map(|it| &**it),
+            transactional_id
+        );
         assert_eq!(request.topic_data.len(), 2);
         for (topic, name) in request.topic_data.iter().zip(["a", "b"]) {
             match version {
@@ -135,6 +143,7 @@ fn produce_groups_topics_and_copies_no_body() {
 fn produce_stays_below_v13_while_a_topic_has_no_id() {
     let body = Bytes::new();
     let mut request = ProduceRequest {
+        transactional_id: None,
         acks: 1,
         timeout_ms: 1,
         batches: vec![batch("a", 0, &body), batch("b", 0, &body)],
@@ -146,7 +155,7 @@ fn produce_stays_below_v13_while_a_topic_has_no_id() {
 #[test]
 fn an_overlong_client_id_is_cut_between_characters() {
     let client_id = &"é".repeat(20_000);
-    let mut frame = InitProducerIdRequest::encode(RequestHeader {
+    let mut frame = InitProducerIdRequest::IDEMPOTENT.encode(RequestHeader {
         client_id,
         ..header(1)
     });

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::config::Acks;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{self, MetadataRequest, RequestHeader, TopicId, Versions};
+use crate::protocol::{self, MetadataRequest, RequestHeader, TopicId, TransactionApi, Versions};
 use crate::sender::context::Context;
 use crate::sender::interface::{Action, Chunk, ConnectionId};
 
@@ -36,6 +36,10 @@ impl BrokerId {
 pub(in crate::sender) enum Purpose {
     Metadata(Question, Vec<Arc<str>>),
     ProducerId,
+    Transaction {
+        serial: u64,
+        api: TransactionApi,
+    },
     Produce(Vec<SentBatch>),
     /// These two are steps of a partition's search of its log.
     ListOffsets {

@@ -94,6 +94,9 @@ impl Attempt<'_> {
         if result.log_start_offset > 0 && is_same_topic {
             (self.queue).apply(Input::LogStart(result.log_start_offset), self.scope);
         }
+        if let Some(transactions) = &mut self.scope.transactions {
+            transactions.on_produce_error(&self.queue.id, result.error, &mut self.scope.cx);
+        }
         if verdict == Verdict::ProducerRefused {
             (self.scope.producer_id).on_refused(self.queue.sequencer().stamp(self.sent.id));
         }

@@ -101,15 +101,29 @@ impl Partition {
         self.used_at.max(self.served_at) <= time && !is_busy
     }
 
+    /// A transactional producer cannot take a new epoch at once, and so keeps it until it has.
+    pub fn may_retire(&self, scope: &mut Scope) -> bool {
+        let bound = (scope.transactions.as_mut()).zip(self.queue.sequencer().next_stamp());
+        bound.is_none_or(|(transactions, next)| transactions.may_forget(next, &mut scope.cx))
+    }
+
+    /// Fails what cannot be in the log. A batch in doubt is seen through, so that it does not land
+    /// after its transaction has ended.
+    pub fn fail_unwritten(&mut self, error: &Error, scope: &mut Scope) {
+        (self.queue).fail_where(error, scope, |queue, it| {
+            !queue.sequencer().may_be_written(it.id)
+        });
+    }
+
     /// Brokers remember its sequences for longer than we do.
     pub fn retire(self, scope: &mut Scope) {
         if let Some(spent) = self.queue.sequencer().next_stamp() {
-            scope.producer_id.move_past(spent);
+            scope.move_past(self.id(), spent);
         }
     }
 
     pub fn lacks_producer_id(&self, scope: &Scope) -> bool {
-        scope.producer_id.first_stamp().is_none() && self.queue.sequencer().next_stamp().is_none()
+        (scope.stamp_for(self.id(), self.queue.sequencer().next_stamp())).is_none()
     }
 
     pub fn trouble(&self, scope: &Scope) -> Error {
@@ -258,7 +272,7 @@ impl Partition {
         };
         let body = &self.queue.batches.get(index)?.body;
         if !is_numbered && self.lacks_producer_id(scope) {
-            scope.producer_id.want();
+            scope.want_stamp(self.id());
             return None;
         }
         match body {

@@ -95,7 +95,7 @@ impl Queue {
         }
         let index = self.ended.iter().position(|it| it.0.id == id)?;
         let (batch, result) = self.ended.remove(index);
-        self.end(Batch { body, ..batch }, result, cx);
+        self.give_result(Batch { body, ..batch }, result, cx);
         None
     }
 
@@ -124,13 +124,13 @@ impl Queue {
                 }
                 Output::NumberingEnded(spent) => {
                     tracing::debug!(partition = %self.id, "numbering starts again in a new epoch");
-                    scope.producer_id.move_past(spent);
+                    scope.move_past(&self.id, spent);
                     self.unstage();
                     continue;
                 }
             };
             let batch = self.position(id).and_then(|it| self.batches.remove(it));
-            self.end(batch.expect("it has had no result"), result, &mut scope.cx);
+            self.end(batch.expect("it has had no result"), result, scope);
         }
         scope.outputs = outputs;
         self.fail_from(0, stopped, scope);
@@ -188,7 +188,7 @@ impl Queue {
         let id = batch.id;
         let may_be_written = error.may_be_written() || self.sequencer.may_be_written(id);
         let error = error.with_may_be_written(may_be_written);
-        self.end(batch, Err(error), &mut scope.cx);
+        self.end(batch, Err(error), scope);
         if self.sequencer.stamp(id).is_some() {
             self.apply(Input::GivenUp(id), scope);
         }
@@ -207,7 +207,14 @@ impl Queue {
         }
     }
 
-    pub fn end(&mut self, mut batch: Batch, result: Result<Place>, cx: &mut Context) {
+    fn end(&mut self, batch: Batch, result: Result<Place>, scope: &mut Scope) {
+        if let (Err(error), Some(transactions)) = (&result, &mut scope.transactions) {
+            transactions.on_batch_failed(error, &mut scope.cx);
+        }
+        self.give_result(batch, result, &mut scope.cx);
+    }
+
+    fn give_result(&mut self, mut batch: Batch, result: Result<Place>, cx: &mut Context) {
         match (batch.body, result) {
             (body @ (Body::AtCompressor | Body::Spooling(_)), result) => {
                 self.ended.push((Batch { body, ..batch }, result));
@@ -235,7 +242,11 @@ impl Queue {
     pub fn number(&mut self, index: usize, scope: &mut Scope) -> Option<Stamp> {
         let id = self.batches[index].id;
         self.sequencer.stamp(id).or_else(|| {
-            let first = (self.sequencer.next_stamp()).or(scope.producer_id.first_stamp())?;
+            let next = self.sequencer.next_stamp();
+            let first = scope.stamp_for(&self.id, next)?;
+            if next.is_some_and(|next| next != first) {
+                self.apply(Input::EpochChanged, scope);
+            }
             let (records, timestamp, _) = self.batches[index].measure();
             let input = Input::Numbered {
                 id,
@@ -333,7 +344,7 @@ impl Queue {
             .with_retriable(true);
         let error = error.with_may_be_written(may_be_written);
         let stopped = self.stop(&error, scope);
-        self.end(culprits, Err(error), &mut scope.cx);
+        self.end(culprits, Err(error), scope);
         if may_be_written {
             return self.fail(index, innocent.with_kind(ErrorKind::Broker), scope);
         }

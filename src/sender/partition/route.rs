@@ -71,7 +71,7 @@ impl Route {
             None => (scope.brokers.unreachable(&scope.cx))
                 .unwrap_or_else(|| or("the partition has no leader")),
             Some(broker) if broker.is_stalled() => broker.trouble(),
-            Some(_) if lacks_producer_id => scope.producer_id.trouble(),
+            Some(_) if lacks_producer_id => scope.stamp_trouble(),
             Some(_) => or("the leader did not acknowledge it, or earlier batches, in time"),
         }
     }

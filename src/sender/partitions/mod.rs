@@ -12,6 +12,7 @@ pub(super) use produce::on_produced;
 
 use super::brokers::{Broker, BrokerId, Purpose};
 use super::partition::{Need, Partition, Scope};
+use super::transactions::Batches;
 use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition};
 use crate::error::{Error, Result};
 use crate::record::Codec;
@@ -98,7 +99,8 @@ impl<A: Accumulator> Partitions<A> {
 
     /// Forgets a topic, unless one of its records has no result.
     pub fn retire(&mut self, name: &str, slots: &[usize], scope: &mut Scope) -> bool {
-        let is_retired = self.drainer.retire_topic(name);
+        let may_retire = slots.iter().all(|&slot| self.table[slot].may_retire(scope));
+        let is_retired = may_retire && self.drainer.retire_topic(name);
         if is_retired {
             (slots.iter()).for_each(|&slot| self.table.remove(slot).retire(scope));
         }
@@ -187,7 +189,7 @@ impl<A: Accumulator> Partitions<A> {
             if is_cut_off {
                 self.table.await_metadata(id.slot(), scope);
             } else if lacks_id {
-                scope.producer_id.want();
+                scope.want_stamp(id);
             }
         }
         (stopped.into_iter()).for_each(|slot| self.fail(slot, None, scope));
@@ -210,6 +212,29 @@ impl<A: Accumulator> Partitions<A> {
         }
         error.inspect(|error| partition.fail_waiting(error, scope));
         self.table.refresh(scope);
+    }
+
+    /// Fails what an aborted transaction need not send, and tells it how far the rest is.
+    pub fn advance_transactions(&mut self, scope: &mut Scope) {
+        if let Some(error) = (scope.transactions.as_ref()).and_then(|it| it.progress().refusal()) {
+            for (slot, _) in self.waiting(scope.cx.now) {
+                self.fail(slot, None, scope);
+                self.table.edit(slot).fail_unwritten(&error, scope);
+            }
+            self.table.refresh(scope);
+        }
+        let Some(transactions) = &mut scope.transactions else {
+            return;
+        };
+        self.note_if_drained();
+        let is_produce = |it: &Purpose| matches!(it, Purpose::Produce(_));
+        let is_in_flight = (scope.brokers.channels()).any(|it| it.awaited().any(is_produce));
+        let batches = match self.is_drained {
+            _ if is_in_flight || self.table.owes_results() => Batches::Unfinished,
+            true => Batches::Closed,
+            false => Batches::Finished,
+        };
+        transactions.advance(batches, &mut scope.brokers, &mut scope.cx);
     }
 
     pub fn fail_where(

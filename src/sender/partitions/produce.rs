@@ -26,9 +26,11 @@ impl Draft {
             EVENT_HUBS_REQUEST_LIMIT..=0x10_0000 => EVENT_HUBS_REQUEST_LIMIT,
             limit => limit,
         };
+        let config = &scope.cx.config;
+        let framing = protocol::request_framing_len(&config.client_id, config.transactional_id());
         Self {
             leader,
-            room: limit.saturating_sub(protocol::request_framing_len(&scope.cx.config.client_id)),
+            room: limit.saturating_sub(framing),
             batches: Vec::new(),
             wires: Vec::new(),
         }
@@ -69,14 +71,17 @@ impl Draft {
             }
         });
         let Scope { cx, brokers, .. } = scope;
+        let channel = brokers.channel(self.leader).expect("it can take a request");
+        let newest = channel.versions.produce;
+        let (transactional_id, newest) =
+            (scope.transactions.as_mut()).map_or((None, newest), |it| it.on_produce(newest, cx));
         let request = ProduceRequest {
+            transactional_id,
             acks: cx.config.acks as i16,
             timeout_ms: cx.config.request_timeout.as_millis() as i32,
             batches: batches.collect(),
         };
-        let channel = brokers.channel(self.leader).expect("it can take a request");
-        let version = request.version(channel.versions.produce);
-
+        let version = request.version(newest);
         channel.send(version, Purpose::Produce(self.batches), cx, |it| {
             request.encode(it)
         });

@@ -76,6 +76,8 @@ pub(in crate::sender) enum Input<'a> {
     Amended(BatchId),
     /// Its owner has failed it.
     GivenUp(BatchId),
+    /// A transactional producer has a new epoch, and no batch is unfinished.
+    EpochChanged,
     LeaderChanged,
     /// It is a while since the last acknowledgement.
     Idled,

@@ -217,6 +217,7 @@ impl Sequencer {
             Input::Amended(id) if self.stamp(id).is_none_or(|it| it == Stamp::NONE) => {}
             Input::Amended(id) => self.void(self.index(id)),
             Input::GivenUp(id) => drop(self.give_up(self.index(id))),
+            Input::EpochChanged => self.end_numbering(Numbering::Ended),
             Input::LeaderChanged => self.may_pipeline = false,
             Input::Idled if !self.batches.is_empty() => {}
             Input::Idled => (self.may_pipeline, self.predecessor) = (false, None),

@@ -18,7 +18,7 @@ impl<A: Accumulator> World<A> {
     fn open_spool(&mut self, config: crate::Config, disk: MemoryDisk, flaw: Option<Flaw>) {
         let (spool, found) = Spool::open(disk, flaw, &config);
         self.spool = Some(spool);
-        self.restart_producer(config, found);
+        self.restart_producer(config, Some(found));
     }
 
     fn disk(&self) -> &MemoryDisk {

@@ -15,6 +15,10 @@ import java.util.function.Supplier;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.DescribeFeaturesOptions;
+import org.apache.kafka.clients.admin.FeatureUpdate;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
+import org.apache.kafka.clients.admin.ListOffsetsOptions;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
@@ -22,8 +26,10 @@ import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.admin.ScramCredentialInfo;
 import org.apache.kafka.clients.admin.ScramMechanism;
+import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
 import org.apache.kafka.clients.producer.internals.BuiltInPartitioner;
+import org.apache.kafka.common.IsolationLevel;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.TopicPartitionInfo;
@@ -98,8 +104,8 @@ final class Agent {
             case "configure" -> configure(wire.textAt(1), configs(wire, 2));
             case "delete" -> delete(wire.textAt(1));
             case "add user" -> addUser(wire.textAt(1), wire.textAt(2));
-            case "deny" -> deny(wire.textAt(1), AclOperation.ALL);
-            case "deny read" -> deny(wire.textAt(1), AclOperation.READ);
+            case "deny" -> deny(ResourceType.valueOf(wire.textAt(2)), wire.textAt(1), AclOperation.ALL);
+            case "deny read" -> deny(ResourceType.TOPIC, wire.textAt(1), AclOperation.READ);
             case "move" -> move(wire.textAt(1), wire.numberAt(2));
             case "delete records" -> {
                 var before = RecordsToDelete.beforeOffset(wire.numberAt(2));
@@ -112,7 +118,25 @@ final class Agent {
                     wire.row().int64(producer.producerId());
                 }
             }
-            case "read" -> TopicReader.read(bootstrap, endOffsets(wire.textAt(1)), wire);
+            case "read" -> {
+                var isolation = IsolationLevel.valueOf(wire.textAt(2));
+                TopicReader.read(bootstrap, endOffsets(wire.textAt(1), isolation), isolation, wire);
+            }
+            case "transaction" -> {
+                String id = wire.textAt(1);
+                var found = ask(() -> queries.describeTransactions(List.of(id)).description(id));
+                wire.row().text(found.state().toString()).int32(found.coordinatorId()).int32(found.producerEpoch());
+            }
+            case "group offsets" -> {
+                String group = wire.textAt(1);
+                var stable = new ListConsumerGroupOffsetsOptions().requireStable(true);
+                var found = ask(() -> queries.listConsumerGroupOffsets(group, stable).partitionsToOffsetAndMetadata());
+                for (var entry : found.entrySet()) {
+                    wire.row().text(entry.getKey().topic()).int32(entry.getKey().partition());
+                    wire.int64(entry.getValue().offset()).text(entry.getValue().metadata());
+                }
+            }
+            case "lower feature" -> lowerFeature(wire.textAt(1), (short) wire.numberAt(2));
             case "list" -> {
                 for (String topic : ask(() -> queries.listTopics().names())) {
                     wire.row().text(topic);
@@ -126,7 +150,7 @@ final class Agent {
                 }
             }
             case "offsets" -> {
-                var ends = endOffsets(wire.textAt(1));
+                var ends = endOffsets(wire.textAt(1), IsolationLevel.valueOf(wire.textAt(2)));
                 for (int index = 0; index < ends.size(); index++) {
                     wire.row().int64(ends.get(new TopicPartition(wire.textAt(1), index)));
                 }
@@ -192,11 +216,23 @@ final class Agent {
         await(() -> !endOffsets(topic).isEmpty());
     }
 
-    private void deny(String topic, AclOperation operation) throws Exception {
+    private void lowerFeature(String name, short level) throws Exception {
+        var update = new FeatureUpdate(level, FeatureUpdate.UpgradeType.SAFE_DOWNGRADE);
+        changes.updateFeatures(Map.of(name, update), new UpdateFeaturesOptions()).all().get();
+        for (Node node : ask(() -> queries.describeCluster().nodes())) {
+            var options = new DescribeFeaturesOptions().nodeId(node.id());
+            await(() -> {
+                var now = queries.describeFeatures(options).featureMetadata().get().finalizedFeatures().get(name);
+                return level == (now == null ? 0 : now.maxVersionLevel());
+            });
+        }
+    }
+
+    private void deny(ResourceType type, String name, AclOperation operation) throws Exception {
         var rule = new AclBinding(
-                new ResourcePattern(ResourceType.TOPIC, topic, PatternType.LITERAL),
+                new ResourcePattern(type, name, PatternType.LITERAL),
                 new AccessControlEntry("User:*", "*", operation, AclPermissionType.DENY));
-        // A topic that has any rule allows only what one allows. A denial comes first.
+        // A resource that has any rule allows only what one allows. A denial comes first.
         var rest = new AclBinding(
                 rule.pattern(), new AccessControlEntry("User:*", "*", AclOperation.ALL, AclPermissionType.ALLOW));
         changes.createAcls(List.of(rule, rest)).all().get();
@@ -210,12 +246,18 @@ final class Agent {
 
     /** Only a partition's leader can answer this, so an answer also shows that it is serving. */
     private Map<TopicPartition, Long> endOffsets(String topic) throws Exception {
+        return endOffsets(topic, IsolationLevel.READ_UNCOMMITTED);
+    }
+
+    private Map<TopicPartition, Long> endOffsets(String topic, IsolationLevel isolation) throws Exception {
         var request = new HashMap<TopicPartition, OffsetSpec>();
         for (var partition : partitions(topic)) {
             request.put(new TopicPartition(topic, partition.partition()), OffsetSpec.latest());
         }
         var ends = new HashMap<TopicPartition, Long>();
-        ask(() -> queries.listOffsets(request).all()).forEach((partition, end) -> ends.put(partition, end.offset()));
+        var options = new ListOffsetsOptions(isolation);
+        ask(() -> queries.listOffsets(request, options).all())
+                .forEach((partition, end) -> ends.put(partition, end.offset()));
         return ends;
     }
 

@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.concurrent.TimeoutException;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.common.IsolationLevel;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -16,10 +17,11 @@ final class TopicReader {
 
     private TopicReader() {}
 
-    static void read(String bootstrap, Map<TopicPartition, Long> ends, Wire wire)
+    static void read(String bootstrap, Map<TopicPartition, Long> ends, IsolationLevel isolation, Wire wire)
             throws IOException, TimeoutException {
         Map<String, Object> settings = Map.of(
                 "bootstrap.servers", bootstrap,
+                "isolation.level", isolation.toString(),
                 "auto.offset.reset", "earliest",
                 "allow.auto.create.topics", false,
                 "enable.metrics.push", false,

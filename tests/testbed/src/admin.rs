@@ -33,6 +33,17 @@ pub struct PartitionState {
     pub in_sync: Vec<i32>,
 }
 
+/// A transactional id, as its coordinator sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TransactionState {
+    /// Such as `Ongoing` or `CompleteAbort`.
+    pub state: String,
+    /// The coordinator's node id.
+    pub coordinator: i32,
+    /// The producer's epoch.
+    pub epoch: i32,
+}
+
 impl Cluster {
     /// Creates a topic named `prefix` and a number that is unique in this process.
     #[track_caller]
@@ -144,15 +155,84 @@ impl Cluster {
     /// Each partition's end offset: how many records it has ever taken.
     #[track_caller]
     pub fn end_offsets(&self, topic: &str) -> Vec<i64> {
-        self.agent.call("offsets", &[topic]).rows(Reply::long)
+        self.agent
+            .call("offsets", &[topic, "READ_UNCOMMITTED"])
+            .rows(Reply::long)
     }
 
     /// Every record now in a topic, by partition and then by offset.
     #[track_caller]
     pub fn read(&self, topic: &str) -> Vec<ConsumedRecord> {
+        self.read_with(topic, "READ_UNCOMMITTED")
+    }
+
+    /// Waits until no transaction is open in the topic, and then reads as [`read`](Self::read)
+    /// does, with `isolation.level=read_committed`.
+    #[track_caller]
+    pub fn read_committed(&self, topic: &str) -> Vec<ConsumedRecord> {
+        wait_until(&format!("no transaction is open in {topic}"), || {
+            self.stable_offsets(topic) == self.end_offsets(topic)
+        });
+        self.read_with(topic, "READ_COMMITTED")
+    }
+
+    /// How far a reader of committed records can get in each partition.
+    #[track_caller]
+    pub fn stable_offsets(&self, topic: &str) -> Vec<i64> {
+        (self.agent.call("offsets", &[topic, "READ_COMMITTED"])).rows(Reply::long)
+    }
+
+    /// What the coordinator says of a transactional id.
+    #[track_caller]
+    pub fn transaction(&self, id: &str) -> TransactionState {
+        let mut rows = self
+            .agent
+            .call("transaction", &[id])
+            .rows(|row| TransactionState {
+                state: row.text(),
+                coordinator: row.int(),
+                epoch: row.int(),
+            });
+        rows.remove(0)
+    }
+
+    /// A group's committed offsets, once none is pending: topic, partition, offset and metadata.
+    #[track_caller]
+    pub fn group_offsets(&self, group: &str) -> Vec<(String, u32, i64, String)> {
+        let row = |row: &mut Reply| {
+            (
+                row.text(),
+                row.int().cast_unsigned(),
+                row.long(),
+                row.text(),
+            )
+        };
+        let mut offsets = self.agent.call("group offsets", &[group]).rows(row);
+        offsets.sort();
+        offsets
+    }
+
+    /// Lowers a feature such as `transaction.version`, and waits until every broker knows.
+    #[track_caller]
+    pub fn lower_feature(&self, name: &str, level: i16) {
+        (self
+            .agent
+            .call("lower feature", &[name, &level.to_string()]))
+        .done();
+    }
+
+    /// On a secured broker, denies clients that have logged in a `TOPIC`, a `GROUP` or a
+    /// `TRANSACTIONAL_ID`.
+    #[track_caller]
+    pub fn deny(&self, kind: &str, name: &str) {
+        self.agent.call("deny", &[name, kind]).done();
+    }
+
+    #[track_caller]
+    fn read_with(&self, topic: &str, isolation: &str) -> Vec<ConsumedRecord> {
         let mut records = self
             .agent
-            .call("read", &[topic])
+            .call("read", &[topic, isolation])
             .rows(|row| ConsumedRecord {
                 partition: row.int().cast_unsigned(),
                 offset: row.long(),

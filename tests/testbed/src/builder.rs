@@ -20,6 +20,10 @@ const COMMON: &[(&str, &str)] = &[
     ("auto.create.topics.enable", "false"),
     ("offsets.topic.num.partitions", "1"),
     ("transaction.state.log.num.partitions", "1"),
+    (
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms",
+        "200",
+    ),
     ("group.initial.rebalance.delay.ms", "0"),
     ("log.cleaner.dedupe.buffer.size", "4194304"),
     // Records with old timestamps must stay, and a deleted topic's space come back at once.

@@ -36,7 +36,7 @@ mod workshop;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use admin::{ConsumedRecord, PartitionState};
+pub use admin::{ConsumedRecord, PartitionState, TransactionState};
 pub use builder::Builder;
 pub use certificates::Certificates;
 pub use cluster::Cluster;

@@ -187,7 +187,7 @@ impl Cluster {
     pub(crate) fn add_users_and_acls(&self) {
         self.add_scram_user(USER, PASSWORD);
         self.add_scram_user(UNICODE_USER, UNICODE_PASSWORD);
-        self.agent.call("deny", &[DENIED_TOPIC]).done();
+        self.deny("TOPIC", DENIED_TOPIC);
         self.create_topic(DENIED_TOPIC, 1, &[]);
     }
 

@@ -2,19 +2,16 @@
 
 mod load;
 mod report;
+mod run;
 
 use std::io::{self, Write};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use batchwright::producer::Lane;
-use batchwright::{Config, Error, Record};
+use batchwright::Config;
 use clap::{ArgGroup, Args, value_parser};
-use cpu_time::ProcessTime;
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -22,11 +19,7 @@ use crate::Outcome;
 use crate::connection::{self, Connection};
 use load::{Distribution, Keys, Table};
 use report::Report;
-
-/// About this many records of a run have their latency taken. The rest cost no clock and no result.
-const LATENCY_SAMPLES: u64 = 20_000;
-/// Records between looks at the clock, the progress bar and the count of failures.
-const MAX_STRETCH: u64 = 4096;
+use run::{Load, Run};
 
 /// Measure throughput, latency and CPU with generated records
 #[derive(Args)]
@@ -64,6 +57,14 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     threads: u16,
 
+    /// Send in transactions, under this id; overrides transactional.id
+    #[arg(long, value_name = "ID")]
+    transactional_id: Option<String>,
+
+    /// Send in transactions, and commit each after this long [default: 3000]
+    #[arg(long, value_name = "MS", value_parser = value_parser!(u64).range(1..))]
+    transaction_duration_ms: Option<u64>,
+
     #[command(flatten)]
     connection: Connection,
 
@@ -81,7 +82,15 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    let config = arguments.connection.settings()?.build()?;
+    let mut settings = arguments.connection.settings()?;
+    if let Some(id) = &arguments.transactional_id {
+        settings = settings.transactional_id(id);
+    }
+    let mut config = settings.clone().build()?;
+    if arguments.transaction_duration_ms.is_some() && config.transactional_id().is_none() {
+        let id = format!("performance-producer-{:016x}", fastrand::u64(..));
+        config = settings.transactional_id(id).build()?;
+    }
     if config.spool_dir().is_some() {
         return Err("perf times acknowledgements, so it cannot run with spool.dir; unset it with --command-property spool.dir=".into());
     }
@@ -118,7 +127,7 @@ fn measure(
         throughput,
         ..
     } = arguments;
-    let producer = connection::connect(config, &arguments.topic)?;
+    let topic = &arguments.topic;
     // It draws only on a terminal.
     let progress = ProgressBar::new(num_records)
         .with_style(ProgressStyle::with_template(
@@ -126,37 +135,41 @@ fn measure(
         )?)
         .with_finish(ProgressFinish::AndClear);
     let (latencies, samples) = mpsc::channel();
-    let cpu = ProcessTime::try_now()?;
-    let run = Run {
+    let load = Load {
         keys,
         payloads,
-        // Odd, so that samples do not fall in step with batches or keys.
-        sample_every: (num_records / LATENCY_SAMPLES) | 1,
+        num_records,
+        threads,
+        throughput,
         latencies,
-        rate_per_thread: throughput / f64::from(threads),
         progress,
-        has_failures: &|| producer.metrics().records_failed > 0,
-        started: Instant::now(),
     };
-    let boundary =
-        |thread: u16| (u128::from(num_records) * u128::from(thread) / u128::from(threads)) as u64;
-    let bytes = thread::scope(|scope| -> Outcome<u64> {
-        let mut senders = Vec::new();
-        for thread in 0..threads {
-            let (run, writer) = (&run, producer.lane(&arguments.topic));
-            let send = move || run.send(writer, boundary(thread)..boundary(thread + 1));
-            senders.push(thread::Builder::new().spawn_scoped(scope, send)?);
+    // Once a producer has stopped, every callback has run.
+    let (records, commits, totals) = if config.transactional_id().is_some() {
+        let producer = connection::connect_transactional(config, topic)?;
+        let duration = arguments.transaction_duration_ms.unwrap_or(3000);
+        // An empty one, so that taking the id over is not timed.
+        producer.begin()?.commit()?;
+        let (mut run, mut commits) = (Run::start(&load)?, 0);
+        while !run.is_done() {
+            let transaction = producer.begin()?;
+            let until = Instant::now().checked_add(Duration::from_millis(duration));
+            run.send(|| transaction.lane(topic), until, &|| false)?;
+            transaction.commit()?;
+            commits += 1;
         }
-        let sent = senders
-            .into_iter()
-            .map(|sender| sender.join().expect("a sending thread panicked"));
-        Ok(sent.sum::<Result<u64, Error>>()?)
-    })?;
-    let flushed = producer.flush()?;
-    let records = flushed.acknowledged + flushed.sent;
-    let (elapsed, cpu) = (run.started.elapsed(), cpu.try_elapsed()?);
-    // Once the producer has stopped, every callback has run.
-    producer.close(Duration::MAX)?;
+        let totals = run.finish()?;
+        producer.close(Duration::MAX)?;
+        (num_records, Some(commits), totals)
+    } else {
+        let producer = connection::connect(config, topic)?;
+        let mut run = Run::start(&load)?;
+        let has_failures = || producer.metrics().records_failed > 0;
+        run.send(|| producer.lane(topic), None, &has_failures)?;
+        let (flushed, totals) = (producer.flush()?, run.finish()?);
+        producer.close(Duration::MAX)?;
+        (flushed.acknowledged + flushed.sent, None, totals)
+    };
 
     let mut latency = Histogram::new(3)?;
     for sample in samples.try_iter() {
@@ -167,66 +180,11 @@ fn measure(
         accumulator,
         threads,
         records,
-        success: crate::success(config),
-        bytes,
-        elapsed,
-        cpu,
+        success: commits.map_or(crate::success(config), |_| "committed"),
+        commits,
+        bytes: totals.bytes,
+        elapsed: totals.elapsed,
+        cpu: totals.cpu,
         latency,
     })
-}
-
-/// What the sending threads share.
-struct Run<'a> {
-    keys: &'a Keys,
-    payloads: &'a Table,
-    sample_every: u64,
-    latencies: Sender<Duration>,
-    rate_per_thread: f64,
-    progress: ProgressBar,
-    has_failures: &'a (dyn Fn() -> bool + Sync),
-    started: Instant,
-}
-
-impl Run<'_> {
-    /// Sends the records with these numbers, and returns the bytes of their keys and values.
-    fn send(&self, mut writer: Lane, numbers: Range<u64>) -> Result<u64, Error> {
-        let mut keys = self.keys.starting_at(numbers.start);
-        let mut payloads = self.payloads.cycle(numbers.start);
-        // Under a limit, a stretch is a millisecond's worth.
-        let stretch = ((self.rate_per_thread / 1e3) as u64).clamp(1, MAX_STRETCH);
-        let (mut sent, mut bytes, mut until_sample) = (0, 0, 0);
-        let total = numbers.end - numbers.start;
-        while sent < total && !(self.has_failures)() {
-            let due = Duration::from_secs_f64(sent as f64 / self.rate_per_thread);
-            thread::sleep(due.saturating_sub(self.started.elapsed()));
-            let count = stretch.min(total - sent);
-            for payload in payloads.by_ref().take(count as usize) {
-                let record = Record {
-                    key: keys.next_key(),
-                    ..Record::new(payload)
-                };
-                bytes += (payload.len() + record.key.map_or(0, <[u8]>::len)) as u64;
-                if until_sample == 0 {
-                    until_sample = self.sample_every;
-                    self.sample(&mut writer, record)?;
-                } else {
-                    writer.enqueue(record)?;
-                }
-                until_sample -= 1;
-            }
-            sent += count;
-            self.progress.inc(count);
-        }
-        Ok(bytes)
-    }
-
-    #[cold]
-    fn sample(&self, writer: &mut Lane, record: Record<'_>) -> Result<(), Error> {
-        let (latencies, called) = (self.latencies.clone(), Instant::now());
-        // Nobody listens any more if the run has failed.
-        writer
-            .send(record)?
-            .on_result(move |_| _ = latencies.send(called.elapsed()));
-        Ok(())
-    }
 }

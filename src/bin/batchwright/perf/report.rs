@@ -20,6 +20,8 @@ pub struct Report {
     pub records: u64,
     /// What has become of them, in a word.
     pub success: &'static str,
+    /// How many transactions they took, if any.
+    pub commits: Option<u64>,
     /// Of keys and values, before compression.
     pub bytes: u64,
     pub elapsed: Duration,
@@ -52,7 +54,7 @@ impl Report {
             .map(|(name, ms)| (name.to_owned(), json!(ms)))
             .into_iter()
             .collect();
-        json!({
+        let mut figures = json!({
             "accumulator": self.accumulator,
             "threads": self.threads,
             "records": self.records,
@@ -63,7 +65,11 @@ impl Report {
             "cpu_ns_per_record": self.cpu_ns_per_record(),
             "latency_ms": latency,
             "latency_samples": self.latency.len(),
-        })
+        });
+        if let Some(commits) = self.commits {
+            figures["transactions"] = commits.into();
+        }
+        figures
     }
 }
 
@@ -84,6 +90,9 @@ impl fmt::Display for Report {
             self.records_per_second(),
             self.megabytes_per_second()
         )?;
+        if let Some(commits) = self.commits {
+            writeln!(f, "commits     {commits}")?;
+        }
         let latency = self
             .latency_ms()
             .map(|(name, ms)| format!("{name} {ms:.2}"))

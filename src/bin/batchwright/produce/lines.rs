@@ -8,6 +8,13 @@ pub enum Line<'a> {
     TooLong,
 }
 
+impl Line<'_> {
+    /// Such a line may lack a separator, as it holds nothing to lose.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::Whole(line) if line.trim_ascii().is_empty())
+    }
+}
+
 pub struct Splitter {
     limit: usize,
     /// The start of a line that a later block ends.

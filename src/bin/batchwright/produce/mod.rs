@@ -5,10 +5,11 @@ mod format;
 mod input;
 mod ledger;
 mod lines;
+mod reading;
 mod signals;
 mod text;
+mod transaction;
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,11 +22,10 @@ use crate::connection::{self, Connection};
 use crate::{Outcome, say};
 use flags::SettingFlags;
 use format::LineFormat;
-use input::{Event, Input};
 use ledger::Ledger;
-use lines::{Line, Splitter};
+use lines::Line;
+use reading::{Lines, Stop};
 use signals::Signals;
-use text::Text;
 
 /// The names that Kafka's own reader of lines has had.
 const LINE_READERS: [&str; 3] = [
@@ -87,40 +87,28 @@ pub fn run(arguments: &Arguments) -> Outcome {
 }
 
 fn produce(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcome {
+    if config.transactional_id().is_some() {
+        return transaction::produce(config, arguments, format);
+    }
     let topic = &arguments.topic;
     let producer = connection::connect(config, topic)?;
-    if io::stdin().is_terminal() {
-        say(format_args!("Each line goes to {topic}. End with Ctrl-D."));
-    }
-    let signals = Signals::catch()?;
-    let mut input = Input::start(signals.clone())?;
+    let signals = Signals::catch("finishing what was read")?;
     let mut session = Session {
         producer: &producer,
         writer: producer.writer(topic),
         max_backlog: max_backlog(config),
         sync: arguments.sync,
         format,
-        too_long: format!("the line is longer than {}", connection::size_limit(config)),
+        too_long: reading::too_long(config),
         ledger: Ledger::default(),
         lines: 0,
     };
-    let (text, splitter) = (
-        Text::new(arguments.raw),
-        Splitter::new(config.max_request_size()),
-    );
-    let stop = session.send_all(&mut input, text, splitter).err();
+    let stop = reading::read(&mut session, config, topic, arguments.raw, &signals)?;
     let Session {
         mut ledger, lines, ..
     } = session;
-    match &stop {
-        None => {}
-        Some(Stop::GaveUp) => say(format_args!(
-            "gave up after line {lines}; no later line is sent"
-        )),
-        Some(Stop::Unreadable(cause)) => say(format_args!(
-            "cannot read the input after line {lines}: {cause}"
-        )),
-        Some(Stop::Signal) => say(format_args!("stopped after line {lines}")),
+    if let Some(stop) = &stop {
+        stop.tell(lines);
     }
 
     // Each record's own delivery timeout is the limit.
@@ -152,13 +140,6 @@ fn max_backlog(config: &Config) -> usize {
     }
 }
 
-/// Why the input was not read to its end.
-enum Stop {
-    GaveUp,
-    Unreadable(io::Error),
-    Signal,
-}
-
 struct Session<'p> {
     producer: &'p Producer,
     max_backlog: usize,
@@ -171,45 +152,7 @@ struct Session<'p> {
     lines: u64,
 }
 
-impl Session<'_> {
-    fn send_all(
-        &mut self,
-        input: &mut Input,
-        mut text: Text,
-        mut splitter: Splitter,
-    ) -> Result<(), Stop> {
-        loop {
-            let mut feed = |block, is_last| {
-                let (block, outcome) = text.clean(block, is_last);
-                splitter.strips_marks = text.is_marked();
-                splitter.feed(&block, |line| self.send(line))?;
-                outcome.map_err(Stop::Unreadable)
-            };
-            match input.next().map_err(Stop::Unreadable)? {
-                Event::Block(block) => feed(block, false)?,
-                Event::Idle => {}
-                Event::End => {
-                    feed(Vec::new(), true)?;
-                    return splitter.unfinished().map_or(Ok(()), |line| self.send(line));
-                }
-                Event::Signal => {
-                    return match feed(Vec::new(), true) {
-                        // A signal may cut a character in two, as it may a line.
-                        Ok(()) | Err(Stop::Unreadable(_)) => Err(Stop::Signal),
-                        Err(stop) => Err(stop),
-                    };
-                }
-            }
-            self.ledger.settle();
-            if self.ledger.backlog() > self.max_backlog {
-                self.wait_for_results();
-            }
-            if self.ledger.is_hopeless() {
-                return Err(Stop::GaveUp);
-            }
-        }
-    }
-
+impl Lines for Session<'_> {
     #[inline]
     fn send(&mut self, line: Line<'_>) -> Result<(), Stop> {
         self.lines += 1;
@@ -226,10 +169,7 @@ impl Session<'_> {
                     return Err(Stop::GaveUp);
                 }
             }
-            // It lacks a separator, but it holds nothing to lose.
-            Err(_) if matches!(line, Line::Whole(line) if line.trim_ascii().is_empty()) => {
-                self.ledger.skip_blank();
-            }
+            Err(_) if line.is_blank() => self.ledger.skip_blank(),
             Err(fault) => self.ledger.refuse(self.lines, fault),
         }
         if self.sync {
@@ -241,6 +181,19 @@ impl Session<'_> {
         Ok(())
     }
 
+    fn pause(&mut self) -> Result<(), Stop> {
+        self.ledger.settle();
+        if self.ledger.backlog() > self.max_backlog {
+            self.wait_for_results();
+        }
+        match self.ledger.is_hopeless() {
+            true => Err(Stop::GaveUp),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Session<'_> {
     #[cold]
     fn wait_for_results(&mut self) {
         // The ledger reports the failures, by line.

@@ -16,17 +16,22 @@ use crate::say;
 /// How soon a signal, or a failure while no input comes, is noticed.
 pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The number of the latest signal, or 0.
 #[derive(Clone)]
-pub struct Signals(Arc<AtomicUsize>);
+pub struct Signals {
+    /// The number of the latest signal, or 0.
+    latest: Arc<AtomicUsize>,
+    /// What the command does about it, in words.
+    response: &'static str,
+}
 
 impl Signals {
     /// From now on a first signal is only noted, and a second SIGINT or SIGTERM ends the process.
-    pub fn catch() -> io::Result<Self> {
-        let (signals, seen) = (Self(Arc::default()), Arc::default());
+    pub fn catch(response: &'static str) -> io::Result<Self> {
+        let (latest, seen) = (Arc::default(), Arc::default());
+        let signals = Self { latest, response };
         let note = |number: c_int| {
             flag::register(number, Arc::clone(&seen))?;
-            flag::register_usize(number, Arc::clone(&signals.0), number as usize)
+            flag::register_usize(number, Arc::clone(&signals.latest), number as usize)
         };
         for number in [SIGINT, SIGTERM] {
             flag::register_conditional_default(number, Arc::clone(&seen))?;
@@ -54,11 +59,13 @@ impl Signals {
         static TOLD: Once = Once::new();
 
         // Relaxed: the number publishes nothing else.
-        let number = Some(self.0.load(Ordering::Relaxed) as u8).filter(|&number| number != 0)?;
+        let number =
+            Some(self.latest.load(Ordering::Relaxed) as u8).filter(|&number| number != 0)?;
         TOLD.call_once(|| {
             let name = signal_name(number.into()).unwrap_or("a signal");
             say(format_args!(
-                "{name}: finishing what was read (SIGINT or SIGTERM now quits at once)"
+                "{name}: {} (SIGINT or SIGTERM now quits at once)",
+                self.response
             ));
         });
         Some(number)

@@ -1,0 +1,122 @@
+//! With a `transactional.id`: the whole input as one transaction.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use batchwright::transaction::TransactionWriter;
+use batchwright::{Config, Transaction, TransactionError, TransactionalProducer};
+
+use super::format::LineFormat;
+use super::lines::Line;
+use super::reading::{self, Lines, Stop};
+use super::signals::Signals;
+use crate::{Outcome, connection, counted, say};
+
+/// The exit status that says not to run the command again without looking.
+const OUTCOME_UNKNOWN: u8 = 3;
+
+pub fn produce(config: &Config, arguments: &super::Arguments, format: LineFormat) -> Outcome {
+    let producer = connection::connect_transactional(config, &arguments.topic)?;
+    let transaction = producer.begin()?;
+    let signals = Signals::catch("aborting, unless the commit has begun")?;
+    let mut session = Session {
+        transaction: &transaction,
+        writer: transaction.writer(&arguments.topic),
+        sync: arguments.sync,
+        format,
+        too_long: reading::too_long(config),
+        lines: 0,
+        records: 0,
+    };
+    let stop = reading::read(
+        &mut session,
+        config,
+        &arguments.topic,
+        arguments.raw,
+        &signals,
+    )?;
+    let Session { lines, records, .. } = session;
+    if let Some(stop) = &stop {
+        stop.tell(lines);
+    }
+    // A signal may also have ended the input, by ending the program that wrote it.
+    let signal = signals.received();
+    if stop.is_some() || signal.is_some() {
+        if let Err(error) = settle(transaction.abort(), &producer) {
+            say(error);
+        }
+        say("nothing was committed");
+        return Ok(signal.map_or(ExitCode::FAILURE, |number| ExitCode::from(128 + number)));
+    }
+    Ok(match settle(transaction.commit(), &producer) {
+        Ok(()) => {
+            say(format_args!("{} committed", counted(records, "record")));
+            ExitCode::SUCCESS
+        }
+        Err(error) if error.may_be_committed() => {
+            say(error);
+            ExitCode::from(OUTCOME_UNKNOWN)
+        }
+        Err(error) => {
+            say(format_args!("{error}\nnothing was committed"));
+            ExitCode::FAILURE
+        }
+    })
+}
+
+/// Stops an end that has outlasted `max.block.ms`, so that what is reported stays true.
+fn settle(
+    outcome: Result<(), TransactionError>,
+    producer: &TransactionalProducer,
+) -> Result<(), TransactionError> {
+    let Err(pending @ TransactionError::Pending(ending)) = &outcome else {
+        return outcome;
+    };
+    say(pending);
+    producer
+        .close(Duration::ZERO)
+        .map_err(|_| pending.clone())?;
+    ending.wait()
+}
+
+struct Session<'t> {
+    transaction: &'t Transaction,
+    writer: TransactionWriter<'t>,
+    sync: bool,
+    format: LineFormat,
+    too_long: String,
+    /// The number of the latest line.
+    lines: u64,
+    records: u64,
+}
+
+impl Lines for Session<'_> {
+    #[inline]
+    fn send(&mut self, line: Line<'_>) -> Result<(), Stop> {
+        self.lines += 1;
+        let mut headers = Vec::new();
+        let record = match line {
+            Line::Whole(line) => self.format.parse(line, &mut headers),
+            Line::TooLong => Err(self.too_long.clone()),
+        };
+        let sent = match record {
+            Ok(record) if self.sync => (self.writer.send(record).map_err(|it| it.to_string()))
+                .and_then(|delivery| delivery.wait().map(drop).map_err(|it| it.to_string())),
+            Ok(record) => self.writer.enqueue(record).map_err(|it| it.to_string()),
+            Err(_) if line.is_blank() => return Ok(()),
+            Err(fault) => Err(fault),
+        };
+        self.records += 1;
+        sent.map_err(|cause| {
+            say(format_args!("line {}: {cause}", self.lines));
+            Stop::GaveUp
+        })
+    }
+
+    fn pause(&mut self) -> Result<(), Stop> {
+        self.transaction.check().map_err(|error| {
+            say(error);
+            Stop::GaveUp
+        })
+    }
+}

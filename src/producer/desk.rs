@@ -1,0 +1,293 @@
+//! The calls that transactions' handles leave for the I/O thread, and what they get back.
+
+use std::fmt;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sender::GroupOffsets;
+use crate::sync::wait;
+use crate::sync::watermark::Watermark;
+
+/// Why a transaction's call failed, by what to do next.
+#[derive(Clone, Debug)]
+pub enum TransactionError {
+    /// `begin` ran out of time, and nothing has changed. Call it again.
+    Retry(Error),
+    /// A commit or an abort is taking longer than `max.block.ms`, and goes on. Wait for it again.
+    Pending(Ending),
+    /// The transaction will never be committed. Drop it, if you still have it, and begin another.
+    Abort(Error),
+    /// Another producer has taken the `transactional.id` over. The transaction is not committed,
+    /// and this producer can do no more. Stop: a new one would fence the other in turn.
+    Fenced(Error),
+    /// The commit may have happened, and there is no way left to ask. Sending the records again
+    /// could repeat them. If the transaction had offsets, the group's offsets tell.
+    Unknown(Error),
+    /// The transaction is not committed, and this producer can do no more: it is closed, or the
+    /// cluster refuses its settings or permissions.
+    Fatal(Error),
+}
+
+impl TransactionError {
+    /// What went wrong.
+    pub fn cause(&self) -> &Error {
+        match self {
+            Self::Pending(ending) => &ending.cause,
+            Self::Retry(cause)
+            | Self::Abort(cause)
+            | Self::Fenced(cause)
+            | Self::Unknown(cause)
+            | Self::Fatal(cause) => cause,
+        }
+    }
+
+    /// Whether readers of committed records may come to see the transaction despite this error.
+    pub fn may_be_committed(&self) -> bool {
+        match self {
+            Self::Pending(ending) => ending.is_commit,
+            other => matches!(other, Self::Unknown(_)),
+        }
+    }
+}
+
+impl fmt::Display for TransactionError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self {
+            Self::Retry(_) => "no transaction could begin yet",
+            Self::Pending(ending) if ending.is_commit => "the commit is still under way",
+            Self::Pending(_) => "the abort is still under way",
+            Self::Abort(_) => "the transaction is aborted",
+            Self::Fenced(_) => "this producer is fenced",
+            Self::Unknown(_) => "the transaction may or may not be committed",
+            Self::Fatal(_) => "this producer cannot go on",
+        };
+        write!(f, "{what}: {}", self.cause().message())
+    }
+}
+
+impl std::error::Error for TransactionError {}
+
+impl From<TransactionError> for Error {
+    /// [`Error::may_be_written`] is then [`TransactionError::may_be_committed`].
+    fn from(error: TransactionError) -> Self {
+        let reworded = error.cause().with_message(error.to_string());
+        let reworded = match error {
+            TransactionError::Retry(_) | TransactionError::Abort(_) => reworded,
+            _ => reworded.with_retriable(false),
+        };
+        reworded.with_may_be_written(error.may_be_committed())
+    }
+}
+
+/// A commit or an abort that is under way. It goes on whether or not this is kept.
+#[derive(Clone)]
+pub struct Ending {
+    ticket: Arc<Ticket>,
+    is_commit: bool,
+    cause: Error,
+}
+
+impl Ending {
+    /// Returns what the commit or abort would have, waiting up to `max.block.ms` more. Once that is
+    /// known, every call returns it.
+    pub fn wait(&self) -> Result<(), TransactionError> {
+        let mut outcome = pin!(self.wait_async());
+        wait::block(|cx| outcome.as_mut().poll(cx)).unwrap_or_else(|it| Err(self.pending(it)))
+    }
+
+    /// [`wait`](Self::wait), without blocking. Safe to cancel.
+    pub async fn wait_async(&self) -> Result<(), TransactionError> {
+        let ticket = &self.ticket;
+        let late = ticket.ask(Call::Wait).await;
+        match (ticket.outcome.get(), late) {
+            (Some(outcome), _) => outcome.clone(),
+            (None, Some(late)) => Err(self.pending(late.cause().clone())),
+            // The I/O thread ended before it saw the call.
+            (None, None) => Err(ticket.desk.closed()),
+        }
+    }
+
+    fn pending(&self, cause: Error) -> TransactionError {
+        TransactionError::Pending(Self {
+            cause,
+            ..self.clone()
+        })
+    }
+}
+
+impl fmt::Debug for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ending").field(&self.cause).finish()
+    }
+}
+
+pub(crate) struct Desk {
+    /// Once the I/O thread has ended, why.
+    calls: Mutex<Result<Calls>>,
+    io_thread: Waker,
+}
+
+pub(super) type Calls = Vec<(Arc<Ticket>, Call)>;
+
+pub(super) enum Call {
+    Begin(Promise),
+    /// A send has been refused.
+    Doom(Error),
+    Commit(Vec<GroupOffsets>),
+    Abort,
+    /// For the outcome.
+    Wait(Promise),
+}
+
+/// One transaction, as its handle and the I/O thread both see it.
+pub(super) struct Ticket {
+    desk: Arc<Desk>,
+    pub has_begun: OnceLock<()>,
+    /// Why it cannot be committed.
+    pub doom: OnceLock<TransactionError>,
+    pub outcome: OnceLock<Result<(), TransactionError>>,
+}
+
+/// A caller who waits until this is dropped, and then reads the ticket.
+pub(super) struct Promise(Arc<Watermark<Option<TransactionError>>>);
+
+impl Promise {
+    /// Says why the ticket has nothing to read.
+    pub fn refuse(self, error: TransactionError) {
+        self.0.raise(|level, refusal| {
+            *refusal = Some(error);
+            level
+        });
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        self.0.raise(|_, _| 1);
+    }
+}
+
+impl Ticket {
+    fn post(self: &Arc<Self>, call: Call) {
+        let mut calls = self.desk.calls.lock();
+        let Ok(waiting) = &mut *calls else {
+            // The call is dropped after the lock, which may wake its caller.
+            return drop(calls);
+        };
+        waiting.push((self.clone(), call));
+        drop(calls);
+        self.desk.io_thread.wake_by_ref();
+    }
+
+    async fn ask(self: &Arc<Self>, call: fn(Promise) -> Call) -> Option<TransactionError> {
+        let answer = Arc::<Watermark<_>>::default();
+        self.post(call(Promise(answer.clone())));
+        answer.reaches(1).await;
+        answer.read(|_, refusal| refusal.clone())
+    }
+}
+
+impl Desk {
+    pub fn new(io_thread: Waker) -> Arc<Self> {
+        let calls = Mutex::new(Ok(Vec::new()));
+        Arc::new(Self { calls, io_thread })
+    }
+
+    pub async fn begin(self: &Arc<Self>) -> Result<Claim, TransactionError> {
+        let ticket = Arc::new(Ticket {
+            desk: self.clone(),
+            has_begun: OnceLock::new(),
+            doom: OnceLock::new(),
+            outcome: OnceLock::new(),
+        });
+        // Made first, so that a cancelled wait gives up its place or its turn.
+        let claim = Claim { ticket };
+        let refusal = claim.ticket.ask(Call::Begin).await;
+        match claim.ticket.has_begun.get() {
+            Some(()) => Ok(claim),
+            None => Err(refusal.unwrap_or_else(|| self.closed())),
+        }
+    }
+
+    pub(super) fn waker(&self) -> &Waker {
+        &self.io_thread
+    }
+
+    pub(super) fn take_calls(&self) -> Calls {
+        self.calls
+            .lock()
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
+    /// No call is served any more.
+    pub(super) fn close(&self, error: Error) {
+        let _dropped_after_the_lock = std::mem::replace(&mut *self.calls.lock(), Err(error));
+    }
+
+    fn closed(&self) -> TransactionError {
+        let error = self.calls.lock().as_ref().err().cloned();
+        let lost = || Error::new(ErrorKind::Abandoned, "the producer's I/O thread panicked");
+        TransactionError::Fatal(error.unwrap_or_else(lost))
+    }
+}
+
+/// The right to add to a transaction and to end it. Dropping it aborts, unless it has been ended.
+pub(crate) struct Claim {
+    ticket: Arc<Ticket>,
+}
+
+impl Claim {
+    #[inline(always)]
+    pub fn check(&self) -> Result<(), TransactionError> {
+        match self.ticket.doom.get() {
+            None => Ok(()),
+            Some(doom) => Err(doom.clone()),
+        }
+    }
+
+    /// Rules a commit out if the send was refused.
+    #[inline(always)]
+    pub fn watch<T>(&self, sent: Result<T>) -> Result<T, TransactionError> {
+        sent.map_err(|cause| self.doom(cause))
+    }
+
+    #[cold]
+    fn doom(&self, cause: Error) -> TransactionError {
+        self.ticket.post(Call::Doom(cause.clone()));
+        let doom = match cause.kind() {
+            ErrorKind::Closed => TransactionError::Fatal(cause),
+            _ => TransactionError::Abort(cause),
+        };
+        self.ticket.doom.get_or_init(|| doom).clone()
+    }
+
+    pub fn commit(self, offsets: Vec<GroupOffsets>) -> Ending {
+        self.ticket.post(Call::Commit(offsets));
+        self.ending(true)
+    }
+
+    pub fn abort(self) -> Ending {
+        self.ending(false)
+    }
+
+    fn ending(self, is_commit: bool) -> Ending {
+        Ending {
+            ticket: self.ticket.clone(),
+            is_commit,
+            cause: Error::new(ErrorKind::TimedOut, "it has only just been asked for"),
+        }
+    }
+}
+
+impl Drop for Claim {
+    /// After a commit this changes nothing: only the first end counts.
+    fn drop(&mut self) {
+        self.ticket.post(Call::Abort);
+    }
+}

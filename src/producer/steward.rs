@@ -1,0 +1,243 @@
+//! The I/O thread's side of transactions: whose turn it is, the flush before each end, and the
+//! callers' time limits. The sender does the talking to the cluster.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Context;
+use std::time::Instant;
+
+use super::desk::{Call, Promise, Ticket, TransactionError};
+use super::failures::Mark;
+use super::shared::Shared;
+use crate::accumulator::Accumulator;
+use crate::error::{Error, ErrorKind};
+use crate::sender::{Command, Fate, Phase, Progress, Sender};
+
+pub(super) struct Steward<A: Accumulator> {
+    shared: Arc<Shared<A>>,
+    /// Those that wait to begin. All get the same time, so the first is the next to run out.
+    line: VecDeque<(Arc<Ticket>, Waiter)>,
+    current: Option<Current>,
+    /// Failures before this belong to earlier transactions.
+    mark: Mark,
+}
+
+struct Waiter {
+    promise: Promise,
+    until: Instant,
+}
+
+struct Current {
+    ticket: Arc<Ticket>,
+    stage: Stage,
+    waiters: VecDeque<Waiter>,
+}
+
+enum Stage {
+    Open,
+    /// Until each of its records has a result. Even for an abort: none may be left for the next.
+    Flushing(End, Pin<Box<dyn Future<Output = ()> + Send>>),
+    Ending(End),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    Commit,
+    Abort,
+}
+
+impl<A: Accumulator> Steward<A> {
+    pub fn new(shared: Arc<Shared<A>>) -> Self {
+        Self {
+            shared,
+            line: VecDeque::new(),
+            current: None,
+            mark: Mark::default(),
+        }
+    }
+
+    /// To be called between the sender's turns. Returns when it must next be called.
+    pub fn exchange(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
+        // Read first, so that a commit which was asked for before the close is seen before it.
+        let is_closing = self.shared.is_closing();
+        for (ticket, call) in self.shared.desk.take_calls() {
+            self.serve(ticket, call, sender, now);
+        }
+        if is_closing
+            && self
+                .current
+                .as_ref()
+                .is_some_and(|it| matches!(it.stage, Stage::Open))
+        {
+            sender.transact(Command::Abort(self.shared.topics.closed_error()), now);
+        }
+        self.move_on(sender, now);
+        self.serve_line(is_closing, sender, now);
+        let of_current = self.current.as_ref().and_then(|it| it.waiters.front());
+        let waiters = of_current
+            .into_iter()
+            .chain(self.line.front().map(|it| &it.1));
+        waiters.map(|it| it.until).min()
+    }
+
+    fn serve(&mut self, ticket: Arc<Ticket>, call: Call, sender: &mut Sender<A>, now: Instant) {
+        let until = now + self.shared.config.max_block;
+        let current = self.current.as_mut();
+        let (current, end) = match (call, current.filter(|it| Arc::ptr_eq(&it.ticket, &ticket))) {
+            (Call::Begin(promise), _) => {
+                return self.line.push_back((ticket, Waiter { promise, until }));
+            }
+            (Call::Abort, None) if ticket.has_begun.get().is_none() => {
+                return self.line.retain(|it| !Arc::ptr_eq(&it.0, &ticket));
+            }
+            (Call::Wait(promise), Some(current)) if ticket.outcome.get().is_none() => {
+                return current.waiters.push_back(Waiter { promise, until });
+            }
+            (Call::Doom(cause), Some(_)) => return sender.transact(Command::Abort(cause), now),
+            (Call::Commit(offsets), Some(current)) => {
+                sender.transact(Command::SendOffsets(offsets), now);
+                (current, End::Commit)
+            }
+            (Call::Abort, Some(current)) if matches!(current.stage, Stage::Open) => {
+                let cause = Error::new(ErrorKind::Aborted, "the program aborted or dropped it");
+                sender.transact(Command::Abort(cause), now);
+                (current, End::Abort)
+            }
+            _ => return,
+        };
+        let shared = self.shared.clone();
+        current.stage = Stage::Flushing(end, Box::pin(async move { shared.flush().await }));
+    }
+
+    /// Takes the current transaction as far as it can go.
+    fn move_on(&mut self, sender: &mut Sender<A>, now: Instant) {
+        let (shared, Some(current)) = (&self.shared, &mut self.current) else {
+            return;
+        };
+        if let Some(cause) = state(sender).cause().filter(|_| shared.topics.has_parked()) {
+            shared.topics.fail(None, cause, &shared.ledger);
+        }
+        if let Stage::Flushing(end, flush) = &mut current.stage
+            && (flush
+                .as_mut()
+                .poll(&mut Context::from_waker(shared.desk.waker())))
+            .is_ready()
+        {
+            let (report, mark) = shared.ledger.report(&self.mark);
+            match report.failures.into_iter().next() {
+                Some(failure) => sender.transact(Command::Abort(failure.error), now),
+                None if *end == End::Commit => sender.transact(Command::Commit, now),
+                None => {}
+            }
+            (current.stage, self.mark) = (Stage::Ending(*end), mark);
+        }
+
+        let (state, ticket) = (state(sender), &current.ticket);
+        let failure = state.cause().map(|cause| failure(state, cause));
+        if let Some(failure) = &failure {
+            ticket.doom.get_or_init(|| failure.clone());
+        }
+        // An abort is seen through, as it may show that the producer is fenced.
+        let is_at_rest = matches!(state.phase(), Phase::Ready | Phase::Fenced | Phase::Failed);
+        let outcome = match (&current.stage, state.fate()) {
+            (Stage::Ending(_), Fate::Committed) => Some(Ok(())),
+            (Stage::Ending(End::Abort), _) if state.phase() == Phase::Ready => Some(Ok(())),
+            (Stage::Ending(_), Fate::Unknown) => failure.clone().map(Err),
+            (Stage::Ending(_), Fate::Aborted) if is_at_rest => failure.clone().map(Err),
+            _ => None,
+        };
+        if let Some(outcome) = outcome {
+            ticket.outcome.get_or_init(|| outcome);
+            return self.current = None;
+        }
+        while let Some(waiter) = pop_if(&mut current.waiters, |it| it.until <= now) {
+            match (&current.stage, &failure) {
+                (Stage::Flushing(End::Commit, _) | Stage::Ending(End::Commit), Some(failure)) => {
+                    ticket.outcome.get_or_init(|| Err(failure.clone()));
+                }
+                (Stage::Flushing(..), _) => {
+                    let cause = Error::new(ErrorKind::TimedOut, "records have no result yet");
+                    waiter.promise.refuse(late(shared, &cause));
+                }
+                _ => waiter
+                    .promise
+                    .refuse(late(shared, &sender.transaction_trouble())),
+            }
+        }
+    }
+
+    fn serve_line(&mut self, is_closing: bool, sender: &mut Sender<A>, now: Instant) {
+        let closed = is_closing.then(|| TransactionError::Fatal(self.shared.topics.closed_error()));
+        if let Some(refusal) = halt(state(sender)).or(closed) {
+            return (self.line.drain(..)).for_each(|(_, it)| it.promise.refuse(refusal.clone()));
+        }
+        if self.current.is_none()
+            && state(sender).phase() == Phase::Ready
+            && let Some((ticket, _released)) = self.line.pop_front()
+        {
+            sender.transact(Command::Begin, now);
+            ticket.has_begun.get_or_init(|| ());
+            self.current = Some(Current {
+                ticket,
+                stage: Stage::Open,
+                waiters: VecDeque::new(),
+            });
+        }
+        while let Some((_, waiter)) = pop_if(&mut self.line, |it| it.1.until <= now) {
+            let cause = match self.current.as_ref().map(|it| &it.stage) {
+                Some(Stage::Open | Stage::Flushing(..)) => Error::new(
+                    ErrorKind::TimedOut,
+                    "the transaction before it has not ended",
+                ),
+                _ => sender.transaction_trouble(),
+            };
+            waiter.promise.refuse(late(&self.shared, &cause));
+        }
+    }
+}
+
+fn pop_if<T>(line: &mut VecDeque<T>, is_due: impl Fn(&T) -> bool) -> Option<T> {
+    line.front().is_some_and(is_due).then(|| line.pop_front())?
+}
+
+fn state<A: Accumulator>(sender: &Sender<A>) -> &Progress {
+    sender.transactions().expect("it has a transactional id")
+}
+
+fn halt(state: &Progress) -> Option<TransactionError> {
+    let fault = state.fault()?.clone();
+    Some(match state.phase() {
+        Phase::Fenced => TransactionError::Fenced(fault),
+        _ => TransactionError::Fatal(fault),
+    })
+}
+
+fn failure(state: &Progress, cause: &Error) -> TransactionError {
+    match (state.fate(), cause.kind()) {
+        (Fate::Unknown, _) => TransactionError::Unknown(cause.clone()),
+        (_, ErrorKind::Closed) => TransactionError::Fatal(cause.clone()),
+        _ => halt(state).unwrap_or_else(|| TransactionError::Abort(cause.clone())),
+    }
+}
+
+fn late<A>(shared: &Shared<A>, cause: &Error) -> TransactionError {
+    let limit = shared.config.max_block;
+    let message = format!("max.block.ms ({limit:?}) has passed: {}", cause.message());
+    TransactionError::Retry(cause.with_message(message))
+}
+
+impl<A: Accumulator> Drop for Steward<A> {
+    /// After a close, or a panic that leaves the sender's state in doubt.
+    fn drop(&mut self) {
+        let error = self.shared.topics.closed_error();
+        if let Some(Current { ticket, stage, .. }) = &self.current {
+            let failure = match (ticket.doom.get(), stage) {
+                (None, Stage::Ending(End::Commit)) => TransactionError::Unknown(error.clone()),
+                _ => TransactionError::Fatal(error.clone()),
+            };
+            ticket.outcome.get_or_init(|| Err(failure));
+        }
+        self.shared.desk.close(error);
+    }
+}

@@ -1,0 +1,100 @@
+//! One thread's handle on one topic, within a transaction.
+
+use std::fmt;
+
+use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
+use crate::error::Result;
+use crate::producer::desk::{Claim, TransactionError};
+use crate::producer::{AcrossThreads, DefaultAccumulator, TopicWriter};
+use crate::record::Record;
+
+/// A [`TopicWriter`] that cannot outlive its transaction. Its methods are the
+/// [`Transaction`](super::Transaction)'s without the topic name.
+pub struct TransactionWriter<'t, A: Accumulator = DefaultAccumulator, Order = AcrossThreads> {
+    claim: &'t Claim,
+    // Private, and with no `Drop` here, so that the borrow ends with its last use.
+    writer: TopicWriter<A, Order>,
+}
+
+impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
+    pub(super) fn new(claim: &'t Claim, writer: TopicWriter<A, Order>) -> Self {
+        Self { claim, writer }
+    }
+
+    /// See [`Transaction::send`](super::Transaction::send).
+    #[inline]
+    pub fn send(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
+        self.claim.check()?;
+        self.claim.watch(self.writer.send(record))
+    }
+
+    /// See [`Transaction::send_async`](super::Transaction::send_async).
+    pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
+        self.claim.check()?;
+        self.claim.watch(self.writer.send_async(record).await)
+    }
+
+    /// See [`Transaction::enqueue`](super::Transaction::enqueue).
+    #[inline]
+    pub fn enqueue(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
+        self.claim.check()?;
+        self.claim.watch(self.writer.enqueue(record))
+    }
+
+    /// See [`Transaction::enqueue_async`](super::Transaction::enqueue_async).
+    pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
+        self.claim.check()?;
+        self.claim.watch(self.writer.enqueue_async(record).await)
+    }
+
+    /// See [`TopicWriter::send_with`]. A value that cannot be written aborts the transaction.
+    pub fn send_with<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<Delivery, TransactionError> {
+        self.claim.check()?;
+        self.claim.watch(self.writer.send_with(record, serialize))
+    }
+
+    /// See [`TopicWriter::send_with_async`]. A value that cannot be written aborts the transaction.
+    pub async fn send_with_async<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<Delivery, TransactionError> {
+        self.claim.check()?;
+        self.claim
+            .watch(self.writer.send_with_async(record, serialize).await)
+    }
+
+    /// See [`TopicWriter::enqueue_with`]. A value that cannot be written aborts the transaction.
+    pub fn enqueue_with<E: Into<Refusal>>(
+        &mut self,
+        record: Record<'_>,
+        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
+    ) -> Result<(), TransactionError> {
+        self.claim.check()?;
+        self.claim
+            .watch(self.writer.enqueue_with(record, serialize))
+    }
+
+    /// See [`Transaction::send_many`](super::Transaction::send_many).
+    pub fn send_many(
+        &mut self,
+        records: &[Record<'_>],
+        deliveries: Option<&mut Vec<Delivery>>,
+    ) -> Result<(), TransactionError> {
+        self.claim.check()?;
+        let sent = self.writer.send_many(records, deliveries);
+        self.claim.watch(sent.map_err(|partly| partly.error))
+    }
+}
+
+impl<A: Accumulator, Order> fmt::Debug for TransactionWriter<'_, A, Order> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TransactionWriter")
+            .field("topic", &self.writer.topic())
+            .finish_non_exhaustive()
+    }
+}

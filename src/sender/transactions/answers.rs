@@ -1,0 +1,84 @@
+//! What each error code from a coordinator means, and how to tell the user of it.
+
+use super::machine::Answer;
+use crate::config::TransactionConfig;
+use crate::error::{Error, ErrorKind};
+use crate::protocol::{ErrorCode, TransactionApi, TransactionResponse};
+
+pub(super) fn of(api: TransactionApi, reply: &TransactionResponse) -> Answer {
+    match reply.error {
+        ErrorCode::NONE => Answer::Done(reply.identity),
+        ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => Answer::NotYet,
+        // These can also follow a write to the coordinator's log.
+        ErrorCode::COORDINATOR_NOT_AVAILABLE
+        | ErrorCode::NOT_COORDINATOR
+        | ErrorCode::CONCURRENT_TRANSACTIONS
+        | ErrorCode::REQUEST_TIMED_OUT
+        | ErrorCode::NETWORK_EXCEPTION
+        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::Unsure,
+        ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::PRODUCER_FENCED => Answer::EpochRefused,
+        ErrorCode::INVALID_TXN_STATE => Answer::WrongState,
+        ErrorCode::INVALID_PRODUCER_ID_MAPPING => Answer::Forgotten,
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+        | ErrorCode::CLUSTER_AUTHORIZATION_FAILED
+        | ErrorCode::UNSUPPORTED_VERSION
+        | ErrorCode::INVALID_REQUEST
+        | ErrorCode::TRANSACTION_ABORTABLE => Answer::Refused,
+        // Nothing says that a commit which met an unforeseen error has not been logged.
+        _ if api == TransactionApi::End => Answer::Unsure,
+        _ => Answer::Refused,
+    }
+}
+
+/// Whether the coordinator may be another broker by now.
+pub(super) fn has_moved(code: ErrorCode) -> bool {
+    [
+        ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        ErrorCode::NOT_COORDINATOR,
+        ErrorCode::REQUEST_TIMED_OUT,
+    ]
+    .contains(&code)
+}
+
+/// `said` names the broker and the request, and `group` is the one that the request was about.
+pub(super) fn explain(
+    said: &str,
+    reply: &TransactionResponse,
+    config: &TransactionConfig,
+    group: Option<&str>,
+) -> Error {
+    let (code, topic) = (reply.error, reply.topic.as_deref().unwrap_or_default());
+    let (id, name) = (&config.id, group.unwrap_or_default());
+    let denied = |need| (ErrorKind::Authorization, format!("; it needs {need}"));
+    let (kind, hint) = match code {
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => {
+            denied(format!("Write on the transactional id {id}"))
+        }
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => denied(format!("Read on the group {name}")),
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
+            let operation = group.map_or("Write", |_| "Read");
+            denied(format!("{operation} on the topic {topic}"))
+        }
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => denied("IdempotentWrite on the cluster".into()),
+        ErrorCode::INVALID_TRANSACTION_TIMEOUT => (
+            ErrorKind::Config,
+            format!(
+                "; transaction.timeout.ms={} is above the broker's transaction.max.timeout.ms",
+                config.timeout.as_millis()
+            ),
+        ),
+        ErrorCode::ILLEGAL_GENERATION
+        | ErrorCode::UNKNOWN_MEMBER_ID
+        | ErrorCode::FENCED_INSTANCE_ID
+        | ErrorCode::STALE_MEMBER_EPOCH
+        | ErrorCode::REBALANCE_IN_PROGRESS => (
+            ErrorKind::Broker,
+            format!("; the consumer's membership of the group {name} has changed or ended"),
+        ),
+        _ if !topic.is_empty() => (ErrorKind::Broker, format!(" for the topic {topic}")),
+        _ => (ErrorKind::Broker, String::new()),
+    };
+    Error::new(kind, format!("{said} with {code}{hint}")).with_broker_code(code.0)
+}

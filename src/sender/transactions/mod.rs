@@ -1,0 +1,482 @@
+//! Transactions: the producer's identity, and what it asks of the coordinators.
+//!
+//! `machine` has the rules; start reading there. [`Transactions`] feeds it the time and the brokers'
+//! answers, and tells the partitions when they may number a batch.
+
+mod answers;
+mod coordinators;
+mod machine;
+mod members;
+mod progress;
+
+use std::time::{Duration, Instant};
+
+#[cfg(test)]
+pub(crate) use machine::Flaw;
+pub(crate) use machine::{Fate, Phase};
+pub(crate) use members::GroupOffsets;
+pub(crate) use progress::Progress;
+
+use super::brokers::{BrokerId, Brokers, Purpose};
+use super::context::Context;
+use crate::accumulator::TopicPartition;
+use crate::config::TransactionConfig;
+use crate::error::{Error, ErrorKind};
+use crate::protocol::{
+    ErrorCode, FeatureLevel, Identity, TransactionApi, TransactionProtocol, TransactionRequest,
+    TransactionResponse,
+};
+use crate::record::Stamp;
+use coordinators::{Asked, Coordinators, Key, Route};
+use machine::{Answer, Input, Request, Support};
+use members::Members;
+
+/// How long after an end the next transaction's batches may be held back for its markers.
+const MARKER_PATIENCE: Duration = Duration::from_millis(50);
+
+/// What the producer asks for.
+#[derive(Debug)]
+pub(crate) enum Command {
+    /// Only when it is [`Phase::Ready`].
+    Begin,
+    /// Once for a transaction, so that a lost request can only bring the same offsets again.
+    SendOffsets(Vec<GroupOffsets>),
+    /// Every record has been acknowledged.
+    Commit,
+    Abort(Error),
+}
+
+/// How far the partitions are with their batches.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Batches {
+    Unfinished,
+    /// None is unfinished or in flight.
+    Finished,
+    /// The same, and the producer is closed.
+    Closed,
+}
+
+pub(super) struct Transactions {
+    progress: Progress,
+    members: Members,
+    coordinators: Coordinators,
+    feature: FeatureLevel,
+    wants_commit: bool,
+    gives_up_at: Option<Instant>,
+    /// In protocol 2: the end just answered, and until when to wait for its markers. A leader that
+    /// gets a batch before they are written sleeps 20 ms, and repeating the end shows sooner when
+    /// they are.
+    awaited_markers: Option<(Request, Instant)>,
+}
+
+/// For the partitions.
+impl Transactions {
+    /// The stamp with which the partition's numbering in this epoch begins, if it may number a batch.
+    pub fn first_stamp(&self, slot: usize) -> Option<Stamp> {
+        let has_joined = match self.progress.machine().protocol() {
+            TransactionProtocol::V1 => self.members.has(slot),
+            TransactionProtocol::V2 => self.awaited_markers.is_none(),
+        };
+        let identity = self.progress.machine().identity()?;
+        (self.progress.phase() == Phase::Open && has_joined).then_some(Stamp {
+            producer_id: identity.producer_id,
+            epoch: identity.epoch,
+            sequence: 0,
+            transactional: true,
+        })
+    }
+
+    /// The partition has a batch, and no first stamp.
+    pub fn want(&mut self, partition: &TopicPartition) {
+        if self.progress.phase() == Phase::Open
+            && self.progress.machine().protocol() == TransactionProtocol::V1
+        {
+            self.members.want(partition);
+        }
+    }
+
+    /// Whether the stamp is of the current epoch.
+    pub fn is_current(&self, stamp: Stamp) -> bool {
+        let (producer_id, epoch) = (stamp.producer_id, stamp.epoch);
+        self.progress.machine().identity() == Some(Identity { producer_id, epoch })
+    }
+
+    /// A partition whose numbering is at `next` would be forgotten. Returns whether it may be: in
+    /// this epoch it could not begin again.
+    pub fn may_forget(&mut self, next: Stamp, cx: &mut Context) -> bool {
+        if self.is_current(next) {
+            self.progress.change(Input::EpochWanted, cx);
+        }
+        !self.is_current(next)
+    }
+
+    pub fn on_numbering_ended(&mut self, id: &TopicPartition, spent: Stamp, cx: &mut Context) {
+        if self.is_current(spent) {
+            let message = format!(
+                "the leader of {id} has refused this producer's sequence, or the topic has been \
+                 created again"
+            );
+            self.progress.apply(
+                Input::EpochSpent,
+                &Error::new(ErrorKind::Broker, message),
+                cx,
+            );
+        }
+    }
+
+    /// No commit may follow, and so what is unwritten need not be sent.
+    pub fn on_batch_failed(&mut self, error: &Error, cx: &mut Context) {
+        self.progress.apply(Input::Abort, error, cx);
+    }
+
+    pub fn on_produce_error(&mut self, id: &TopicPartition, code: ErrorCode, cx: &mut Context) {
+        if let ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::PRODUCER_FENCED = code {
+            let error = Error::new(
+                ErrorKind::Broker,
+                format!("the leader of {id} answered {code}"),
+            );
+            self.progress
+                .apply(Input::EpochRefused, &error.with_broker_code(code.0), cx);
+        }
+    }
+
+    /// A Produce request is about to go. Returns its transactional id and, given the connection's
+    /// newest version, its own.
+    pub fn on_produce(&mut self, newest: i16, cx: &Context) -> (Option<&str>, i16) {
+        self.progress.on_joining(cx);
+        (
+            Some(&self.progress.config().id),
+            self.progress.machine().protocol().produce_version(newest),
+        )
+    }
+}
+
+/// For the sender.
+impl Transactions {
+    pub fn new(config: TransactionConfig) -> Self {
+        Self {
+            progress: Progress::new(config),
+            members: Members::default(),
+            coordinators: Coordinators::default(),
+            feature: FeatureLevel::UNKNOWN,
+            wants_commit: false,
+            gives_up_at: None,
+            awaited_markers: None,
+        }
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Whether the coordinator has no transaction of ours to end.
+    pub fn is_finished(&self) -> bool {
+        !matches!(
+            self.progress.phase(),
+            Phase::Open | Phase::Committing | Phase::Aborting
+        )
+    }
+
+    /// Some may have passed.
+    pub fn deadlines(&self) -> impl Iterator<Item = Instant> + use<> {
+        let markers = self.awaited_markers.map(|(_, until)| until);
+        let own = [self.progress.deadline(), self.gives_up_at, markers];
+        own.into_iter()
+            .chain([self.coordinators.deadline()])
+            .flatten()
+    }
+
+    pub fn trouble(&self, brokers: &Brokers, cx: &Context) -> Error {
+        self.coordinators.trouble(brokers, cx)
+    }
+
+    pub fn command(&mut self, command: Command, cx: &mut Context) {
+        match command {
+            Command::Begin => {
+                (self.members, self.wants_commit) = (Members::default(), false);
+                self.progress.begin();
+            }
+            Command::SendOffsets(offsets) => self.members.add_offsets(offsets),
+            Command::Commit => self.wants_commit = true,
+            Command::Abort(cause) => self.progress.apply(Input::Abort, &cause, cx),
+        }
+    }
+
+    pub fn stop(&mut self, error: &Error, brokers: &mut Brokers, cx: &mut Context) {
+        self.note_loss(brokers, cx);
+        self.progress.apply(Input::Stop, error, cx);
+    }
+
+    /// Applies the passing of time, and makes the request that is due.
+    pub fn advance(&mut self, batches: Batches, brokers: &mut Brokers, cx: &mut Context) {
+        self.progress.note_time(cx);
+        self.note_loss(brokers, cx);
+        if self.awaited_markers.take_if(|it| it.1 <= cx.now).is_some() {
+            cx.has_work = true;
+        }
+        if self.progress.phase() == Phase::Starting
+            && let Some(error) = brokers.rejection(cx)
+        {
+            self.progress.apply(Input::Stop, &error, cx);
+        }
+        let limit = cx.config.request_timeout;
+        if batches == Batches::Closed && *self.gives_up_at.get_or_insert(cx.now + limit) <= cx.now {
+            let cause = self.trouble(brokers, cx);
+            let message = format!("the producer was closed, and gave up: {}", cause.message());
+            brokers.close_all("the producer has stopped", cx);
+            return self.stop(&Error::new(ErrorKind::Closed, message), brokers, cx);
+        }
+        if !self.coordinators.is_idle() {
+            return;
+        }
+        if self.progress.phase() == Phase::Open {
+            if !self.wants_commit || self.members.next_offsets().is_some() {
+                return self.join(brokers, cx);
+            }
+            self.progress.change(Input::Commit, cx);
+        }
+        if let Some(request) = self.progress.machine().next_request()
+            && batches != Batches::Unfinished
+        {
+            self.ask(request, false, brokers, cx);
+        }
+    }
+
+    pub fn on_reply(
+        &mut self,
+        serial: u64,
+        mut reply: TransactionResponse,
+        brokers: &mut Brokers,
+        cx: &mut Context,
+    ) {
+        let Some(asked) = self.coordinators.take_answered(serial) else {
+            return;
+        };
+        if asked.is_repeat {
+            return match reply.error {
+                ErrorCode::CONCURRENT_TRANSACTIONS => self.coordinators.pause(cx),
+                _ => self.awaited_markers = None,
+            };
+        }
+        if reply.error == ErrorCode::NONE && reply.partitions < asked.partitions {
+            reply.error = ErrorCode::OPERATION_NOT_ATTEMPTED;
+        }
+        if let (ErrorCode::NONE, TransactionApi::FindCoordinator) = (reply.error, asked.api) {
+            match reply.coordinator.take() {
+                Some(it) if brokers.learn(it.node_id, std::slice::from_ref(&it), cx) => {
+                    return self
+                        .coordinators
+                        .on_found(asked.key, BrokerId::Node(it.node_id));
+                }
+                _ => reply.error = ErrorCode::COORDINATOR_NOT_AVAILABLE,
+            }
+        }
+        let group = match asked.api {
+            TransactionApi::AddOffsets => self.members.next_offsets().map(|it| &*it.0.group.id),
+            _ => asked.key.as_deref(),
+        };
+        let said = format!("the cluster answered {}", asked.api.name());
+        let error = answers::explain(&said, &reply, self.progress.config(), group);
+        let answer = answers::of(asked.api, &reply);
+        if answers::has_moved(reply.error) {
+            self.coordinators.forget(&asked.key);
+        }
+        match answer {
+            Answer::NotYet | Answer::Unsure => self.coordinators.fail(error.clone(), cx),
+            _ => self.coordinators.succeed(),
+        }
+        self.conclude(&asked, answer, &error, brokers, cx);
+    }
+}
+
+impl Transactions {
+    /// Asks for what the open transaction still lacks.
+    fn join(&mut self, brokers: &mut Brokers, cx: &mut Context) {
+        if let Some((request, _)) = self.awaited_markers {
+            return self.ask(request, true, brokers, cx);
+        }
+        let identity = self
+            .progress
+            .machine()
+            .identity()
+            .expect("a transaction is open");
+        let is_v1 = self.progress.machine().protocol() == TransactionProtocol::V1;
+        // Out of the way, as the request borrows from it.
+        let mut members = std::mem::take(&mut self.members);
+        if members.wants_partitions() {
+            if let Some(to) = self.reach(&None, brokers, cx) {
+                let request = TransactionRequest::AddPartitions(identity, &members.ask());
+                self.send(request, (None, to), false, brokers, cx);
+            }
+        } else if let Some((GroupOffsets { group, offsets }, is_added)) = members.next_offsets() {
+            let key = (is_added || !is_v1).then(|| group.id.clone());
+            if let Some(to) = self.reach(&key, brokers, cx) {
+                let offsets: Vec<_> = offsets.values().collect();
+                let request = match key {
+                    Some(_) => TransactionRequest::CommitOffsets(identity, group, &offsets),
+                    None => TransactionRequest::AddOffsets(identity, &group.id),
+                };
+                self.send(request, (key, to), false, brokers, cx);
+            }
+        }
+        self.members = members;
+    }
+
+    fn ask(&mut self, request: Request, is_repeat: bool, brokers: &mut Brokers, cx: &mut Context) {
+        let request = match request {
+            Request::End { identity, commit } => TransactionRequest::End { identity, commit },
+            Request::Init(current) => TransactionRequest::InitProducerId {
+                timeout_ms: self.progress.config().timeout.as_millis() as i32,
+                current,
+            },
+        };
+        if let Some(to) = self.reach(&None, brokers, cx) {
+            self.send(request, (None, to), is_repeat, brokers, cx);
+        }
+    }
+
+    /// The key's coordinator, if it can take a request. If it is not known, this asks.
+    fn reach(&mut self, key: &Key, brokers: &mut Brokers, cx: &mut Context) -> Option<BrokerId> {
+        match self.coordinators.route(key, brokers, cx)? {
+            Route::Coordinator(id) => Some(id),
+            Route::Find(id) => {
+                let group = key.as_deref();
+                let request = TransactionRequest::FindCoordinator { group };
+                self.send(request, (key.clone(), id), false, brokers, cx);
+                None
+            }
+        }
+    }
+
+    fn send(
+        &mut self,
+        request: TransactionRequest<'_>,
+        (key, broker): (Key, BrokerId),
+        is_repeat: bool,
+        brokers: &mut Brokers,
+        cx: &mut Context,
+    ) {
+        let (serial, api) = (cx.serial(), request.api());
+        let partitions = match request {
+            TransactionRequest::AddPartitions(_, partitions) => partitions.len(),
+            TransactionRequest::CommitOffsets(.., offsets) => offsets.len(),
+            _ => 0,
+        };
+        let asked = Asked {
+            serial,
+            api,
+            key,
+            broker,
+            partitions,
+            is_repeat,
+        };
+        let channel = brokers.channel(broker).expect("it can take a request");
+        let version = match request.version(&channel.versions, self.progress.machine().protocol()) {
+            Ok(version) => version,
+            Err(lacking) => {
+                let message = format!("{} does not support {lacking}", brokers[broker]);
+                let error = Error::new(ErrorKind::Protocol, message);
+                cx.has_work = true;
+                return self.conclude(&asked, Answer::Refused, &error, brokers, cx);
+            }
+        };
+        channel.send(
+            version,
+            Purpose::Transaction { serial, api },
+            cx,
+            |header| vec![request.encode(&self.progress.config().id, header).into()],
+        );
+        if is_joining(api) {
+            self.progress.on_joining(cx);
+        }
+        self.coordinators.on_sent(asked);
+    }
+
+    fn note_loss(&mut self, brokers: &mut Brokers, cx: &mut Context) {
+        match self.coordinators.take_lost(brokers, cx) {
+            Some(asked) if asked.is_repeat => self.awaited_markers = None,
+            Some(asked) => self.conclude(
+                &asked,
+                Answer::Lost,
+                &self.trouble(brokers, cx),
+                brokers,
+                cx,
+            ),
+            None => {}
+        }
+    }
+
+    /// Passes on how an attempt ended. `error` is for any answer but `Done`.
+    fn conclude(
+        &mut self,
+        asked: &Asked,
+        answer: Answer,
+        error: &Error,
+        brokers: &mut Brokers,
+        cx: &mut Context,
+    ) {
+        let input = match (asked.api, answer) {
+            (TransactionApi::FindCoordinator, Answer::NotYet | Answer::Unsure | Answer::Lost) => {
+                return;
+            }
+            (TransactionApi::FindCoordinator, _) if asked.key.is_some() => Input::Abort,
+            (TransactionApi::FindCoordinator, _) => Input::Stop,
+            (api, _) if is_joining(api) => Input::Joined(answer),
+            _ => Input::Answered(answer, self.support(answer, brokers)),
+        };
+        match (asked.api, answer) {
+            (TransactionApi::AddPartitions, Answer::Done(_)) => self.members.on_partitions_added(),
+            (TransactionApi::AddOffsets, Answer::Done(_)) => self.members.on_group_added(),
+            (TransactionApi::CommitOffsets, Answer::Done(_)) => self.members.on_offsets_committed(),
+            (TransactionApi::End, Answer::Done(Some(_))) => {
+                let request = self.progress.machine().next_request();
+                self.awaited_markers = request.map(|it| (it, cx.now + MARKER_PATIENCE));
+            }
+            _ => {}
+        }
+        self.progress.apply(input, error, cx);
+        if self.progress.machine().protocol() == TransactionProtocol::V1 {
+            self.awaited_markers = None;
+        }
+    }
+
+    /// Protocol 2 takes both the feature and the versions.
+    fn support(&mut self, answer: Answer, brokers: &mut Brokers) -> Support {
+        if answer == Answer::Forgotten {
+            // It may be another cluster, whose features have their own history.
+            self.feature = FeatureLevel::UNKNOWN;
+        }
+        let (mut speaks_v2, mut renews_epochs) = (true, true);
+        for versions in brokers.channels().map(|it| it.versions) {
+            speaks_v2 &= versions.speaks_transactions_v2();
+            renews_epochs &= versions.renews_epochs();
+            self.feature =
+                (versions.transactions).map_or(self.feature, |it| it.feature.max(self.feature));
+        }
+        let protocol = match speaks_v2 && self.feature.level >= 2 {
+            true => TransactionProtocol::V2,
+            false => TransactionProtocol::V1,
+        };
+        Support {
+            protocol,
+            renews_epochs,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Transactions {
+    pub fn plant(&mut self, flaw: Flaw) {
+        self.progress.machine_mut().plant(flaw);
+    }
+
+    pub fn take_partitions_as_added(&mut self) {
+        self.members.ask();
+        self.members.on_partitions_added();
+    }
+}
+
+fn is_joining(api: TransactionApi) -> bool {
+    use TransactionApi::{AddOffsets, AddPartitions, CommitOffsets};
+    matches!(api, AddPartitions | AddOffsets | CommitOffsets)
+}
