@@ -67,8 +67,9 @@ impl Ledger {
 
     pub fn record_batch(&self, batch: &SealedBatch, result: &Result<Delivered>) {
         let source = Source::Batch(batch);
-        if let readers @ Some(_) = self.record(&BatchOutcome { source, result }) {
-            batch.completion().count_readers_in(readers);
+        if let (Some(readers), Err(error)) = (self.record(&BatchOutcome { source, result }), result)
+        {
+            batch.completion().count_readers_in(error.clone(), readers);
         }
     }
 

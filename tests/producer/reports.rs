@@ -138,6 +138,21 @@ fn a_failure_that_was_read_from_its_delivery_is_not_printed() {
 }
 
 #[test]
+fn nor_are_those_of_a_batch_whose_records_failed_for_different_causes() {
+    let said = stderr_of(|| {
+        let broker = broker(1);
+        broker.set_compacted("t", true);
+        let producer = start(config(&broker).stop_on_failure(true).linger(PATIENCE));
+        let records = [Record::new("no key"), Record::new("behind it").key("k")];
+        let sent = records.map(|record| producer.send("t", record).unwrap());
+        producer.resume("t").unwrap();
+        let kinds = sent.map(|it| it.wait().unwrap_err().kind());
+        assert_eq!(kinds, [ErrorKind::InvalidRecord, ErrorKind::Stopped]);
+    });
+    assert_eq!(said.unwrap_or_default(), "");
+}
+
+#[test]
 fn every_handler_runs_and_none_silences_the_log() {
     let said = stderr_of(|| {
         tracing_subscriber::fmt()

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::task::Waker;
 
 use super::Delivered;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sync::wait;
 use crate::sync::{Arc, AtomicI64, AtomicU32, Mutex, Ordering};
 
@@ -45,7 +45,8 @@ struct State {
     runs: BTreeMap<u32, (u32, Result<Delivered>)>,
     /// A waiter keeps its position, so a future that is polled again replaces its own waker.
     waiters: Vec<(u32, Option<Waiter>)>,
-    readers: Option<Readers>,
+    /// The pieces of a batch can fail for different causes, which are counted apart.
+    readers: Vec<(Error, Readers)>,
 }
 
 impl Completion {
@@ -151,22 +152,27 @@ impl Completion {
                 wait::isolate(|| callback(result));
             }
             Waiter::Forward(other) => {
-                let readers = self.state.lock().readers.clone();
-                other.count_readers_in(readers);
+                if let Some((error, readers)) = self.readers_of(&result) {
+                    other.count_readers_in(error, readers);
+                }
                 other.resolve(None, &result);
             }
         }
     }
 
-    pub(crate) fn count_readers_in(&self, readers: Option<Readers>) {
-        self.state.lock().readers = readers;
+    pub(crate) fn count_readers_in(&self, error: Error, readers: Readers) {
+        self.state.lock().readers.push((error, readers));
+    }
+
+    fn readers_of(&self, result: &Result<Delivered>) -> Option<(Error, Readers)> {
+        let error = result.as_ref().err()?;
+        let state = self.state.lock();
+        state.readers.iter().rfind(|it| it.0 == *error).cloned()
     }
 
     /// Once for each record at most.
     pub(super) fn note_read(&self, result: &Result<Delivered>) {
-        if result.is_err()
-            && let Some(readers) = &self.state.lock().readers
-        {
+        if let Some((_, readers)) = self.readers_of(result) {
             // Relaxed: it only spares a message.
             readers.fetch_add(1, Ordering::Relaxed);
         }

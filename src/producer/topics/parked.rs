@@ -338,10 +338,10 @@ impl Failure {
         let (header, bytes) = chunk
             .select(|index| self.indexes.binary_search(&index).is_ok())
             .expect("a failure has a record");
-        let result = Err(self.error);
+        let result = Err(self.error.clone());
         let readers = ledger.record_unbatched(&self.topic, &header, &bytes[HEADER_LEN..], &result);
         for own in self.results {
-            own.count_readers_in(readers.clone());
+            (readers.iter()).for_each(|it| own.count_readers_in(self.error.clone(), it.clone()));
             own.resolve(None, &result);
         }
     }
