@@ -107,7 +107,7 @@ const WAYS: [Way; 8] = [
             }
         });
     }),
-    ("Sink and stream, in one task", 6, Some(1.3), |it| {
+    ("Sink and stream, in one task", 6, None, |it| {
         let (sink, results) = &mut it.sink;
         let sending = async {
             for (row, key) in it.keys.iter().cycle().take(RECORDS).enumerate() {

@@ -1,7 +1,9 @@
 //! Results as a stream, owned records, and the sink.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 
 use batchwright::producer::{Refused, ResultStream, TrackedSender, TrackedSink};
@@ -129,6 +131,32 @@ fn unread_results_push_back_until_one_is_read() {
         [1, 3]
     );
     assert_eq!(broker.records("t").len(), 3);
+}
+
+#[test]
+fn a_reader_that_has_to_wait_first_wakes_the_sender_for_the_little_room_that_it_has_made() {
+    struct Flag(AtomicBool);
+    impl Wake for Flag {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let broker = broker(1);
+    let producer = start(config(&broker).linger(PATIENCE));
+    let ((mut sender, mut results), record) = (producer.tracked(1000), Record::new("x"));
+    sender.enqueue("t", record, ()).unwrap();
+    producer.flush().unwrap();
+    while sender.try_enqueue("t", record, ()).is_ok() {}
+    let flag = Arc::new(Flag(false.into()));
+    let waker = Waker::from(flag.clone());
+    let mut send = pin!(sender.enqueue_async("t", record, ()));
+    assert!(
+        send.poll_unpin(&mut Context::from_waker(&waker))
+            .is_pending()
+    );
+    assert!(results.try_recv().is_some() && results.try_recv().is_none());
+    assert!(flag.0.load(Ordering::Relaxed));
+    block_on(send).unwrap();
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! The bounded queue of accepted records from one sender to one reader.
 //!
 //! The sender adds to a chunk under a lock, and the reader swaps that for the chunk that it has
-//! used up. Records of one batch share one [`Delivery`], so a record touches no reference count.
+//! used up. Records of one batch share one [`Delivery`], so a record touches no reference count,
+//! and taking the lock is its only atomic read-modify-write.
 
 use std::collections::VecDeque;
 use std::pin::Pin;
@@ -9,14 +10,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 
-use parking_lot::Mutex;
-
 use crate::accumulator::{Appended, Delivered, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{CachePadded, wait};
+use crate::sync::{AppendLock, CachePadded, wait};
 
 /// The batches that a sender remembers. One that it has forgotten only costs another `Delivery`.
 const RECENT_BATCHES: usize = 1024;
+
+/// Room is offered to a waiting sender in this many steps, as each offer costs a fence.
+const OFFERS_A_CAPACITY: usize = 64;
 
 struct Entry<T> {
     value: T,
@@ -48,9 +50,10 @@ struct State<T> {
 }
 
 struct Shared<T> {
-    state: CachePadded<Mutex<State<T>>>,
-    /// The reader stores `read` and then loads `sender_waits`; the sender does the reverse. All four
-    /// are SeqCst, so either the sender sees the room or the reader sees that it waits.
+    state: CachePadded<AppendLock<State<T>>>,
+    /// To offer room, the reader stores `read` and then loads `sender_waits`; a sender does the
+    /// reverse before it waits. All four are SeqCst, so either the sender sees the room or the reader
+    /// sees that it waits. Between offers `read` is stored Relaxed: it publishes nothing else.
     read: CachePadded<AtomicU64>,
     sender_waits: AtomicBool,
     /// Relaxed: a sender that would wait reads it after taking the lock, and a record that slips past it
@@ -66,7 +69,7 @@ pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
         sender: None,
     };
     let shared = Arc::new(Shared {
-        state: CachePadded::new(Mutex::new(state)),
+        state: CachePadded::new(AppendLock::new(state)),
         read: CachePadded::default(),
         sender_waits: AtomicBool::new(false),
         is_unread: AtomicBool::new(false),
@@ -84,6 +87,8 @@ pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
         shared,
         chunk: Chunk::default(),
         read: 0,
+        offered: 0,
+        step: (capacity / OFFERS_A_CAPACITY).max(1) as u64,
         awaited: None,
     };
     (tail, head)
@@ -195,20 +200,44 @@ pub struct Head<T> {
     shared: Arc<Shared<T>>,
     chunk: Chunk<T>,
     read: u64,
+    /// `read` at the last offer of room.
+    offered: u64,
+    step: u64,
     /// The first entry's own delivery, which keeps its place among the batch's waiters.
     awaited: Option<Delivery>,
 }
 
 impl<T> Head<T> {
-    /// The next result, if it is at hand and is the usual one.
+    /// The next result. Only one that is not at hand, or not the usual one, goes by `otherwise`.
     #[inline(always)]
-    pub fn pop_usual(&mut self) -> Option<(T, Result<Delivered>)> {
-        let first = self.chunk.entries.front()?;
-        let delivered = self.chunk.batches[first.batch as usize].usual_result_of(first.index)?;
-        self.pop_with(Ok(delivered))
+    pub fn pop_usual_or<R>(
+        &mut self,
+        wrap: impl FnOnce((T, Result<Delivered>)) -> R,
+        otherwise: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        let usual = |batches: &[Delivery], entry: &Entry<T>| {
+            batches[entry.batch as usize].usual_result_of(entry.index)
+        };
+        // It is made twice, as a result that is kept across the pop goes by way of memory.
+        if (self.chunk.entries.front()).is_some_and(|it| usual(&self.chunk.batches, it).is_some())
+            && let Some(first) = self.pop()
+        {
+            let delivered = usual(&self.chunk.batches, &first).expect("a result is final");
+            return wrap((first.value, Ok(delivered)));
+        }
+        otherwise(self)
     }
 
+    #[inline(never)]
     pub fn poll_pop(&mut self, cx: &mut Context<'_>) -> Poll<Option<(T, Result<Delivered>)>> {
+        let next = self.poll_first(cx);
+        if next.is_pending() && self.read > self.offered {
+            self.offer_room();
+        }
+        next
+    }
+
+    fn poll_first(&mut self, cx: &mut Context<'_>) -> Poll<Option<(T, Result<Delivered>)>> {
         if self.chunk.entries.is_empty() {
             ready!(self.poll_refill(cx));
         }
@@ -222,16 +251,29 @@ impl<T> Head<T> {
     }
 
     /// Takes the first entry, if there is one, whatever has become of its record.
-    #[inline(always)]
     pub fn pop_with(&mut self, result: Result<Delivered>) -> Option<(T, Result<Delivered>)> {
+        Some((self.pop()?.value, result))
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<Entry<T>> {
         let first = self.chunk.entries.pop_front()?;
         self.awaited = None;
         self.read += 1;
+        self.shared.read.store(self.read, Ordering::Relaxed);
+        if self.read - self.offered >= self.step {
+            self.offer_room();
+        }
+        Some(first)
+    }
+
+    #[inline(never)]
+    fn offer_room(&mut self) {
+        self.offered = self.read;
         self.shared.read.store(self.read, Ordering::SeqCst);
         if self.shared.sender_waits.load(Ordering::SeqCst) {
             self.wake_sender();
         }
-        Some((first.value, result))
     }
 
     /// Ready with entries, or with none at the end.

@@ -30,7 +30,7 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     }
 
     /// As [`Producer::enqueue`], with `value` to come back in the stream. If the stream is full, it
-    /// first blocks for up to `max.block.ms` for a result to be read, and then fails with
+    /// first blocks for up to `max.block.ms` for results to be read, and then fails with
     /// [`ResultsFull`](ErrorKind::ResultsFull).
     #[inline]
     pub fn enqueue(&mut self, topic: &str, record: Record<'_>, value: T) -> Result<(), Refused<T>> {
@@ -49,7 +49,7 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         self.send(topic, &record, value, Mode::Try)
     }
 
-    /// As [`Producer::enqueue_async`]. If the stream is full, it first waits for a result to be
+    /// As [`Producer::enqueue_async`]. If the stream is full, it first waits for results to be
     /// read, with no time limit. A future that is dropped has accepted nothing, and drops `value`.
     pub async fn enqueue_async(
         &mut self,

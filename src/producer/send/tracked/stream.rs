@@ -38,15 +38,17 @@ impl<T> ResultStream<T> {
     /// A callback must not wait. There, a result that has not come is given as
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock), and the iterator ends with the last send so far.
     pub fn blocking_iter(&mut self) -> impl Iterator<Item = (T, Result<Delivered>)> {
-        std::iter::from_fn(|| self.0.pop_usual().or_else(|| self.wait_for_next()))
+        std::iter::from_fn(|| self.0.pop_usual_or(Some, wait_for_next))
     }
+}
 
-    fn wait_for_next(&mut self) -> Option<(T, Result<Delivered>)> {
-        // Tried first, as blocking allocates.
-        self.try_recv().or_else(|| {
-            wait::block(|cx| self.0.poll_pop(cx))
-                .unwrap_or_else(|error| self.0.pop_with(Err(error.with_may_be_written(true))))
-        })
+#[inline(never)]
+fn wait_for_next<T>(head: &mut Head<T>) -> Option<(T, Result<Delivered>)> {
+    // Tried first, as blocking allocates.
+    match head.poll_pop(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(next) => next,
+        Poll::Pending => wait::block(|cx| head.poll_pop(cx))
+            .unwrap_or_else(|error| head.pop_with(Err(error.with_may_be_written(true)))),
     }
 }
 
@@ -58,10 +60,7 @@ impl<T> Stream for ResultStream<T> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        match self.0.pop_usual() {
-            None => self.0.poll_pop(cx),
-            next => Poll::Ready(next),
-        }
+        (self.0).pop_usual_or(|next| Poll::Ready(Some(next)), |head| head.poll_pop(cx))
     }
 }
 
