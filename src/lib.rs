@@ -99,13 +99,35 @@ pub use producer::{
 pub use record::{Header, Record};
 pub use time::Now;
 
-/// Compiles the code in the manual.
-#[cfg(all(doctest, feature = "producer"))]
-#[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/delivery.md")]
-#[doc = include_str!("../docs/embedding.md")]
-#[doc = include_str!("../docs/monitoring.md")]
-#[doc = include_str!("../docs/own-producer.md")]
-#[doc = include_str!("../docs/producing.md")]
-#[doc = include_str!("../docs/transactions.md")]
-struct Manual;
+/// Compiles the code in the manual. `tests/manual.rs` checks that no page is left out.
+#[cfg(all(doctest, feature = "testing"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/compression.md")]
+    struct Compression;
+    #[doc = include_str!("../docs/configuration.md")]
+    struct Configuration;
+    #[doc = include_str!("../docs/delivery.md")]
+    struct Delivery;
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
+    #[doc = include_str!("../docs/monitoring.md")]
+    struct Monitoring;
+    #[doc = include_str!("../docs/own-producer.md")]
+    struct OwnProducer;
+    #[doc = include_str!("../docs/partition-growth.md")]
+    struct PartitionGrowth;
+    #[doc = include_str!("../docs/producing.md")]
+    struct Producing;
+    #[doc = include_str!("../docs/security.md")]
+    struct Security;
+    #[doc = include_str!("../docs/service.md")]
+    struct Service;
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
+    #[doc = include_str!("../docs/transactions.md")]
+    struct Transactions;
+}

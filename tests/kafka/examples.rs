@@ -21,6 +21,17 @@ fn example(name: &str, topic: &str) -> Command {
     cargo
 }
 
+fn signal(child: &Child, name: &str) {
+    let arguments = ["-c", "kill -$0 $1", name, &child.id().to_string()];
+    assert!(
+        Command::new("sh")
+            .args(arguments)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
 fn output_of(name: &str, topic: &str) -> String {
     let output = example(name, topic).output().unwrap();
     assert!(
@@ -119,13 +130,7 @@ fn async_service() {
     let answered = client.read_exact(&mut answers);
 
     // The client stays connected: the shutdown must not wait for it.
-    assert!(
-        Command::new("sh")
-            .args(["-c", "kill -INT $0", &service.id().to_string()])
-            .status()
-            .unwrap()
-            .success()
-    );
+    signal(&service, "INT");
     assert!(service.wait().unwrap().success() && answered.is_ok());
     assert_eq!(&answers, b"offset 0\noffset 1\n");
     assert_eq!(said.next().unwrap(), "2 records acknowledged");
@@ -202,4 +207,33 @@ fn key_directory() {
     );
     let used = |keys: Range<u32>| BTreeSet::from_iter(keys.map(|key| partitions[&key][0])).len();
     assert_eq!((used(0..100), used(100..200)), (2, 8));
+}
+
+#[test]
+fn outbox() {
+    let kafka = testbed::shared();
+    let topic = kafka.new_topic("outbox", 1, &[]);
+    let mut service = example("outbox", &topic)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut said = BufReader::new(service.stdout.take().unwrap()).lines();
+    let greeting = said.next().unwrap().unwrap();
+    let rows = format!("a 1\nb {}\nb 2\na 3\n", "x".repeat(2 << 20));
+    (service.stdin.take().unwrap().write_all(rows.as_bytes())).unwrap();
+    testbed::wait_until("two rows arrive", || kafka.end_offsets(&topic)[0] >= 2);
+    let (mut client, mut health) = (
+        TcpStream::connect(greeting.rsplit(' ').next().unwrap()).unwrap(),
+        String::new(),
+    );
+    client.write_all(b"GET /health HTTP/1.0\r\n\r\n").unwrap();
+    client.read_to_string(&mut health).unwrap();
+
+    signal(&service, "TERM");
+    assert!(service.wait().unwrap().success());
+    assert!(health.starts_with("HTTP/1.0 200"), "{health}");
+    assert_eq!(said.next().unwrap().unwrap(), "2 rows are left");
+    let values = kafka.read(&topic).into_iter().map(|it| it.value.unwrap());
+    assert_eq!(Vec::from_iter(values), [b"1", b"3"]);
 }
