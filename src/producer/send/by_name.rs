@@ -2,8 +2,9 @@
 
 use std::future::poll_fn;
 
+use super::attempt::Mode;
 use super::job::{Job, Results};
-use super::route::{Mode, Route};
+use super::route::Route;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::Result;
@@ -115,7 +116,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    pub(super) fn send_one(
+    fn send_one(
         &self,
         topic: &str,
         record: &Record<'_>,
@@ -126,7 +127,7 @@ impl<A: Accumulator> Producer<A> {
         self.with_route(topic, |route| route.send_one(shared, record, mode, results))
     }
 
-    pub(super) async fn send_one_async(
+    async fn send_one_async(
         &self,
         topic: &str,
         record: &Record<'_>,
@@ -161,7 +162,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    pub(super) fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut Route<A>) -> T) -> T {
+    fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut Route<A>) -> T) -> T {
         (self.owner.thread_caches).with_route(self.shared(), topic, send)
     }
 

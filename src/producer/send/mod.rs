@@ -1,9 +1,11 @@
 //! Every way to send: by topic name on a producer, or on a [`TopicWriter`].
 
+mod attempt;
 mod by_name;
 mod clock;
 mod job;
 mod route;
+mod routes;
 mod thread_cache;
 mod topic_writer;
 mod tracked;

@@ -3,21 +3,22 @@
 //! What cannot be appended at once becomes a [`Job`]. There is one slow path: `proceed` takes the
 //! job to its next wait, and `poll_wait` ends that wait. A blocking send blocks on the same polls.
 
+use std::future::poll_fn;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
+use super::attempt::{Mode, Stuck, append_run};
 use super::clock::Clock;
 use super::job::{Job, Results, Wait};
 use crate::accumulator::waitlist::{Caller, Patience};
-use crate::accumulator::{Accumulator, Appended, Writer};
+use crate::accumulator::{Accumulator, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;
 use crate::producer::topics::{Parking, Readiness};
 use crate::record::Record;
 use crate::sync::wait;
-use crate::time::Now;
 
 /// The longest, in all its life, that a route lets try-sends give way.
 const GIVING_WAY_LIMIT: Duration = Duration::from_millis(20);
@@ -39,24 +40,6 @@ enum Kind {
     UnusedLane,
     /// It has sent by way of a writer, or by the topic's line.
     UsedLane,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
-    /// Park for want of metadata, and fail for want of memory.
-    Try,
-    Block,
-    /// Stop rather than wait with records accepted, so that a dropped future has accepted none.
-    Async,
-}
-
-/// Why a job's next record was not appended.
-enum Stuck {
-    /// It must join the topic's line. It is routed if the topic's count is known.
-    Topic(Option<Routed>),
-    /// It must join the waitlist of this partition.
-    Partition(Option<u32>),
-    Failed(Error),
 }
 
 impl<A: Accumulator> Route<A> {
@@ -121,7 +104,7 @@ impl<A: Accumulator> Route<A> {
     }
 
     /// As [`append_one`](Self::append_one), for a caller whose slow path allocates. It spares that
-    /// the records that only `stop.on.failure` has diverted.
+    /// the records that only need a writer, or that `stop.on.failure` has diverted.
     #[inline(always)]
     pub fn append_if_no_wait(
         &mut self,
@@ -130,21 +113,21 @@ impl<A: Accumulator> Route<A> {
         results: &mut impl Results,
     ) -> Result<(), Option<Routed>> {
         match self.append_one(shared, record, results) {
-            Err(None) => self.append_with_ticket(shared, record, results),
+            Err(None) => self.append_as_job(shared, record, results),
             outcome => outcome,
         }
     }
 
     /// A refusal is left for the slow path to meet again, and to record.
     #[inline(never)]
-    fn append_with_ticket(
+    fn append_as_job(
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
         results: &mut impl Results,
     ) -> Result<(), Option<Routed>> {
         let mut job = Job::of_one(record, None);
-        job.ticket = Some(shared.ledger.stops.as_ref().ok_or(None)?.ticket());
+        job.ticket = shared.ledger.stops.as_ref().map(|stops| stops.ticket());
         let outcome = self.append(shared, &mut job, Mode::Async, results);
         outcome.map_err(|stuck| match (job.run(), stuck) {
             (Some((target, _)), _) | (_, Stuck::Partition(target)) => Some(Ok(target)),
@@ -165,6 +148,20 @@ impl<A: Accumulator> Route<A> {
             Ok(()) => Ok(()),
             Err(routed) => self.finish_one(shared, record, routed, mode, results),
         }
+    }
+
+    pub async fn send_one_async(
+        &mut self,
+        shared: &Shared<A>,
+        record: &Record<'_>,
+        results: &mut impl Results,
+    ) -> Result<()> {
+        let Err(routed) = self.append_if_no_wait(shared, record, results) else {
+            return Ok(());
+        };
+        // Boxed, so that the rare wait does not enlarge every send's future.
+        let mut job = Box::new(Job::of_one(record, routed));
+        poll_fn(|cx| self.poll_finish(shared, &mut job, cx, results)).await
     }
 
     #[cold]
@@ -482,60 +479,5 @@ impl<A: Accumulator> Route<A> {
             }
         }
         Ok(())
-    }
-}
-
-/// Returns how many records it has appended, and whether that opened a batch.
-#[inline(always)]
-fn append_run<A: Accumulator>(
-    shared: &Shared<A>,
-    writer: &mut Writer<A>,
-    (target, run): (Option<u32>, &[Record<'_>]),
-    mode: Mode,
-    now: &Now,
-    results: &mut impl Results,
-) -> Result<(usize, bool), Stuck> {
-    // Apart, so that the single record's append is compiled for a single record.
-    let mut outcome = match run {
-        [only] => writer.append_if_free(target, std::slice::from_ref(only), now),
-        _ => writer.append_if_free(target, run, now),
-    };
-    if outcome.as_ref().is_ok_and(|appended| appended.count() == 0) {
-        outcome = try_again(shared, writer, (target, run), mode, now);
-    }
-    let appended = outcome.map_err(Stuck::Failed)?;
-    if appended.count() == 0 {
-        return Err(Stuck::Partition(target));
-    }
-    results.add(&appended);
-    Ok((appended.count(), appended.opened_batch()))
-}
-
-/// For a run that could not be appended at once.
-#[cold]
-fn try_again<'w, A: Accumulator>(
-    shared: &Shared<A>,
-    writer: &'w mut Writer<A>,
-    (target, run): (Option<u32>, &[Record<'_>]),
-    mode: Mode,
-    now: &Now,
-) -> Result<Appended<'w>> {
-    match mode {
-        // For the refusal, which is counted and tells the drainer of the shortage.
-        Mode::Try if !shared.accumulator.pool().is_plentiful() => {
-            return writer.try_append_run(target, run, now);
-        }
-        Mode::Block => writer.stand_back(target),
-        Mode::Try | Mode::Async => {}
-    }
-    writer.append_if_free(target, run, now)
-}
-
-impl Stuck {
-    fn of(routed: Option<Routed>) -> Self {
-        match routed {
-            Some(Err(Unroutable::Refused(error))) => Self::Failed(error),
-            routed => Self::Topic(routed),
-        }
     }
 }

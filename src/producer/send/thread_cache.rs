@@ -2,18 +2,15 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use spin::mutex::SpinMutex;
 
 use super::route::Route;
+use super::routes::Routes;
 use crate::accumulator::Accumulator;
 use crate::producer::shared::Shared;
-
-/// Routes to forgotten topics are weeded out whenever their number has doubled, from this many.
-const MIN_ROUTES_TO_WEED: usize = 64;
 
 thread_local! {
     static PRODUCERS: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
@@ -28,13 +25,6 @@ struct Entry {
 
 /// Its lock is never contended. It lets the producer's drop empty it from another thread.
 type Slot<A> = SpinMutex<Routes<A>>;
-
-struct Routes<A: Accumulator> {
-    all: Vec<Route<A>>,
-    by_name: HashMap<Arc<str>, usize>,
-    last: usize,
-    weed_at: usize,
-}
 
 /// One producer's routes on all threads. Dropping it frees them, and with them the accumulator's
 /// tables and the user's partitioner.
@@ -98,48 +88,4 @@ fn with_fresh_route<A: Accumulator, T>(
     send: &mut dyn FnMut(&mut Route<A>) -> T,
 ) -> T {
     send(&mut Route::new(shared, topic))
-}
-
-impl<A: Accumulator> Routes<A> {
-    fn new() -> Self {
-        Self {
-            all: Vec::new(),
-            by_name: HashMap::new(),
-            last: 0,
-            weed_at: MIN_ROUTES_TO_WEED,
-        }
-    }
-
-    #[inline(always)]
-    fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut Route<A> {
-        if self
-            .all
-            .get(self.last)
-            .is_none_or(|route| *route.routing.topic != *topic)
-        {
-            self.last = self.find(shared, topic);
-        }
-        &mut self.all[self.last]
-    }
-
-    fn find(&mut self, shared: &Shared<A>, topic: &str) -> usize {
-        if let Some(&at) = self.by_name.get(topic) {
-            return at;
-        }
-        if self.all.len() >= self.weed_at {
-            self.all.retain(|route| route.is_useful(shared));
-            self.by_name = self
-                .all
-                .iter()
-                .map(|route| route.routing.topic.clone())
-                .zip(0..)
-                .collect();
-            self.weed_at = MIN_ROUTES_TO_WEED.max(2 * self.all.len());
-        }
-        let route = Route::new(shared, topic);
-        self.by_name
-            .insert(route.routing.topic.clone(), self.all.len());
-        self.all.push(route);
-        self.all.len() - 1
-    }
 }

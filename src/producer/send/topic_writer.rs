@@ -5,8 +5,9 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::attempt::Mode;
 use super::job::{Job, Results};
-use super::route::{Mode, Route};
+use super::route::Route;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
 use crate::error::Result;
@@ -118,7 +119,10 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     /// See [`Producer::send_async`].
     pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery> {
         let mut slot = None;
-        let result = send_one_async(&mut self.route, &self.shared, &record, &mut slot).await;
+        let result = self
+            .route
+            .send_one_async(&self.shared, &record, &mut slot)
+            .await;
         delivery_outcome(slot, result)
     }
 
@@ -138,7 +142,9 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
 
     /// See [`Producer::enqueue_async`].
     pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<()> {
-        send_one_async(&mut self.route, &self.shared, &record, &mut ()).await
+        self.route
+            .send_one_async(&self.shared, &record, &mut ())
+            .await
     }
 
     /// As [`send`](Self::send), with the value that `serialize` writes in place of the record's.
@@ -184,7 +190,7 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     ) -> Result<Delivery> {
         let (route, shared, mut slot) = (&mut self.route, &self.shared, None);
         let record = route.with_value(shared, record, self.scratch.fill(serialize))?;
-        let result = send_one_async(route, shared, &record, &mut slot).await;
+        let result = route.send_one_async(shared, &record, &mut slot).await;
         delivery_outcome(slot, result)
     }
 
@@ -251,20 +257,6 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
             .finish(&self.shared, &mut job, mode, &mut deliveries);
         bulk_outcome(&job, result)
     }
-}
-
-async fn send_one_async<A: Accumulator>(
-    route: &mut Route<A>,
-    shared: &Shared<A>,
-    record: &Record<'_>,
-    results: &mut impl Results,
-) -> Result<()> {
-    let Err(routed) = route.append_if_no_wait(shared, record, results) else {
-        return Ok(());
-    };
-    // Boxed, so that the rare wait does not enlarge every send's future.
-    let mut job = Box::new(Job::of_one(record, routed));
-    poll_fn(|cx| route.poll_finish(shared, &mut job, cx, results)).await
 }
 
 impl<A: Accumulator> Clone for TopicWriter<A> {

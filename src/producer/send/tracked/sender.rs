@@ -8,8 +8,9 @@ use super::Refused;
 use super::queue::Tail;
 use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
+use crate::producer::send::attempt::Mode;
 use crate::producer::send::job::Results;
-use crate::producer::send::route::Mode;
+use crate::producer::send::routes::Routes;
 use crate::producer::{DefaultAccumulator, Producer};
 use crate::record::Record;
 use crate::sync::wait;
@@ -21,12 +22,18 @@ use crate::sync::wait;
 pub struct TrackedSender<T, A: Accumulator = DefaultAccumulator> {
     // First, so that the stream can end while a last handle's drop waits for deliveries.
     pub(super) tail: Tail<T>,
+    /// Its own, which spares each record the lock on its thread's.
+    pub(super) routes: Routes<A>,
     pub(super) producer: Producer<A>,
 }
 
 impl<T, A: Accumulator> TrackedSender<T, A> {
     pub(super) fn new(producer: Producer<A>, tail: Tail<T>) -> Self {
-        Self { tail, producer }
+        Self {
+            tail,
+            routes: Routes::new(),
+            producer,
+        }
     }
 
     /// As [`Producer::enqueue`], with `value` to come back in the stream. If the stream is full, it
@@ -63,7 +70,9 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
             result = poll_fn(|cx| slot.tail.poll_room(cx)).await;
         }
         if result.is_ok() {
-            result = (self.producer.send_one_async(topic, &record, &mut slot)).await;
+            let shared = self.producer.shared();
+            let route = self.routes.get(shared, topic);
+            result = route.send_one_async(shared, &record, &mut slot).await;
         }
         slot.finish(result)
     }
@@ -83,7 +92,9 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
             }
         };
         let mut slot = Slot::new(&mut self.tail, value);
-        let result = room.and_then(|()| self.producer.send_one(topic, record, mode, &mut slot));
+        let shared = self.producer.shared();
+        let route = self.routes.get(shared, topic);
+        let result = room.and_then(|()| route.send_one(shared, record, mode, &mut slot));
         slot.finish(result)
     }
 
@@ -128,7 +139,7 @@ impl<T, A: Accumulator> fmt::Debug for TrackedSender<T, A> {
 /// Moves the value into the queue when its record is accepted.
 pub(super) struct Slot<'t, T> {
     tail: &'t mut Tail<T>,
-    value: Option<T>,
+    pub value: Option<T>,
 }
 
 impl<'t, T> Slot<'t, T> {
@@ -138,18 +149,13 @@ impl<'t, T> Slot<'t, T> {
         Self { tail, value }
     }
 
-    /// The value, if its record has not been accepted.
-    #[inline(always)]
-    pub fn into_unsent(self) -> Option<T> {
-        self.tail.wake_reader();
-        self.value
-    }
-
     #[inline(always)]
     fn finish(self, result: Result<()>) -> Result<(), Refused<T>> {
-        let unsent = self.into_unsent();
+        self.tail.wake_reader();
         result.map_err(|error| Refused {
-            unsent: unsent.expect("a refused record has not taken its value"),
+            unsent: self
+                .value
+                .expect("a refused record has not taken its value"),
             error,
         })
     }

@@ -110,18 +110,18 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
             let unsent = Box::new(item);
             return Err(Refused { unsent, error });
         }
-        let (TrackedSender { tail, producer }, owned) = (&mut self.sender, &item.0);
-        let (record, mut slot) = (owned.as_record(), Slot::new(tail, item.1));
-        let mut routed = None;
-        producer.with_route(owned.topic(), |route| {
-            if let Err(found) = route.append_if_no_wait(producer.shared(), &record, &mut slot) {
-                routed = found;
-            }
-        });
-        let Some(value) = slot.into_unsent() else {
+        let (sender, owned) = (&mut self.sender, &item.0);
+        let (shared, mut slot) = (
+            sender.producer.shared(),
+            Slot::new(&mut sender.tail, item.1),
+        );
+        let route = sender.routes.get(shared, owned.topic());
+        let Err(routed) = route.append_if_no_wait(shared, &owned.as_record(), &mut slot) else {
+            sender.tail.wake_reader();
             return Ok(());
         };
-        let send = Box::pin(send_slowly(producer.clone(), item.0, routed));
+        let value = slot.value.expect("its record was not accepted");
+        let send = Box::pin(send_slowly(sender.producer.clone(), item.0, routed));
         self.stage = Stage::Waiting(send, value);
         // It takes its place in line now, so that no later send or resume comes before it.
         match self.poll_flush(&mut Context::from_waker(Waker::noop())) {

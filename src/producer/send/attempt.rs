@@ -1,0 +1,82 @@
+//! One attempt to append a job's next run of records, and why it can fail.
+
+use super::job::Results;
+use crate::accumulator::{Accumulator, Appended, Writer};
+use crate::error::{Error, Result};
+use crate::producer::routing::{Routed, Unroutable};
+use crate::producer::shared::Shared;
+use crate::record::Record;
+use crate::time::Now;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    /// Park for want of metadata, and fail for want of memory.
+    Try,
+    Block,
+    /// Stop rather than wait with records accepted, so that a dropped future has accepted none.
+    Async,
+}
+
+/// Why a job's next record was not appended.
+pub(super) enum Stuck {
+    /// It must join the topic's line. It is routed if the topic's count is known.
+    Topic(Option<Routed>),
+    /// It must join the waitlist of this partition.
+    Partition(Option<u32>),
+    Failed(Error),
+}
+
+/// Returns how many records it has appended, and whether that opened a batch.
+#[inline(always)]
+pub(super) fn append_run<A: Accumulator>(
+    shared: &Shared<A>,
+    writer: &mut Writer<A>,
+    (target, run): (Option<u32>, &[Record<'_>]),
+    mode: Mode,
+    now: &Now,
+    results: &mut impl Results,
+) -> Result<(usize, bool), Stuck> {
+    // Apart, so that the single record's append is compiled for a single record.
+    let mut outcome = match run {
+        [only] => writer.append_if_free(target, std::slice::from_ref(only), now),
+        _ => writer.append_if_free(target, run, now),
+    };
+    if outcome.as_ref().is_ok_and(|appended| appended.count() == 0) {
+        outcome = try_again(shared, writer, (target, run), mode, now);
+    }
+    let appended = outcome.map_err(Stuck::Failed)?;
+    if appended.count() == 0 {
+        return Err(Stuck::Partition(target));
+    }
+    results.add(&appended);
+    Ok((appended.count(), appended.opened_batch()))
+}
+
+/// For a run that could not be appended at once.
+#[cold]
+fn try_again<'w, A: Accumulator>(
+    shared: &Shared<A>,
+    writer: &'w mut Writer<A>,
+    (target, run): (Option<u32>, &[Record<'_>]),
+    mode: Mode,
+    now: &Now,
+) -> Result<Appended<'w>> {
+    match mode {
+        // For the refusal, which is counted and tells the drainer of the shortage.
+        Mode::Try if !shared.accumulator.pool().is_plentiful() => {
+            return writer.try_append_run(target, run, now);
+        }
+        Mode::Block => writer.stand_back(target),
+        Mode::Try | Mode::Async => {}
+    }
+    writer.append_if_free(target, run, now)
+}
+
+impl Stuck {
+    pub fn of(routed: Option<Routed>) -> Self {
+        match routed {
+            Some(Err(Unroutable::Refused(error))) => Self::Failed(error),
+            routed => Self::Topic(routed),
+        }
+    }
+}

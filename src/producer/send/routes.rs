@@ -1,0 +1,62 @@
+//! One caller's routes, by topic name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::route::Route;
+use crate::accumulator::Accumulator;
+use crate::producer::shared::Shared;
+
+/// Routes to forgotten topics are weeded out whenever their number has doubled, from this many.
+const MIN_ROUTES_TO_WEED: usize = 64;
+
+pub(super) struct Routes<A: Accumulator> {
+    all: Vec<Route<A>>,
+    by_name: HashMap<Arc<str>, usize>,
+    last: usize,
+    weed_at: usize,
+}
+
+impl<A: Accumulator> Routes<A> {
+    pub fn new() -> Self {
+        Self {
+            all: Vec::new(),
+            by_name: HashMap::new(),
+            last: 0,
+            weed_at: MIN_ROUTES_TO_WEED,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut Route<A> {
+        if self
+            .all
+            .get(self.last)
+            .is_none_or(|route| *route.routing.topic != *topic)
+        {
+            self.last = self.find(shared, topic);
+        }
+        &mut self.all[self.last]
+    }
+
+    fn find(&mut self, shared: &Shared<A>, topic: &str) -> usize {
+        if let Some(&at) = self.by_name.get(topic) {
+            return at;
+        }
+        if self.all.len() >= self.weed_at {
+            self.all.retain(|route| route.is_useful(shared));
+            self.by_name = self
+                .all
+                .iter()
+                .map(|route| route.routing.topic.clone())
+                .zip(0..)
+                .collect();
+            self.weed_at = MIN_ROUTES_TO_WEED.max(2 * self.all.len());
+        }
+        let route = Route::new(shared, topic);
+        self.by_name
+            .insert(route.routing.topic.clone(), self.all.len());
+        self.all.push(route);
+        self.all.len() - 1
+    }
+}
