@@ -5,6 +5,15 @@ use crate::config::TransactionConfig;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, TransactionApi, TransactionResponse};
 
+/// The consumer can join its group again, and read on from the last commit.
+const MEMBERSHIP_CHANGED: [ErrorCode; 5] = [
+    ErrorCode::ILLEGAL_GENERATION,
+    ErrorCode::UNKNOWN_MEMBER_ID,
+    ErrorCode::FENCED_INSTANCE_ID,
+    ErrorCode::STALE_MEMBER_EPOCH,
+    ErrorCode::REBALANCE_IN_PROGRESS,
+];
+
 pub(super) fn of(api: TransactionApi, reply: &TransactionResponse) -> Answer {
     match reply.error {
         ErrorCode::NONE => Answer::Done(reply.identity),
@@ -69,16 +78,16 @@ pub(super) fn explain(
                 config.timeout.as_millis()
             ),
         ),
-        ErrorCode::ILLEGAL_GENERATION
-        | ErrorCode::UNKNOWN_MEMBER_ID
-        | ErrorCode::FENCED_INSTANCE_ID
-        | ErrorCode::STALE_MEMBER_EPOCH
-        | ErrorCode::REBALANCE_IN_PROGRESS => (
+        _ if MEMBERSHIP_CHANGED.contains(&code) => (
             ErrorKind::Broker,
             format!("; the consumer's membership of the group {name} has changed or ended"),
         ),
         _ if !topic.is_empty() => (ErrorKind::Broker, format!(" for the topic {topic}")),
         _ => (ErrorKind::Broker, String::new()),
     };
-    Error::new(kind, format!("{said} with {code}{hint}")).with_broker_code(code.0)
+    let error = Error::new(kind, format!("{said} with {code}{hint}")).with_broker_code(code.0);
+    match MEMBERSHIP_CHANGED.contains(&code) {
+        true => error.with_retriable(true),
+        false => error,
+    }
 }

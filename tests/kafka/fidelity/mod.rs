@@ -2,6 +2,7 @@
 
 mod librdkafka;
 mod subject;
+mod transactions;
 mod wire;
 
 use std::fmt::Debug;

@@ -83,7 +83,7 @@ impl Client {
         Self(TcpStream::connect(address).unwrap())
     }
 
-    fn call<R: Request>(&mut self, version: i16, request: R) -> R::Response {
+    pub fn call<R: Request>(&mut self, version: i16, request: R) -> R::Response {
         let mut frame = Vec::new();
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)

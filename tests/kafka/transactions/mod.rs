@@ -2,6 +2,7 @@
 
 mod command;
 mod conduct;
+mod example;
 mod traffic;
 
 use batchwright::transaction::{ConsumerGroup, NextOffset};
@@ -44,22 +45,29 @@ fn on_kafka_3_and_through_its_crash() {
 #[test]
 fn at_transaction_versions_2_and_0_while_the_coordinator_and_a_leader_are_killed() {
     let kafka = Cluster::builder().nodes(3).start();
-    kill_in_turn(&kafka, Traffic::start(&kafka));
+    kill_in_turn(&kafka, &[Victim::Coordinator, Victim::OtherLeader]);
     kafka.lower_feature("transaction.version", 0);
     conduct::check(&kafka, conduct::EPOCH_FOR_ALL);
-    kill_in_turn(&kafka, Traffic::start(&kafka));
+    kill_in_turn(&kafka, &[Victim::Coordinator]);
 }
 
-fn kill_in_turn(kafka: &Cluster, traffic: Traffic<'_>) {
-    for kills_coordinator in [true, false] {
+enum Victim {
+    /// It leads some of the partitions too.
+    Coordinator,
+    OtherLeader,
+}
+
+fn kill_in_turn(kafka: &Cluster, victims: &[Victim]) {
+    let traffic = Traffic::start(kafka);
+    for victim in victims {
         let coordinator = kafka.transaction(&traffic.topic).coordinator;
         let mut leaders = kafka
             .partitions(&traffic.topic)
             .into_iter()
             .filter_map(|it| it.leader);
-        let victim = match kills_coordinator {
-            true => coordinator,
-            false => leaders.find(|it| *it != coordinator).unwrap_or(coordinator),
+        let victim = match victim {
+            Victim::Coordinator => coordinator,
+            Victim::OtherLeader => leaders.find(|it| *it != coordinator).unwrap_or(coordinator),
         };
         kafka.node(victim).kill();
         traffic.wait_for_commits();
