@@ -122,18 +122,23 @@ fn main() {
 
     let mut probes = Probes::default();
     let nanos = interleave(WAYS.len(), ROUNDS, &mut probes, |way| {
-        let start = Instant::now();
-        (WAYS[way].2)(&mut caller);
-        let nanos = start.elapsed().as_nanos() as f64 / BURST as f64;
-        caller.producer.flush().unwrap();
-        wide_producer.flush().unwrap();
-        nanos
+        let mut burst = || {
+            let start = Instant::now();
+            (WAYS[way].2)(&mut caller);
+            let nanos = start.elapsed().as_nanos() as f64 / BURST as f64;
+            caller.producer.flush().unwrap();
+            wide_producer.flush().unwrap();
+            nanos
+        };
+        // Or each way would be charged for what its neighbour has pushed out of the caches.
+        burst();
+        burst()
     });
     let acknowledged =
         [&caller.producer, &wide_producer].map(|of| of.metrics().records_acknowledged as usize);
     assert_eq!(
         acknowledged.iter().sum::<usize>(),
-        (1 + ROUNDS) * WAYS.len() * BURST
+        2 * (1 + ROUNDS) * WAYS.len() * BURST
     );
 
     println!(

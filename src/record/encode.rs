@@ -194,6 +194,15 @@ fn put_field<'a>(out: &'a mut [u8], field: Option<&[u8]>) -> &'a mut [u8] {
 /// The count's size is included.
 #[inline(never)]
 fn headers_len(headers: &[Header<'_>]) -> u64 {
+    // Usually every length takes one byte.
+    let (mut bytes, mut any_len) = (0usize, headers.len());
+    for header in headers {
+        let (name, value) = (header.name.len(), header.value.map_or(0, <[u8]>::len));
+        (bytes, any_len) = (bytes.wrapping_add(name + value), any_len | name | value);
+    }
+    if any_len < varint::STEPS[0] as usize {
+        return (1 + 2 * headers.len() + bytes) as u64;
+    }
     let lens = (headers.iter())
         .map(|header| field_len(Some(header.name.as_bytes())) + field_len(header.value));
     // Past any batch already; the cap keeps sums from overflowing.
@@ -224,9 +233,12 @@ pub(crate) fn copy(target: &mut [u8], bytes: &[u8]) {
         }
     }
     match bytes.len() {
-        33.. | ..4 => target.copy_from_slice(bytes),
+        33.. => target.copy_from_slice(bytes),
         16.. => both_ends::<16>(target, bytes),
         8.. => both_ends::<8>(target, bytes),
         4.. => both_ends::<4>(target, bytes),
+        2.. => both_ends::<2>(target, bytes),
+        1 => target[0] = bytes[0],
+        0 => {}
     }
 }

@@ -39,7 +39,6 @@ impl AccumulatorKind {
     }
 }
 
-#[repr(u8)] // With a tag of its own, telling them apart is one comparison.
 pub enum AnyQueue<F: Format> {
     Cas(CasQueue<F>),
     Segmented(SegmentedQueue<F>),
@@ -118,8 +117,12 @@ impl<F: Format> Queue for AnyQueue<F> {
 
     #[inline(always)]
     fn join_cached(&self, cache: &mut Caches<F>, run: &F::Run<'_>) -> Attempt {
+        // The cache tells first: with many partitions, a look at the queue is one more cache miss.
+        if cache.cas.batch().is_some() {
+            return cache.cas.append_steady(run);
+        }
         match self {
-            Self::Cas(queue) => queue.join_cached(&mut cache.cas, run),
+            Self::Cas(_) => Attempt::default(),
             Self::Segmented(queue) => queue.join_cached(&mut cache.segmented, run),
             Self::Lanes(queue) => queue.join_cached(&mut cache.lanes, run),
         }

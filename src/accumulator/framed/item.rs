@@ -128,13 +128,12 @@ impl Plan for Item<'_> {
     }
 }
 
-/// Most frames are a byte or two on one side, and nothing on the other.
+/// Most frames are a byte on one side, and nothing on the other.
 #[inline(always)]
 fn copy_edge(target: &mut [u8], bytes: &[u8]) {
     match (target, bytes) {
         ([], []) => {}
         ([to], [from]) => *to = *from,
-        ([to, next], [from, then]) => (*to, *next) = (*from, *then),
         (target, _) => encode::copy(target, bytes),
     }
 }

@@ -36,20 +36,26 @@ pub(super) fn append_run<A: Accumulator>(
     now: &Now,
     results: &mut impl Results,
 ) -> Result<(usize, bool), Stuck> {
-    // Apart, so that the single record's append is compiled for a single record.
-    let mut outcome = match run {
-        [only] => writer.append_if_free(target, std::slice::from_ref(only), now),
-        _ => writer.append_if_free(target, run, now),
+    let mut accept = |appended: Appended<'_>| {
+        results.add(&appended);
+        Ok((appended.count(), appended.opened_batch()))
     };
-    if outcome.as_ref().is_ok_and(|appended| appended.count() == 0) {
-        outcome = try_again(shared, writer, (target, run), mode, now);
+    // Apart, so that a single record's append is compiled for one, and its outcome stays in registers.
+    if let [only] = run {
+        match writer.append_if_free(target, std::slice::from_ref(only), now) {
+            Ok(appended) if appended.count() > 0 => return accept(appended),
+            refused => refused.map_err(Stuck::Failed)?,
+        };
+    } else {
+        match writer.append_if_free(target, run, now) {
+            Ok(appended) if appended.count() > 0 => return accept(appended),
+            refused => refused.map_err(Stuck::Failed)?,
+        };
     }
-    let appended = outcome.map_err(Stuck::Failed)?;
-    if appended.count() == 0 {
-        return Err(Stuck::Partition(target));
+    match try_again(shared, writer, (target, run), mode, now).map_err(Stuck::Failed)? {
+        appended if appended.count() > 0 => accept(appended),
+        _ => Err(Stuck::Partition(target)),
     }
-    results.add(&appended);
-    Ok((appended.count(), appended.opened_batch()))
 }
 
 /// For a run that could not be appended at once.

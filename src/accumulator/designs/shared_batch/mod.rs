@@ -187,9 +187,9 @@ impl<F: Format, Link> SharedBatch<F, Link> {
         if range.end > self.limit() || !self.allows(index + 1) {
             return Some(self.back_out(seat, before));
         }
+        self.note_mark(run.mark());
         // SAFETY: the claim made the range ours, and it ends within the limit.
         plan.write(index, unsafe { self.claimed(range) });
-        self.note_mark(run.mark());
         let vacated = Events::VACATED.only_if(seat.leave(self.name()));
         Some(Attempt {
             index,
@@ -227,10 +227,10 @@ impl<F: Format, Link> SharedBatch<F, Link> {
             }
             backoff.pause();
         };
+        self.note_mark(fit.top_mark);
         // SAFETY: the claim made the range ours, and `fit` kept it within the limit.
         let range = unsafe { self.claimed(before.position()..before.position() + fit.len) };
         run.write(self.slot(before.count()), range);
-        self.note_mark(fit.top_mark);
         // Release publishes our bytes to `stage`. Every later change to the word is a
         // read-modify-write, so it stays in this release's sequence.
         let left = StateWord::<F>::of(self.word.fetch_sub(ONE_GUEST, Ordering::Release));
@@ -268,6 +268,7 @@ impl<F: Format, Link> SharedBatch<F, Link> {
     }
 
     /// Relaxed: the commit publishes it. The two tests spare most records the shared line.
+    /// It comes before the copy, whose cache misses it would otherwise wait for.
     #[inline(always)]
     fn note_mark(&self, mark: i64) {
         if mark > self.first_mark && mark > self.top_mark.load(Ordering::Relaxed) {
