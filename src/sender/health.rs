@@ -1,4 +1,4 @@
-//! Health checks. Each asks the cluster afresh about its topics, and connects to their leaders. It
+//! Health checks. Each asks the cluster afresh about its topics, and waits to hear from their leaders. It
 //! leaves the topics in use alone, and never lets a broker create one.
 
 use std::collections::BTreeSet;
@@ -110,15 +110,20 @@ impl Pending {
     fn judge(&self, brokers: &mut Brokers, cx: &mut Context) -> Option<Result<()>> {
         let mut obstacle = None;
         if let Some(Ok(leaders)) = &self.found {
-            leaders.iter().for_each(|&id| brokers.connect(id, cx));
-            obstacle = leaders.iter().find_map(|&id| match brokers.listed(id) {
-                Some(broker) if broker.works() => None,
-                Some(broker) => Some(broker.trouble()),
-                None => Some(Error::new(
-                    ErrorKind::Broker,
-                    "a leader has left the cluster",
-                )),
-            });
+            for &id in leaders {
+                brokers.connect(id, cx);
+                // An open connection proves nothing: the broker may be frozen.
+                let is_alive =
+                    (brokers.channel(id)).is_some_and(|it| it.shows_life_since(self.serial, cx));
+                obstacle = obstacle.or(match brokers.listed(id) {
+                    Some(broker) if is_alive && broker.works() => None,
+                    Some(broker) => Some(broker.trouble()),
+                    None => Some(Error::new(
+                        ErrorKind::Broker,
+                        "a leader has left the cluster",
+                    )),
+                });
+            }
             if obstacle.is_none() {
                 return Some(Ok(()));
             }

@@ -61,7 +61,7 @@ pub(in crate::sender) enum Question {
     Identify,
     /// Whether a log that has been searched was still that of the topic that we know.
     SameTopic,
-    /// With `acks=0`, any reply shows that the broker has read all that came before.
+    /// Any reply shows that the broker is alive, and has read all that came before.
     Confirm,
     /// Whether the topics have leaders, for the health checks older than the serial.
     Health(u64),
@@ -128,6 +128,8 @@ pub(in crate::sender) struct Channel {
     next_correlation_id: i32,
     /// When it last became busy or made progress.
     active_at: Instant,
+    /// A serial from before its last answer, or from before it connected.
+    heard_after: u64,
 }
 
 impl Channel {
@@ -156,6 +158,7 @@ impl Channel {
             unanswered: Unanswered::default(),
             next_correlation_id: 0,
             active_at: cx.now,
+            heard_after: id.0,
         }
     }
 
@@ -301,6 +304,15 @@ impl Channel {
             cx.meter.lock().count_latency(request.node, latency);
         }
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);
+        self.heard_after = cx.serial();
+    }
+
+    /// Whether the broker has answered since `serial`. If not, and no answer is due, this asks for one.
+    pub fn shows_life_since(&mut self, serial: u64, cx: &mut Context) -> bool {
+        if self.heard_after < serial && self.requests.is_empty() && self.can_take_request(cx) {
+            self.send_metadata(Question::Confirm, Vec::new(), cx);
+        }
+        self.heard_after > serial
     }
 
     /// The records sent with `acks=0` that the broker may not have read.

@@ -47,6 +47,20 @@ fn a_health_check_does_not_go_by_what_the_producer_remembers() {
 }
 
 #[test]
+fn a_frozen_leader_fails_a_health_check_though_its_connection_is_open() {
+    for frozen in [0, 1] {
+        let mut sim = Sim::start(cluster(2, 2), "");
+        sim.check_health(&[T], secs(1)).unwrap();
+        sim.cluster.broker(frozen).serves = false;
+        let error = sim.check_health(&[T], secs(3)).unwrap_err();
+        assert_says(&error, ErrorKind::TimedOut, &[&format!("broker {frozen}")]);
+        sim.cluster.broker(frozen).serves = true;
+        sim.check_health(&[T], secs(60)).unwrap();
+        sim.finish();
+    }
+}
+
+#[test]
 fn a_health_check_names_what_is_amiss() {
     let mut sim = Sim::start(cluster(2, 2), "");
     let started = sim.now;
