@@ -267,6 +267,8 @@ impl Network {
         let mut call = Call {
             broker: connection.broker?,
             now,
+            // The simulation steps the producer's clock, which must not cost it any record.
+            latest_timestamp: i64::MAX,
             faults,
             has_stragglers,
         };

@@ -1,5 +1,7 @@
 //! A batch as a broker reads it.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use bytes::Bytes;
 use kafka_protocol::records::{self as kafka, RecordBatchDecoder, RecordBatchEncoder};
 
@@ -8,19 +10,29 @@ use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, DecodedBatch, HEADER_LEN, Stamp};
 
+/// The low byte of a header's attributes, and the bit in it that only a broker may set.
+const ATTRIBUTES_AT: usize = 22;
+const CONTROL: u8 = 0x20;
+
 pub struct Batch {
     pub header: BatchHeader,
     /// `None` if the cluster keeps nothing.
     pub bytes: Option<Bytes>,
     /// The indexes of the records that have no key.
     pub keyless: Vec<i32>,
+    /// Likewise, of those whose timestamp is too far ahead.
+    pub mistimed: Vec<i32>,
     /// Empty unless the cluster keeps everything.
     pub values: Vec<Vec<u8>>,
 }
 
 impl Batch {
     /// An error is the broker's answer, and the cause in words.
-    pub fn decode(bytes: Bytes, keeps: Keep) -> Result<Self, (ErrorCode, String)> {
+    pub fn decode(
+        bytes: Bytes,
+        keeps: Keep,
+        latest_timestamp: i64,
+    ) -> Result<Self, (ErrorCode, String)> {
         let refusal = |error: Error| match error.kind() {
             // The codec's feature is off.
             ErrorKind::Config => (ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, error.to_string()),
@@ -35,22 +47,40 @@ impl Batch {
                 _ => refusal(error),
             }
         })?;
-        if header.stamp.producer_id >= 0 && header.stamp.sequence < 0 {
-            let cause = "invalid record batch: it has a producer id and no sequence";
-            return Err((ErrorCode::INVALID_RECORD, cause.into()));
+        let (stamp, attributes) = (header.stamp, bytes[ATTRIBUTES_AT]);
+        let flaws = [
+            (bytes[..8] != [0; 8], "its base offset is not 0"),
+            (attributes & CONTROL != 0, "it is a control batch"),
+            (
+                stamp.producer_id >= 0 && stamp.sequence < 0,
+                "it has a producer id and no sequence",
+            ),
+        ];
+        if let Some((_, flaw)) = flaws.iter().find(|it| it.0) {
+            return Err((
+                ErrorCode::INVALID_RECORD,
+                format!("invalid record batch: {flaw}"),
+            ));
         }
         let mut batch = Self {
             header,
             bytes: None,
             keyless: Vec::new(),
+            mistimed: Vec::new(),
             values: Vec::new(),
         };
         if keeps == Keep::Nothing {
             return Ok(batch);
         }
         let records = DecodedBatch::new(&header, &bytes[HEADER_LEN..]).map_err(refusal)?;
-        let keyless = (0..).zip(records.iter()).filter(|it| it.1.key.is_none());
-        batch.keyless = keyless.map(|(index, _)| index).collect();
+        for (index, record) in (0..).zip(records.iter()) {
+            if record.key.is_none() {
+                batch.keyless.push(index);
+            }
+            if record.timestamp > latest_timestamp {
+                batch.mistimed.push(index);
+            }
+        }
         batch.values = match (keeps, header.codec) {
             // By an independent decoder, which is built without codecs.
             (Keep::Everything, Codec::None) => {
@@ -67,6 +97,26 @@ impl Batch {
         };
         batch.bytes = Some(bytes);
         Ok(batch)
+    }
+
+    /// The error and the records to blame for it, if there are any.
+    pub fn culprits(&self, needs_keys: bool) -> Option<(ErrorCode, BTreeMap<i32, &'static str>)> {
+        let keyless = if needs_keys { &self.keyless[..] } else { &[] };
+        let mut culprits = BTreeMap::new();
+        let mut code = ErrorCode::INVALID_RECORD;
+        culprits.extend(
+            keyless
+                .iter()
+                .map(|it| (*it, "a compacted topic needs a key")),
+        );
+        // Kafka names each record's first fault, and one bad timestamp decides the code.
+        for index in &self.mistimed {
+            if let Entry::Vacant(entry) = culprits.entry(*index) {
+                entry.insert("its timestamp is more than an hour ahead");
+                code = ErrorCode::INVALID_TIMESTAMP;
+            }
+        }
+        (!culprits.is_empty()).then_some((code, culprits))
     }
 }
 

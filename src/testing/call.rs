@@ -9,6 +9,8 @@ use crate::protocol::TransactionApi;
 pub struct Call<'a> {
     pub broker: usize,
     pub now: Instant,
+    /// The latest timestamp that a record may have.
+    pub latest_timestamp: i64,
     pub faults: &'a mut dyn Chance,
     /// Requests from connections that the client has closed are still on their way.
     pub has_stragglers: bool,

@@ -20,9 +20,9 @@ const MAX_MESSAGE_BYTES: usize = 1_048_588;
 
 /// Brokers that speak Kafka 4.4's protocol on loopback, in plain text, from threads of this process.
 ///
-/// They check each batch's checksum, records, size, sequence and epoch as Kafka does. They create no
-/// topic by themselves, like a cluster with `auto.create.topics.enable=false`. They read compressed
-/// batches only if this crate has that codec's feature. Dropping the cluster stops them.
+/// They check each batch's checksum, records, timestamps, size, sequence and epoch as Kafka does.
+/// They create no topic by themselves, like a cluster with `auto.create.topics.enable=false`. They
+/// read compressed batches only if this crate has that codec's feature. Dropping the cluster stops them.
 ///
 /// # Panics
 /// A method that is given a topic, partition or broker that the cluster lacks panics, and names it.

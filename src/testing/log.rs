@@ -110,6 +110,7 @@ impl Log {
             header,
             bytes: Some(Bytes::copy_from_slice(&header.encode(&[]))),
             keyless: Vec::new(),
+            mistimed: Vec::new(),
             values: vec![Vec::new()],
         };
         self.append(batch, false).unwrap();

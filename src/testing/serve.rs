@@ -280,7 +280,8 @@ impl Cluster {
                 if !is_first {
                     call.faults.object("two batches for one partition");
                 }
-                let batch = Batch::decode(data.records.unwrap_or_default(), self.keeps);
+                let bytes = data.records.unwrap_or_default();
+                let batch = Batch::decode(bytes, self.keeps, call.latest_timestamp);
                 if let Err((_, cause)) = &batch {
                     call.faults.object(&format!("a bad batch ({cause})"));
                 }
@@ -390,17 +391,17 @@ impl Cluster {
         if HEADER_LEN + batch.header.body_len > self.max_message_bytes {
             return Err(ErrorCode::MESSAGE_TOO_LARGE);
         }
-        if self.compacted.contains(topic) && !batch.keyless.is_empty() {
+        if let Some((code, culprits)) = batch.culprits(self.compacted.contains(topic)) {
             if release < Release::V2_4 {
                 return Err(ErrorCode::CORRUPT_MESSAGE);
             }
-            let culprits = batch.keyless.iter().map(|&index| {
+            let culprits = culprits.into_iter().map(|(index, why)| {
                 BatchIndexAndErrorMessage::default()
                     .with_batch_index(index)
-                    .with_batch_index_error_message(Some("a compacted topic needs a key".into()))
+                    .with_batch_index_error_message(Some(why.into()))
             });
             result.record_errors = culprits.collect();
-            return Err(ErrorCode::INVALID_RECORD);
+            return Err(code);
         }
         let log = self.log(topic, partition);
         log.replicate_by(call.now);

@@ -12,9 +12,12 @@ use super::call::Call;
 use super::cluster::Cluster;
 use super::script::Script;
 use super::serve::Served;
+use crate::time::Now;
 
 /// Kafka's default `socket.request.max.bytes`.
 const MAX_REQUEST_LEN: u32 = 100 << 20;
+/// Kafka 4's default `log.message.timestamp.after.max.ms`.
+const MAX_MS_AHEAD: i64 = 3_600_000;
 
 pub struct State {
     pub cluster: Cluster,
@@ -83,6 +86,7 @@ impl Server {
         let mut call = Call {
             broker,
             now,
+            latest_timestamp: Now::read().unix_ms + MAX_MS_AHEAD,
             faults: &mut state.script,
             has_stragglers: false,
         };

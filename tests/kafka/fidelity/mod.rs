@@ -14,7 +14,7 @@ use batchwright::{Config, Header, Producer, Record};
 use testbed::Cluster;
 
 use subject::{SMALL_LIMIT, Subject};
-use wire::{Client, batch};
+use wire::{Client, batch, timed_batch};
 
 /// Returns the answers, for the test to make sure that they are not alike by being empty.
 fn compare<T: PartialEq + Debug>(
@@ -98,6 +98,7 @@ fn bad_batches_and_bad_requests() {
             let overhead = plain(&[Some("k")], 1000).len() - 1000;
             plain(&[Some("k")], len - overhead)
         };
+        let key = Some("k");
         let batches = [
             ("a good one", good.clone()),
             ("a wrong checksum", edited(|it| it[17] ^= 1)),
@@ -115,6 +116,22 @@ fn bad_batches_and_bad_requests() {
             ("as large as allowed", sized(SMALL_LIMIT)),
             ("a byte larger", sized(SMALL_LIMIT + 1)),
             ("null keys", plain(&[Some("k"), None, Some(""), None], 1)),
+            ("a base offset", edited(|it| it[7] = 1)),
+            (
+                "the control bit",
+                wire::resealed(edited(|it| it[22] |= 0x20)),
+            ),
+            (
+                "the broker's time bit",
+                wire::resealed(edited(|it| it[22] |= 0x08)),
+            ),
+            ("a little ahead", timed_batch(&[(key, 0), (key, 55)])),
+            ("far ahead", timed_batch(&[(key, 0), (key, 90), (key, 0)])),
+            ("far ahead with no key", timed_batch(&[(None, 90)])),
+            (
+                "one of each",
+                timed_batch(&[(None, 0), (key, 0), (key, 90)]),
+            ),
         ];
         let mut answers =
             Vec::from(batches.map(|(what, it)| (what, client.produce(&topic, 0, -1, it))));
@@ -131,6 +148,8 @@ fn bad_batches_and_bad_requests() {
         answers
     });
     assert_eq!(answers[9].1.culprits, [1, 3]);
+    let codes = answers[10..17].iter().map(|it| it.1.code);
+    assert_eq!(Vec::from_iter(codes), [87, 87, 0, 0, 32, 87, 32]);
 }
 
 #[test]

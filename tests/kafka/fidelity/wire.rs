@@ -25,26 +25,40 @@ pub static TIMESTAMP: LazyLock<i64> = LazyLock::new(|| {
 });
 
 /// A record for each key, under a producer id, an epoch and a first sequence.
-pub fn batch(
+pub fn batch(stamp: (i64, i16, i32), keys: &[Option<&str>], value_len: usize) -> Vec<u8> {
+    encode(stamp, keys.iter().map(|key| (*key, 0)), value_len)
+}
+
+/// A record for each key, this many minutes in the future.
+pub fn timed_batch(records: &[(Option<&str>, i64)]) -> Vec<u8> {
+    encode((-1, -1, -1), records.iter().copied(), 1)
+}
+
+fn encode<'a>(
     (id, epoch, sequence): (i64, i16, i32),
-    keys: &[Option<&str>],
+    records: impl Iterator<Item = (Option<&'a str>, i64)>,
     value_len: usize,
 ) -> Vec<u8> {
-    let records = Vec::from_iter(keys.iter().zip(0..).map(|(key, index): (_, i32)| Record {
-        transactional: false,
-        control: false,
-        delete_horizon: false,
-        partition_leader_epoch: -1,
-        producer_id: id,
-        producer_epoch: epoch,
-        timestamp_type: TimestampType::Creation,
-        offset: index.into(),
-        sequence: index,
-        timestamp: *TIMESTAMP,
-        key: key.map(|key| key.to_owned().into()),
-        value: Some(vec![b'v'; value_len].into()),
-        headers: Default::default(),
-    }));
+    let records =
+        Vec::from_iter(
+            records
+                .zip(0..)
+                .map(|((key, minutes), index): (_, i32)| Record {
+                    transactional: false,
+                    control: false,
+                    delete_horizon: false,
+                    partition_leader_epoch: -1,
+                    producer_id: id,
+                    producer_epoch: epoch,
+                    timestamp_type: TimestampType::Creation,
+                    offset: index.into(),
+                    sequence: index,
+                    timestamp: *TIMESTAMP + minutes * 60_000,
+                    key: key.map(|key| key.to_owned().into()),
+                    value: Some(vec![b'v'; value_len].into()),
+                    headers: Default::default(),
+                }),
+        );
     let options = RecordEncodeOptions {
         version: 2,
         compression: Compression::None,
