@@ -57,8 +57,10 @@ pub struct Metrics {
     /// Produce requests answered.
     pub replies: u64,
     /// From request to reply, summed over `replies`.
+    #[deprecated = "use `request_latency.sum()`"]
     pub request_latency_total: Duration,
     /// The longest time from a request to its reply.
+    #[deprecated = "use `request_latency.max()`"]
     pub request_latency_max: Duration,
     /// The buffer pool's use and waits.
     pub pool: PoolStats,
@@ -92,7 +94,7 @@ pub struct TopicMetrics {
 
 impl TopicMetrics {
     /// The size of acknowledged batches over their size before compression. `None` before the first.
-    pub fn compression_rate(&self) -> Option<f64> {
+    pub fn compression_ratio(&self) -> Option<f64> {
         ratio(self.bytes_acknowledged, self.bytes_uncompressed)
     }
 
@@ -135,8 +137,9 @@ impl Metrics {
     }
 
     /// The mean time from a request to its reply. `None` before the first.
+    #[deprecated = "divide `request_latency.sum()` by its `count()`"]
     pub fn request_latency_mean(&self) -> Option<Duration> {
-        (self.replies > 0).then(|| self.request_latency_total.div_f64(self.replies as f64))
+        (self.replies > 0).then(|| self.request_latency.sum().div_f64(self.replies as f64))
     }
 
     pub(crate) fn count_success(&mut self, batch: &SealedBatch, delivered: &Delivered) {
@@ -176,6 +179,7 @@ impl Metrics {
     }
 
     /// A Produce request has been answered.
+    #[expect(deprecated, reason = "programs written for 0.1.0 read them")]
     pub(crate) fn count_latency(&mut self, broker: Option<i32>, latency: Duration) {
         self.replies += 1;
         self.request_latency.add(latency);

@@ -87,7 +87,7 @@ fn metrics_by_topic_agree_with_what_the_consumer_reads() {
             figures.record_send_total - figures.record_retry_total,
             *count
         );
-        assert!(figures.compression_rate().unwrap() < 0.5);
+        assert!(figures.compression_ratio().unwrap() < 0.5);
     }
     let broker = &metrics.brokers[&1];
     assert_eq!(broker.request_latency, metrics.request_latency);

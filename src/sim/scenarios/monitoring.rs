@@ -124,8 +124,8 @@ fn figures_are_kept_by_topic_and_by_broker() {
     };
     assert_eq!(counts(&metrics.topics[T]), (10, 3, 0));
     assert_eq!(counts(&metrics.topics["u"]), (1, 0, 1));
-    assert_eq!(metrics.topics[T].compression_rate(), Some(1.0));
-    assert_eq!(metrics.topics["u"].compression_rate(), None);
+    assert_eq!(metrics.topics[T].compression_ratio(), Some(1.0));
+    assert_eq!(metrics.topics["u"].compression_ratio(), None);
     let queued = &metrics.record_queue_time;
     assert_eq!(
         (queued.count(), queued.quantile(0.5)),
