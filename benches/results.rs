@@ -1,4 +1,5 @@
-//! What a result for every record costs, and how fast the fake cluster takes records.
+//! What a result for every record costs, what metrics cost an append, and how fast the fake cluster
+//! takes records.
 //!
 //! `cargo bench --features testing --bench results`. CPU time is the whole process's, from the first
 //! send to the last result: the caller's, the reader's and the I/O thread's.
@@ -10,20 +11,21 @@ mod cluster_process;
 mod timing;
 
 use std::hint::black_box;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use batchwright::producer::{ResultStream, TrackedSender, TrackedSink};
 use batchwright::testing::FakeCluster;
 use batchwright::{Config, Delivered, Delivery, OwnedRecord, Producer, Record, Result};
-use cpu_time::ProcessTime;
+use cpu_time::{ProcessTime, ThreadTime};
 use futures_executor::block_on;
 use futures_util::{SinkExt, StreamExt, future};
 
 use cluster_process::ClusterProcess;
 use timing::distance::Probes;
 use timing::quantile::quantile;
-use timing::rounds::{Goal, View, interleave};
+use timing::rounds::{Goal, TIE, View, interleave};
 
 const RECORDS: usize = 400_000;
 const CAPACITY: usize = 100_000;
@@ -133,11 +135,15 @@ fn start(address: &str) -> Producer {
     producer
 }
 
+fn keys() -> Vec<&'static str> {
+    Vec::from_iter((0..40_000).map(|number| &*format!("user-{number:07}").leak()))
+}
+
 fn compare_ways(address: &str) {
     let producer = start(address);
     let (sender, results) = producer.tracked(CAPACITY);
     let mut caller = Caller {
-        keys: Vec::from_iter((0..40_000).map(|number| &*format!("user-{number:07}").leak())),
+        keys: keys(),
         tracked: producer.tracked(CAPACITY),
         sink: (sender.into_sink(), results),
         producer,
@@ -174,6 +180,47 @@ fn compare_ways(address: &str) {
     }
 }
 
+/// The sending thread's CPU time for each append, beside a thread that wakes every millisecond.
+fn append_nanos(producer: &Producer, keys: &[&str], on_waking: fn(&Producer)) -> f64 {
+    let (sending, is_over) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            while is_over.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+                on_waking(producer);
+            }
+        });
+        let start = ThreadTime::now();
+        records(keys).for_each(|(_, record)| producer.enqueue("t", record).unwrap());
+        let nanos = start.elapsed().as_nanos() as f64 / RECORDS as f64;
+        drop(sending);
+        producer.flush().unwrap();
+        nanos
+    })
+}
+
+/// The I/O thread does the counting, so there is nothing to turn off in an append. What is left to
+/// measure is whether a reader gets in its way, and how seldom the counting is done.
+fn compare_with_metrics(address: &str) {
+    let (producer, keys) = (start(address), keys());
+    let readers: [fn(&Producer); 2] = [|_| {}, |it| drop(black_box(it.metrics()))];
+    let nanos = interleave(readers.len(), ROUNDS, &mut Probes::default(), |reader| {
+        append_nanos(&producer, &keys, readers[reader])
+    });
+    let [unread, read] = [0, 1].map(|row| nanos[row].median(View::ALL));
+    let (ratio, goal) = (nanos[1].over(&nanos[0], View::ALL), Goal::AtMost(TIE));
+    println!("\n| `metrics()` is read | Sending thread's CPU, ns an append | Over never | Goal |");
+    println!("|---|--:|--:|--:|\n| Never | {unread:.1} | | |");
+    println!(
+        "| Every millisecond | {read:.1} | {} (quartiles {:.2} to {:.2}) | {goal} |",
+        goal.judge(ratio.median),
+        ratio.low,
+        ratio.high
+    );
+    let metrics = producer.metrics();
+    let records = metrics.records_acknowledged / metrics.batches_acknowledged;
+    println!("\nThe I/O thread counts by the batch, here of {records} records.");
+}
+
 /// Millions of records a second, to a cluster in this process that decodes and keeps them all.
 fn fake_cluster_rate(value: &[u8]) -> f64 {
     const COUNT: usize = 2_000_000;
@@ -188,7 +235,10 @@ fn fake_cluster_rate(value: &[u8]) -> f64 {
 }
 
 fn main() {
-    compare_ways(&ClusterProcess::start(PARTITIONS).address);
+    let cluster = ClusterProcess::start(PARTITIONS);
+    compare_ways(&cluster.address);
+    compare_with_metrics(&cluster.address);
+    drop(cluster);
 
     println!("\n| Values to the fake cluster | Million records a second (at least 1) |\n|--:|--:|");
     for len in [10, 100] {
