@@ -2,7 +2,8 @@
 //! is acknowledged. No row overtakes a failed row of its key. It serves `/health` and Prometheus
 //! `/metrics`, and stops cleanly at Ctrl-C or SIGTERM.
 //!
-//! `cargo run --example outbox -- localhost:9092 orders`, then type rows as `KEY VALUE`.
+//! `cargo run --example outbox -- localhost:9092 orders 12`, then type rows as `KEY VALUE`. The
+//! number is how many partitions the keys are spread over, and must be the same in every run.
 //! Its tests need no Kafka: `cargo test --features testing --example outbox`.
 
 use std::collections::{BTreeMap, HashSet};
@@ -86,7 +87,9 @@ struct Service {
 }
 
 impl Service {
-    fn new(config: ConfigBuilder, topic: String) -> batchwright::Result<Self> {
+    fn new(config: ConfigBuilder, topic: String, partitions: u32) -> batchwright::Result<Self> {
+        // If the topic grew and a key moved, its rows would escape the stop of their old partition.
+        let config = config.pin_partitions(&topic, partitions);
         // After a failure, the partition takes no record until `resume`. That keeps each key's order.
         let producer = Producer::new(config.stop_on_failure(true).build()?)?;
         Ok(Self {
@@ -120,7 +123,8 @@ impl Service {
                     () = self.table.changed.notified() => {}
                     _ = stopping.changed() => {}
                 }
-            } else if !self.send(rows).await {
+            } else if let Err(error) = self.send(rows).await {
+                eprintln!("rows are left for the next pass: {error}");
                 // The next pass starts at the oldest row that is left, so it leaves no gap.
                 self.producer.resume_async(&self.topic).await?;
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
@@ -129,29 +133,27 @@ impl Service {
         Ok(())
     }
 
-    /// Returns whether every row is done.
-    async fn send(&self, rows: Vec<(u64, Row)>) -> bool {
+    /// Fails with the first failure, unless every row is done.
+    async fn send(&self, rows: Vec<(u64, Row)>) -> batchwright::Result<()> {
         let (sender, mut results) = self.producer.tracked(ROWS_A_PASS);
-        let mut left = rows.len();
         let records = stream::iter(rows).map(|(id, row)| Ok((self.record(id, row), id)));
         let sending = async {
-            if let Err(refused) = records.forward(sender.into_sink()).await {
-                self.note_failure(refused.unsent.1, &refused.error);
-            }
+            let sent = records.forward(sender.into_sink()).await;
+            sent.inspect_err(|refused| self.note_failure(refused.unsent[0].1, &refused.error))
         };
         let marking = async {
+            let mut outcome = Ok(());
             while let Some((id, result)) = results.next().await {
-                match result {
-                    Ok(_) => {
-                        self.table.mark_done(id);
-                        left -= 1;
-                    }
-                    Err(error) => self.note_failure(id, &error),
+                match &result {
+                    Ok(_) => self.table.mark_done(id),
+                    Err(error) => self.note_failure(id, error),
                 }
+                outcome = outcome.and(result.map(drop));
             }
+            outcome
         };
-        tokio::join!(sending, marking);
-        left == 0
+        let (sent, marked) = tokio::join!(sending, marking);
+        marked.and(sent.map_err(Into::into))
     }
 
     fn record(&self, id: u64, row: Row) -> OwnedRecord {
@@ -167,7 +169,12 @@ impl Service {
     }
 
     fn note_failure(&self, id: u64, error: &batchwright::Error) {
-        if !error.is_retriable() && error.kind() != ErrorKind::Closed {
+        // Any other cause, such as a refused login or a missing ACL, is mended outside the table.
+        let is_about_a_record = matches!(
+            error.kind(),
+            ErrorKind::RecordTooLarge | ErrorKind::InvalidRecord
+        );
+        if is_about_a_record && !error.is_retriable() {
             eprintln!("row {id} is rejected, and holds back its key: {error}");
             self.table.reject(id, error.to_string());
         }
@@ -267,10 +274,12 @@ fn histogram(page: &mut String, name: &str, labels: &str, times: &Histogram) -> 
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let mut args = std::env::args().skip(1);
-    let brokers = args.next().unwrap_or("localhost:9092".into());
-    let topic = args.next().unwrap_or("orders".into());
-    let service = Service::new(Config::builder().bootstrap_servers(brokers), topic)?;
+    let args = Vec::from_iter(std::env::args().skip(1));
+    let [brokers, topic, partitions] = &args[..] else {
+        return Err("usage: outbox BROKERS TOPIC PARTITIONS".into());
+    };
+    let config = Config::builder().bootstrap_servers(brokers);
+    let service = Service::new(config, topic.clone(), partitions.parse()?)?;
 
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -296,165 +305,5 @@ async fn main() -> Result<(), Box<dyn Error>> {
 }
 
 #[cfg(all(test, feature = "testing"))]
-mod tests {
-    use std::net::SocketAddr;
-    use std::ops::Range;
-    use std::time::Instant;
-
-    use batchwright::testing::{ErrorCode, FakeCluster, Fault};
-    use tokio::sync::oneshot;
-    use tokio::task::JoinHandle;
-
-    use super::*;
-
-    const KEYS: u64 = 5;
-
-    struct Rig {
-        cluster: FakeCluster,
-        service: Service,
-        http: SocketAddr,
-        running: Option<(oneshot::Sender<()>, JoinHandle<batchwright::Result<()>>)>,
-    }
-
-    impl Rig {
-        async fn start(delivery_timeout: Duration) -> Self {
-            let cluster = FakeCluster::start(3).unwrap();
-            cluster.create_topic("orders", 2);
-            let config = Config::builder()
-                .bootstrap_servers(cluster.bootstrap_servers())
-                .delivery_timeout(delivery_timeout);
-            let service = Service::new(config, "orders".into()).unwrap();
-            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-            let (http, (stop, stopped)) = (listener.local_addr().unwrap(), oneshot::channel());
-            let clone = service.clone();
-            let task = tokio::spawn(async move { clone.run(listener, stopped).await });
-            Self {
-                cluster,
-                service,
-                http,
-                running: Some((stop, task)),
-            }
-        }
-
-        fn insert(&self, ids: Range<u64>) {
-            for id in ids {
-                (self.service.table).insert(id, &format!("key-{}", id % KEYS), &id.to_string());
-            }
-        }
-
-        async fn until(&self, condition: impl Fn(&Service) -> bool) {
-            let deadline = Instant::now() + Duration::from_secs(60);
-            while !condition(&self.service) {
-                assert!(Instant::now() < deadline, "the condition never held");
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        }
-
-        async fn get(&self, path: &str) -> String {
-            let mut socket = TcpStream::connect(self.http).await.unwrap();
-            let request = format!("GET {path} HTTP/1.1\r\nHost: outbox\r\n\r\n");
-            socket.write_all(request.as_bytes()).await.unwrap();
-            let mut reply = String::new();
-            socket.read_to_string(&mut reply).await.unwrap();
-            reply
-        }
-
-        async fn stop(&mut self) {
-            let (stop, task) = self.running.take().unwrap();
-            drop(stop);
-            task.await.unwrap().unwrap();
-        }
-
-        /// The log has exactly these rows, each key's in order. A consumer would drop the repeats.
-        fn assert_log_has(&self, ids: impl Iterator<Item = u64>) {
-            let records = self.cluster.records("orders").into_iter();
-            let id = |bytes: &[u8]| str::from_utf8(bytes).unwrap().parse::<u64>().unwrap();
-            let mut logged =
-                Vec::from_iter(records.map(|it| id(it.headers[0].1.as_ref().unwrap())));
-            let (mut seen, mut expected) = (HashSet::new(), Vec::from_iter(ids));
-            logged.retain(|id| seen.insert(*id));
-            logged.sort_by_key(|id| id % KEYS);
-            expected.sort_by_key(|id| id % KEYS);
-            assert_eq!(logged, expected);
-        }
-    }
-
-    #[tokio::test]
-    async fn rows_are_done_once_acknowledged_and_a_shutdown_waits_for_that() {
-        let mut rig = Rig::start(Duration::from_secs(60)).await;
-        rig.insert(0..1000);
-        rig.until(|it| it.table.len() == 0).await;
-        assert!(rig.get("/health").await.starts_with("HTTP/1.0 200"));
-        let page = rig.get("/metrics").await;
-        assert!(
-            page.contains("\nkafka_producer_record_send_total{topic=\"orders\"} 1000\n"),
-            "{page}"
-        );
-        assert!(
-            page.contains("latency_seconds_bucket{broker=\"1\",le=\"+Inf\"}"),
-            "{page}"
-        );
-        let (name, context) = rig.cluster.records("orders").remove(0).headers.remove(1);
-        assert_eq!((&*name, context.unwrap().len()), ("traceparent", 55));
-
-        rig.cluster.hold_writes(true);
-        rig.insert(1000..1010);
-        rig.until(|it| it.producer.metrics().records_queued == 10)
-            .await;
-        assert_eq!(rig.service.table.len(), 10);
-        let (stop, task) = rig.running.take().unwrap();
-        drop(stop);
-        while !rig.get("/health").await.contains("closed") {}
-        rig.cluster.hold_writes(false);
-        task.await.unwrap().unwrap();
-        assert_eq!(rig.service.table.len(), 0);
-        rig.assert_log_has(0..1010);
-    }
-
-    #[tokio::test]
-    async fn an_outage_that_outlasts_the_delivery_timeout_loses_and_reorders_nothing() {
-        let mut rig = Rig::start(Duration::from_secs(1)).await;
-        rig.insert(0..100);
-        rig.until(|it| it.table.len() == 0).await;
-
-        (0..3).for_each(|broker| rig.cluster.stop_broker(broker));
-        rig.insert(100..200);
-        rig.until(|it| it.producer.metrics().records_failed > 0)
-            .await;
-        rig.insert(200..300);
-        assert!(rig.get("/health").await.starts_with("HTTP/1.0 503"));
-        assert_eq!(rig.service.table.len(), 200);
-
-        rig.cluster.inject("orders", 0, Fault::LoseReply, 1);
-        (rig.cluster).inject(
-            "orders",
-            1,
-            Fault::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS),
-            2,
-        );
-        (0..3).for_each(|broker| rig.cluster.start_broker(broker));
-        rig.until(|it| it.table.len() == 0).await;
-        rig.stop().await;
-        rig.assert_log_has(0..300);
-    }
-
-    #[tokio::test]
-    async fn a_refused_row_holds_back_its_own_key_until_it_is_repaired() {
-        // The broker refuses the first, and the producer itself the second.
-        for len in [5000, 2 << 20] {
-            let mut rig = Rig::start(Duration::from_secs(60)).await;
-            rig.cluster.set_max_message_bytes(2000);
-            rig.insert(0..100);
-            rig.service.table.insert(42, "key-2", &"x".repeat(len));
-            let is_held = |id: &u64| *id >= 42 && id % KEYS == 2;
-            rig.until(|it| it.table.due().is_empty()).await;
-            rig.assert_log_has((0..100).filter(|id| !is_held(id)));
-            assert_eq!(rig.service.table.len(), (0..100).filter(is_held).count());
-
-            rig.insert(42..43);
-            rig.until(|it| it.table.len() == 0).await;
-            rig.stop().await;
-            rig.assert_log_has(0..100);
-        }
-    }
-}
+#[path = "outbox/tests.rs"]
+mod tests;

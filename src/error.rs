@@ -184,21 +184,20 @@ impl Error {
     }
 
     /// `true` for "retry later": the same call may succeed once an outage or a shortage has passed.
-    /// `false` for "never", until someone changes the record, the settings or the cluster.
+    /// `false` for "never", until someone changes the record, the settings or the cluster, or resumes
+    /// a stopped topic.
     ///
     /// Whether a retry could repeat the record is another question: see
     /// [`may_be_written`](Self::may_be_written).
     pub fn is_retriable(&self) -> bool {
         use ErrorKind::*;
         self.0.is_retriable.unwrap_or_else(|| match self.kind() {
-            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Stopped | Aborted => {
-                true
-            }
+            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Aborted => true,
             // With no code, the producer gave a batch up so as not to repeat or reorder it.
             Broker => (self.broker_code()).is_none_or(|code| PASSING_CODES.contains(&code)),
             Config | RecordTooLarge | InvalidRecord | InvalidTopic | UnknownPartition | Closed
             | Tls | Authentication | Authorization | Protocol | Corrupt | Spool | WouldDeadlock
-            | Abandoned | Fenced => false,
+            | Abandoned | Stopped | Fenced => false,
         })
     }
 

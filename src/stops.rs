@@ -184,7 +184,14 @@ impl Ticket {
     pub fn refuse(&self, topic: &str, partition: Option<u32>, failure: &Error) {
         // After these no record could be stored anyway, and no caller should have to resume.
         let is_final = matches!(failure.kind(), ErrorKind::InvalidTopic | ErrorKind::Closed);
-        if !is_final && self.check(topic).is_ok() {
+        if !is_final {
+            self.leave_gap(topic, partition, failure);
+        }
+    }
+
+    /// As [`refuse`](Self::refuse), for a failure that later sends may not meet, whatever its kind.
+    pub fn leave_gap(&self, topic: &str, partition: Option<u32>, failure: &Error) {
+        if self.check(topic).is_ok() {
             (self.state).stop(topic, partition, self.number, Cause::Refusal, failure);
         }
     }

@@ -112,7 +112,7 @@ impl fmt::Display for Undelivered {
 
 impl std::error::Error for Undelivered {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.first)
+        self.first.source()
     }
 }
 
@@ -123,13 +123,11 @@ impl From<Undelivered> for Error {
             .failures
             .iter()
             .any(|cause| cause.error.may_be_written());
-        let mut causes = undelivered.report.failures.iter();
-        let is_retriable =
-            undelivered.first.is_retriable() && causes.all(|cause| cause.error.is_retriable());
+        // A second flush would succeed, with the records still lost.
         undelivered
             .first
             .with_message(undelivered.describe())
             .with_may_be_written(any_written)
-            .with_retriable(is_retriable)
+            .with_retriable(false)
     }
 }

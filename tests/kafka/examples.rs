@@ -214,6 +214,7 @@ fn outbox() {
     let kafka = testbed::shared();
     let topic = kafka.new_topic("outbox", 1, &[]);
     let mut service = example("outbox", &topic)
+        .arg("1")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

@@ -31,10 +31,11 @@ fn an_outage_is_retriable_and_has_the_systems_error_as_its_source() {
     let expected = Some(io::ErrorKind::ConnectionRefused);
     assert_eq!(system_cause(&refused), expected, "{refused}");
     assert_eq!(system_cause(&undelivered), expected, "{undelivered}");
-    for error in [failed, refused.into(), undelivered.into()] {
+    for error in [failed, refused.into()] {
         assert!(error.is_retriable(), "{error}");
         assert_eq!(system_cause(&error), expected, "{error}");
     }
+    assert_eq!(system_cause(&Error::from(undelivered)), expected);
 }
 
 #[test]
@@ -58,23 +59,64 @@ fn a_brokers_answer_is_retriable_if_the_producer_itself_would_have_retried_it() 
 }
 
 #[test]
-fn a_flush_is_retriable_only_if_every_failure_is() {
-    let broker = broker(2);
+fn a_failed_flush_is_not_retriable_as_a_second_one_would_hide_the_loss() {
+    let broker = broker(1);
     let producer = start(config(&broker).set("retries", "1"));
-    broker.inject(
-        "t",
-        1,
-        Fault::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS),
-        usize::MAX,
-    );
+    let fault = Fault::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS);
+    broker.inject("t", 0, fault, usize::MAX);
+    producer.enqueue("t", Record::new("x")).unwrap();
+    let undelivered = producer.flush().unwrap_err();
+    assert!(undelivered.report().failures[0].error.is_retriable());
+    assert!(!Error::from(undelivered).is_retriable());
+    producer.flush().unwrap();
+}
+
+#[test]
+fn a_bulk_send_is_not_retriable_once_it_has_accepted_a_record() {
+    let broker = broker(1);
+    let config = config(&broker).max_block(Duration::from_millis(50));
+    let producer = start(config.buffer_memory(32 << 10));
+    // A topic that is slow to come would be refused with nothing accepted.
+    producer.partitions_for("t", PATIENCE).unwrap();
+    broker.hold_writes(true);
+    let send = || producer.send_many("t", &[Record::new(&LARGE); 20], None);
+    let [some, none] = [(); 2].map(|()| send().unwrap_err());
+    broker.hold_writes(false);
+    assert!(some.accepted > 0 && some.error.is_retriable() && none.accepted == 0);
+    let classes = [some, none]
+        .map(Error::from)
+        .map(|it| (it.is_retriable(), it.may_be_written()));
+    assert_eq!(classes, [(false, true), (true, false)]);
+}
+
+#[test]
+fn a_stopped_partition_is_not_retriable_as_no_wait_lifts_the_stop() {
+    let broker = broker(1);
+    let producer = start(config(&broker).stop_on_failure(true));
+    let send = |record| producer.enqueue("t", record).unwrap_err();
+    send(Record::new("x").timestamp(-1));
+    let error = send(Record::new("x"));
+    assert!(error.kind() == ErrorKind::Stopped && !error.is_retriable());
+}
+
+#[test]
+fn an_error_that_shows_another_does_not_give_it_as_its_source_too() {
+    let broker = broker(1);
+    let producer = start(config(&broker));
+    let (bad, (mut sender, _results)) = (Record::new("x").timestamp(-1), producer.tracked(1));
     refuse_all(&broker, "t");
-    for (partitions, expected) in [(&[1][..], true), (&[1, 0], false), (&[0, 1], false)] {
-        for partition in partitions {
-            let record = Record::new("x").partition(*partition);
-            producer.send("t", record).unwrap().wait().unwrap_err();
-        }
-        let error = Error::from(producer.flush().unwrap_err());
-        assert_eq!(error.is_retriable(), expected, "{error}");
+    producer.enqueue("t", Record::new("x")).unwrap();
+    let errors: [(&dyn std::error::Error, _); 3] = [
+        (&sender.enqueue("t", bad, ()).unwrap_err(), "timestamp"),
+        (
+            &producer.send_many("t", &[bad], None).unwrap_err(),
+            "timestamp",
+        ),
+        (&producer.flush().unwrap_err(), "POLICY_VIOLATION"),
+    ];
+    for (error, cause) in errors {
+        assert!(error.to_string().contains(cause), "{error}");
+        assert!(error.source().is_none(), "{error}");
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::pin::pin;
 
-use futures_util::FutureExt;
+use batchwright::OwnedRecord;
+use futures_util::{FutureExt, SinkExt, StreamExt};
 
 use super::asynchronous::is_pending;
 use super::*;
@@ -166,6 +167,70 @@ async fn a_send_that_waits_through_a_failure_and_a_resume_is_still_refused() {
     let again = producer.send_async("t", Record::new("again")).await;
     again.unwrap().await.unwrap();
     assert_eq!(values(&broker, "t", 0), ["again"]);
+}
+
+#[tokio::test]
+async fn a_tracked_send_that_waits_for_room_through_a_resume_is_still_refused() {
+    let broker = broker(1);
+    let producer = start(stopping(&broker));
+    let (mut sender, mut results) = producer.tracked(1);
+    broker.inject("t", 0, Fault::Refuse(ErrorCode::POLICY_VIOLATION), 1);
+    sender.enqueue("t", to(0, "0"), ()).unwrap();
+    let mut waiting = pin!(sender.enqueue_async("t", to(0, "1"), ()));
+    assert!(is_pending(waiting.as_mut()));
+    producer.resume_async("t").await.unwrap();
+    results.next().await.unwrap().1.unwrap_err();
+    assert_eq!(waiting.await.unwrap_err().error.kind(), ErrorKind::Stopped);
+    producer.send("t", to(0, "0")).unwrap().await.unwrap();
+    assert_eq!(values(&broker, "t", 0), ["0"]);
+}
+
+#[tokio::test]
+async fn a_sink_that_waits_for_room_through_a_resume_leaves_no_gap() {
+    let broker = broker(2);
+    let producer = start(stopping(&broker));
+    let (sender, mut results) = producer.tracked(1);
+    let mut sink = sender.into_sink();
+    let row = |value: &'static str| (OwnedRecord::new("t", value).partition(0), ());
+    broker.inject("t", 0, Fault::Refuse(ErrorCode::POLICY_VIOLATION), 1);
+    sink.send(row("0")).await.unwrap();
+    assert!(sink.send(row("1")).now_or_never().is_none());
+    producer.resume_async("t").await.unwrap();
+    results.next().await.unwrap().1.unwrap_err();
+    // The sink cannot tell whether the first is the record that waited, or one sent again.
+    for value in ["1", "2"] {
+        let refused = sink.send(row(value)).await.unwrap_err();
+        assert_eq!(refused.error.kind(), ErrorKind::Stopped);
+    }
+    producer.enqueue("t", to(1, "elsewhere")).unwrap();
+    producer.resume_async("t").await.unwrap();
+    sink.send(row("0")).await.unwrap();
+    results.next().await.unwrap().1.unwrap();
+    assert_eq!(values(&broker, "t", 0), ["0"]);
+}
+
+#[tokio::test]
+async fn nothing_passes_a_record_that_was_refused_because_its_stream_was_dropped() {
+    let broker = broker(1);
+    let producer = start(stopping(&broker));
+    let sender = || producer.tracked(1).0;
+    for form in 0..4 {
+        let (record, owned) = (to(0, "x"), OwnedRecord::new("t", "x"));
+        let error: Error = match form {
+            0 => sender().enqueue("t", record, ()).unwrap_err().into(),
+            1 => sender().try_enqueue("t", record, ()).unwrap_err().into(),
+            2 => (sender().enqueue_async("t", record, ()).await)
+                .unwrap_err()
+                .into(),
+            _ => (sender().into_sink().send((owned, ())).await)
+                .unwrap_err()
+                .into(),
+        };
+        assert_eq!(error.kind(), ErrorKind::Closed);
+        let later = producer.enqueue("t", record).unwrap_err();
+        assert_error(&later, ErrorKind::Stopped, "stream has been dropped");
+        producer.resume_async("t").await.unwrap();
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::TryRecvError;
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Wake, Waker};
 use std::thread;
@@ -78,9 +79,9 @@ fn a_record_that_the_broker_refuses_fails_alone_even_if_it_was_parked() {
         for (record, name) in [(keyed, "a"), (Record::new("x"), "b"), (keyed, "c")] {
             sender.try_enqueue("t", record, name).unwrap();
         }
-        assert!(results.try_recv().is_none());
+        assert_eq!(results.try_recv(), Err(TryRecvError::Empty));
         producer.flush().unwrap_err();
-        let read = std::iter::from_fn(|| results.try_recv())
+        let read = std::iter::from_fn(|| results.try_recv().ok())
             .map(|(name, result)| (name, result.map(|it| it.offset()).map_err(|it| it.kind())));
         let expected = [
             ("a", Ok(Some(round))),
@@ -89,6 +90,8 @@ fn a_record_that_the_broker_refuses_fails_alone_even_if_it_was_parked() {
         ];
         assert_eq!(Vec::from_iter(read), expected);
     }
+    drop(sender);
+    assert_eq!(results.try_recv(), Err(TryRecvError::Disconnected));
 }
 
 #[test]
@@ -154,9 +157,32 @@ fn a_reader_that_has_to_wait_first_wakes_the_sender_for_the_little_room_that_it_
         send.poll_unpin(&mut Context::from_waker(&waker))
             .is_pending()
     );
-    assert!(results.try_recv().is_some() && results.try_recv().is_none());
+    assert!(results.try_recv().is_ok() && results.try_recv().is_err());
     assert!(flag.0.load(Ordering::Relaxed));
     block_on(send).unwrap();
+}
+
+#[test]
+fn a_blocking_send_takes_the_room_that_was_too_little_to_wake_it_for() {
+    let broker = broker(1);
+    let producer = start(config(&broker).max_block(Duration::from_millis(300)));
+    producer.partitions_for("t", PATIENCE).unwrap();
+    let ((mut sender, mut results), record) = (producer.tracked(1000), Record::new("x"));
+    while sender.try_enqueue("t", record, ()).is_ok() {}
+    producer.flush().unwrap();
+    thread::scope(|scope| {
+        let (begun, has_begun) = mpsc::channel();
+        let sending = scope.spawn(move || {
+            begun.send(Instant::now()).unwrap();
+            sender.enqueue("t", record, ())
+        });
+        let begun = has_begun.recv().unwrap();
+        // Nothing shows that it waits. If it does not yet, it finds the room at once.
+        wait_until(|| begun.elapsed() > Duration::from_millis(30));
+        results.try_recv().unwrap().1.unwrap();
+        let is_in_time = begun.elapsed() < Duration::from_millis(300);
+        assert!(sending.join().unwrap().is_ok() || !is_in_time);
+    });
 }
 
 #[test]
@@ -286,16 +312,35 @@ async fn a_sink_hands_back_what_is_refused_and_goes_on() {
     sink.send((small.clone(), 0)).await.unwrap();
     let refused = sink.send((large.clone(), 1)).await.unwrap_err();
     assert_eq!(refused.error.kind(), ErrorKind::RecordTooLarge);
-    assert_eq!(*refused.unsent, (large, 1));
+    assert_eq!(refused.unsent, [(large, 1)]);
     sink.send((small.clone(), 2)).await.unwrap();
     sink.close().await.unwrap();
     let refused = sink.send((small.clone(), 3)).await.unwrap_err();
     assert_eq!(
-        (refused.error.kind(), *refused.unsent),
-        (ErrorKind::Closed, (small, 3))
+        (refused.error.kind(), refused.unsent),
+        (ErrorKind::Closed, vec![(small, 3)])
     );
     let rows: Vec<_> = results.map(|it| (it.0, it.1.is_ok())).collect().await;
     assert_eq!(rows, [(0, true), (2, true)]);
+}
+
+#[tokio::test]
+async fn a_sink_hands_back_the_record_that_brings_the_news_of_an_earlier_refusal() {
+    let broker = broker(1);
+    let config = config(&broker).max_block(Duration::from_millis(500));
+    let producer = start(config);
+    producer.partitions_for("t", PATIENCE).unwrap();
+    let (sender, results) = producer.tracked(10);
+    let mut sink = sender.into_sink();
+    let items = [("unknown", 0), ("t", 1)].map(|(topic, row)| (OwnedRecord::new(topic, "x"), row));
+    let mut rows = stream::iter(items.clone().map(Ok));
+    let refused = sink.send_all(&mut rows).await.unwrap_err();
+    assert_eq!(refused.unsent, items);
+    assert!(refused.error.to_string().contains("unknown"));
+    sink.send(items[1].clone()).await.unwrap();
+    drop(sink);
+    assert_eq!(results.map(|it| it.0).collect::<Vec<_>>().await, [1]);
+    assert_eq!(values(&broker, "t", 0), ["x"]);
 }
 
 #[tokio::test]

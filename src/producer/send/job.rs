@@ -144,6 +144,11 @@ impl<'r> Job<'r> {
         }
     }
 
+    /// The next record's, if it is known. The job is not done.
+    pub fn next_partition(&self) -> Option<u32> {
+        (self.run().and_then(|(target, _)| target)).or(self.rest()[0].partition)
+    }
+
     /// Stops the partitions of the records that are left. It still has its place in line, so no
     /// later send has passed it.
     pub fn note_refusal(&self, topic: &str, error: &Error) {
@@ -151,7 +156,7 @@ impl<'r> Job<'r> {
             let partition = match self.rest() {
                 // The stop that has barred it bars all that must not pass it.
                 [_] if error.kind() == ErrorKind::Stopped => return,
-                [only] => self.run().and_then(|(target, _)| target).or(only.partition),
+                [_] => self.next_partition(),
                 _ => None,
             };
             ticket.refuse(topic, partition, error);

@@ -46,13 +46,18 @@ impl fmt::Display for PartlySent {
 
 impl std::error::Error for PartlySent {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.error)
+        self.error.source()
     }
 }
 
 impl From<PartlySent> for Error {
     fn from(partly: PartlySent) -> Self {
-        partly.error.with_message(partly.to_string())
+        let error = partly.error.with_message(partly.to_string());
+        match partly.accepted {
+            0 => error,
+            // The same call again would repeat those that were accepted.
+            _ => error.with_retriable(false).with_may_be_written(true),
+        }
     }
 }
 

@@ -57,7 +57,7 @@ impl<A: Accumulator> Producer<A> {
 /// A send was refused, so its record will never be written and has no result in the stream.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Refused<T> {
-    /// What the send was given to keep.
+    /// What the send was given to keep. From the sink, each record with its value; the error is the first one's.
     pub unsent: T,
     /// Why.
     pub error: Error,
@@ -79,7 +79,7 @@ impl<T> fmt::Display for Refused<T> {
 
 impl<T> std::error::Error for Refused<T> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.error)
+        self.error.source()
     }
 }
 

@@ -112,15 +112,17 @@ impl<T> Tail<T> {
         self.capacity
     }
 
-    /// Whether a record may be pushed, as far as is known without asking the reader.
+    /// Whether a record may be pushed now. It asks the reader only if it has to.
     #[inline(always)]
-    pub fn has_room(&self) -> bool {
+    pub fn has_room(&mut self) -> bool {
+        if self.pushed - self.read == self.capacity {
+            self.read = self.shared.read.load(Ordering::SeqCst);
+        }
         self.pushed - self.read < self.capacity && !self.shared.is_unread.load(Ordering::Relaxed)
     }
 
     /// Ready when a record may be pushed, or never will be.
     pub fn poll_room(&mut self, cx: &Context<'_>) -> Poll<Result<()>> {
-        self.read = self.shared.read.load(Ordering::SeqCst);
         if self.has_room() {
             return Poll::Ready(Ok(()));
         }
@@ -131,7 +133,6 @@ impl<T> Tail<T> {
             return Poll::Ready(Err(Error::new(ErrorKind::Closed, message)));
         }
         self.shared.sender_waits.store(true, Ordering::SeqCst);
-        self.read = self.shared.read.load(Ordering::SeqCst);
         match self.has_room() {
             true => Poll::Ready(Ok(())),
             false => Poll::Pending,

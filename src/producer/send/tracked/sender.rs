@@ -9,14 +9,17 @@ use super::queue::Tail;
 use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::send::attempt::Mode;
-use crate::producer::send::job::Results;
+use crate::producer::send::job::{Job, Results};
 use crate::producer::send::routes::Routes;
+use crate::producer::shared::Shared;
 use crate::producer::{DefaultAccumulator, Producer};
 use crate::record::Record;
+use crate::stops::Ticket;
 use crate::sync::wait;
 
 /// Sends records whose results go to a [`ResultStream`](super::ResultStream), from
-/// [`Producer::tracked`]. Its records keep their order with the producer's other sends.
+/// [`Producer::tracked`]. Its records keep their order with the producer's other sends, from when
+/// the stream has room for them.
 ///
 /// Like a clone of the producer, it keeps the producer running. Drop it to end the stream.
 pub struct TrackedSender<T, A: Accumulator = DefaultAccumulator> {
@@ -64,16 +67,20 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         record: Record<'_>,
         value: T,
     ) -> Result<(), Refused<T>> {
-        let mut slot = Slot::new(&mut self.tail, value);
-        let mut result = Ok(());
-        if !slot.tail.has_room() {
-            result = poll_fn(|cx| slot.tail.poll_room(cx)).await;
-        }
-        if result.is_ok() {
-            let shared = self.producer.shared();
-            let route = self.routes.get(shared, topic);
-            result = route.send_one_async(shared, &record, &mut slot).await;
-        }
+        let has_room = self.tail.has_room();
+        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let route = self.routes.get(shared, topic);
+        let result = if has_room {
+            route.send_one_async(shared, &record, &mut slot).await
+        } else {
+            // Boxed, so that the wait does not enlarge every send's future.
+            let mut job = Box::new(Job::of_one(&record, None));
+            job.ticket = ticket(shared);
+            match poll_fn(|cx| slot.tail.poll_room(cx)).await {
+                Ok(()) => poll_fn(|cx| route.poll_finish(shared, &mut job, cx, &mut slot)).await,
+                Err(error) => Err(leave_gap(job.ticket.as_ref(), topic, &record, error)),
+            }
+        };
         slot.finish(result)
     }
 
@@ -85,32 +92,37 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         value: T,
         mode: Mode,
     ) -> Result<(), Refused<T>> {
-        let room = match self.tail.has_room() {
-            true => Ok(()),
-            false => {
-                (self.find_room(mode)).inspect_err(|error| self.note_refusal(topic, record, error))
-            }
-        };
-        let mut slot = Slot::new(&mut self.tail, value);
-        let shared = self.producer.shared();
-        let route = self.routes.get(shared, topic);
-        let result = room.and_then(|()| route.send_one(shared, record, mode, &mut slot));
+        if !self.tail.has_room() {
+            return self.send_after_room(topic, record, value, mode);
+        }
+        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let result = (self.routes.get(shared, topic)).send_one(shared, record, mode, &mut slot);
         slot.finish(result)
     }
 
-    /// With `stop.on.failure`, no later record may pass one that found the stream full.
     #[cold]
-    fn note_refusal(&self, topic: &str, record: &Record<'_>, error: &Error) {
-        if let Some(stops) = &self.producer.shared().ledger.stops {
-            stops.ticket().refuse(topic, record.partition, error);
-        }
+    fn send_after_room(
+        &mut self,
+        topic: &str,
+        record: &Record<'_>,
+        value: T,
+        mode: Mode,
+    ) -> Result<(), Refused<T>> {
+        let ticket = ticket(self.producer.shared());
+        let room = self.wait_for_room(mode);
+        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let result = match room {
+            Ok(()) => {
+                let mut job = Job::of_one(record, None);
+                job.ticket = ticket;
+                (self.routes.get(shared, topic)).finish(shared, &mut job, mode, &mut slot)
+            }
+            Err(error) => Err(leave_gap(ticket.as_ref(), topic, record, error)),
+        };
+        slot.finish(result)
     }
 
-    #[cold]
-    fn find_room(&mut self, mode: Mode) -> Result<()> {
-        if let Poll::Ready(room) = self.tail.poll_room(&Context::from_waker(Waker::noop())) {
-            return room;
-        }
+    fn wait_for_room(&mut self, mode: Mode) -> Result<()> {
         let limit = self.producer.shared().config.max_block;
         let mut patience = "this call does not wait".into();
         if mode == Mode::Block {
@@ -119,6 +131,10 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
                 return room;
             }
             patience = format!("none was read within max.block.ms ({limit:?})");
+        }
+        // The reader may have made room, and too little to wake a sender for.
+        if let Poll::Ready(room) = self.tail.poll_room(&Context::from_waker(Waker::noop())) {
+            return room;
         }
         let capacity = self.tail.capacity();
         let message = format!(
@@ -134,6 +150,23 @@ impl<T, A: Accumulator> fmt::Debug for TrackedSender<T, A> {
             .field("capacity", &self.tail.capacity())
             .finish_non_exhaustive()
     }
+}
+
+/// With `stop.on.failure`. A send takes it before it waits for room, so that it cannot come out on
+/// the far side of a resume, ahead of the records that have failed.
+pub(super) fn ticket<A>(shared: &Shared<A>) -> Option<Ticket> {
+    shared.ledger.stops.as_ref().map(|stops| stops.ticket())
+}
+
+/// With `stop.on.failure`, no later record may pass one that never reached the producer.
+pub(super) fn leave_gap(
+    ticket: Option<&Ticket>,
+    topic: &str,
+    record: &Record<'_>,
+    error: Error,
+) -> Error {
+    ticket.inspect(|it| it.leave_gap(topic, record.partition, &error));
+    error
 }
 
 /// Moves the value into the queue when its record is accepted.

@@ -7,21 +7,25 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_sink::Sink;
 
 use super::Refused;
-use super::sender::{Slot, TrackedSender};
+use super::sender::{Slot, TrackedSender, leave_gap, ticket};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::Routed;
 use crate::producer::send::delivery_outcome;
 use crate::producer::send::job::Job;
-use crate::producer::{DefaultAccumulator, OwnedRecord, Producer};
+use crate::producer::{DefaultAccumulator, OwnedRecord};
+use crate::stops::Ticket;
 
 /// A [`TrackedSender`] as a [`Sink`] of owned records, each with its value.
 ///
 /// Flushing waits until the producer has *accepted* every record; their results come in the stream.
-/// Closing also ends the stream. An error hands back the record that was refused, with its value,
-/// and the sink can go on. `SinkExt::send` fails only with its own record, while `feed` and
-/// `forward` hear of a record that waited in vain when they bring the next. Flush after `feed`: like
-/// any async send, a record that is woken and then not polled for five seconds is refused.
+/// Closing also ends the stream. Flush after `feed`: a record that waits is an async send, which
+/// holds up its partition while it is not polled. Once woken, it is refused after five such seconds,
+/// or never with `stop.on.failure`.
+///
+/// Every record that it is given is accepted or handed back in an error, with its value. If one
+/// waits and is then refused, the error comes from the flush or with the next record, and then has
+/// both, in order, with the first one's cause. The sink can go on after an error.
 ///
 /// ```no_run
 /// # async fn example(producer: batchwright::Producer) -> batchwright::Result<()> {
@@ -37,17 +41,20 @@ use crate::producer::{DefaultAccumulator, OwnedRecord, Producer};
 #[must_use = "a sink does nothing unless it is polled"]
 pub struct TrackedSink<T, A: Accumulator = DefaultAccumulator> {
     stage: Stage<T>,
+    /// The next record's, from when `poll_ready` first made it wait.
+    ticket: Option<Ticket>,
     sender: TrackedSender<T, A>,
 }
 
-/// Boxed, so that every `Result` on the way is small.
-type Refusal<T> = Refused<Box<(OwnedRecord, T)>>;
+type Refusal<T> = Refused<Vec<(OwnedRecord, T)>>;
 type SlowSend = Pin<Box<dyn Future<Output = (OwnedRecord, Result<Delivery>)> + Send + Sync>>;
 
 enum Stage<T> {
     Idle,
     /// A record has to wait for metadata, for memory or behind another.
     Waiting(SlowSend, T),
+    /// It has waited in vain. An error from `poll_ready` would make the caller drop its next record.
+    Refused(Refusal<T>),
     Closed,
 }
 
@@ -56,33 +63,98 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     pub fn into_sink(self) -> TrackedSink<T, A> {
         TrackedSink {
             stage: Stage::Idle,
+            ticket: None,
             sender: self,
         }
     }
 }
 
-async fn send_slowly<A: Accumulator>(
-    producer: Producer<A>,
-    owned: OwnedRecord,
-    routed: Option<Routed>,
-) -> (OwnedRecord, Result<Delivery>) {
-    let (record, mut slot) = (owned.as_record(), None);
-    let mut job = Job::of_one(&record, routed);
-    let result = (producer.finish_async(owned.topic(), &mut job, &mut slot)).await;
-    drop(job);
-    (owned, delivery_outcome(slot, result))
-}
-
 impl<T, A: Accumulator> TrackedSink<T, A> {
-    /// Whether the record that is about to be sent may be.
-    #[cold]
-    fn check_room(&mut self) -> Result<()> {
-        let cx = Context::from_waker(Waker::noop());
-        match (&self.stage, self.sender.tail.poll_room(&cx)) {
-            (Stage::Closed, _) => Err(Error::new(ErrorKind::Closed, "the sink is closed")),
-            (Stage::Idle, Poll::Ready(room)) => room,
-            _ => panic!("start_send was called before poll_ready had succeeded"),
+    #[inline(always)]
+    fn is_ready(&mut self) -> bool {
+        matches!(self.stage, Stage::Idle) && self.sender.tail.has_room()
+    }
+
+    /// Ready when no record waits.
+    fn poll_waiting(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Stage::Waiting(send, _) = &mut self.stage {
+            let (record, result) = ready!(send.as_mut().poll(cx));
+            let Stage::Waiting(_, value) = std::mem::replace(&mut self.stage, Stage::Idle) else {
+                unreachable!("it has just been polled");
+            };
+            match result {
+                Ok(delivery) => self.sender.tail.push_delivery(value, delivery),
+                Err(error) => {
+                    let unsent = vec![(record, value)];
+                    self.stage = Stage::Refused(Refused { unsent, error });
+                }
+            }
+            self.sender.tail.wake_reader();
         }
+        Poll::Ready(())
+    }
+
+    fn take_refusal(&mut self) -> Result<(), Refusal<T>> {
+        match std::mem::replace(&mut self.stage, Stage::Idle) {
+            Stage::Refused(refusal) => return Err(refusal),
+            other => self.stage = other,
+        }
+        Ok(())
+    }
+
+    /// Why it is not ready, though `poll_ready` has succeeded.
+    fn obstacle(&mut self) -> Refusal<T> {
+        if let Err(refusal) = self.take_refusal() {
+            return refusal;
+        }
+        let room = (self.sender.tail).poll_room(&Context::from_waker(Waker::noop()));
+        let error = match (&self.stage, room) {
+            (Stage::Closed, _) => Error::new(ErrorKind::Closed, "the sink is closed"),
+            (Stage::Idle, Poll::Ready(Err(error))) => error,
+            _ => panic!("start_send was called before poll_ready had succeeded"),
+        };
+        let unsent = Vec::new();
+        Refused { unsent, error }
+    }
+
+    #[cold]
+    fn refuse(&mut self, item: (OwnedRecord, T)) -> Refusal<T> {
+        let Refused { mut unsent, error } = self.obstacle();
+        let ticket = (self.ticket.take()).or_else(|| ticket(self.sender.producer.shared()));
+        let error = leave_gap(ticket.as_ref(), item.0.topic(), &item.0.as_record(), error);
+        unsent.push(item);
+        Refused { unsent, error }
+    }
+
+    #[cold]
+    fn send_slowly(
+        &mut self,
+        (owned, value): (OwnedRecord, T),
+        routed: Option<Routed>,
+    ) -> Result<(), Refusal<T>> {
+        let (producer, early) = (self.sender.producer.clone(), self.ticket.take());
+        let is_early = early.is_some();
+        let send = async move {
+            let (record, mut slot) = (owned.as_record(), None);
+            let mut job = Job::of_one(&record, routed);
+            job.ticket = early;
+            let result = (producer.finish_async(owned.topic(), &mut job, &mut slot)).await;
+            // The caller may have given that wait up, and be sending again after a resume. Then the
+            // stop that has barred this record would not bar the next.
+            if let Err(error) = &result
+                && is_early
+                && error.kind() == ErrorKind::Stopped
+                && let Some(now) = ticket(producer.shared())
+            {
+                now.leave_gap(owned.topic(), job.next_partition(), error);
+            }
+            drop(job);
+            (owned, delivery_outcome(slot, result))
+        };
+        self.stage = Stage::Waiting(Box::pin(send), value);
+        // It takes its place in line now, so that no later send or resume comes before it.
+        let _ = self.poll_waiting(&mut Context::from_waker(Waker::noop()));
+        self.take_refusal()
     }
 }
 
@@ -92,23 +164,28 @@ impl<T, A: Accumulator> Unpin for TrackedSink<T, A> {}
 impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
     type Error = Refusal<T>;
 
+    /// It never fails. An error is left for `start_send`, which has the record to hand back.
     #[inline]
     fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {
-        ready!(self.as_mut().poll_flush(cx))?;
-        if matches!(self.stage, Stage::Idle) && !self.sender.tail.has_room() {
-            // An error is left for `start_send`, which has a record to hand back.
-            let _ = ready!(self.sender.tail.poll_room(cx));
+        if !self.is_ready() {
+            if self.ticket.is_none() {
+                self.ticket = ticket(self.sender.producer.shared());
+            }
+            ready!(self.poll_waiting(cx));
+            if matches!(self.stage, Stage::Idle) {
+                let _ = ready!(self.sender.tail.poll_room(cx));
+            }
         }
         Poll::Ready(Ok(()))
     }
 
     #[inline]
     fn start_send(mut self: Pin<&mut Self>, item: (OwnedRecord, T)) -> Result<(), Refusal<T>> {
-        if !(matches!(self.stage, Stage::Idle) && self.sender.tail.has_room())
-            && let Err(error) = self.check_room()
-        {
-            let unsent = Box::new(item);
-            return Err(Refused { unsent, error });
+        if !self.is_ready() {
+            return Err(self.refuse(item));
+        }
+        if self.ticket.is_some() {
+            return self.send_slowly(item, None);
         }
         let (sender, owned) = (&mut self.sender, &item.0);
         let (shared, mut slot) = (
@@ -121,35 +198,12 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
             return Ok(());
         };
         let value = slot.value.expect("its record was not accepted");
-        let send = Box::pin(send_slowly(sender.producer.clone(), item.0, routed));
-        self.stage = Stage::Waiting(send, value);
-        // It takes its place in line now, so that no later send or resume comes before it.
-        match self.poll_flush(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => result,
-            Poll::Pending => Ok(()),
-        }
+        self.send_slowly((item.0, value), routed)
     }
 
-    #[inline]
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {
-        let Stage::Waiting(send, _) = &mut self.stage else {
-            return Poll::Ready(Ok(()));
-        };
-        let (record, result) = ready!(send.as_mut().poll(cx));
-        let Stage::Waiting(_, value) = std::mem::replace(&mut self.stage, Stage::Idle) else {
-            unreachable!("it has just been polled");
-        };
-        Poll::Ready(match result {
-            Ok(delivery) => {
-                self.sender.tail.push_delivery(value, delivery);
-                self.sender.tail.wake_reader();
-                Ok(())
-            }
-            Err(error) => {
-                let unsent = Box::new((record, value));
-                Err(Refused { unsent, error })
-            }
-        })
+        ready!(self.poll_waiting(cx));
+        Poll::Ready(self.take_refusal())
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::mpsc::TryRecvError;
 use std::task::{Context, Poll, Waker};
 
 use futures_core::Stream;
@@ -24,12 +25,15 @@ impl<T> ResultStream<T> {
         Self(head)
     }
 
-    /// The next result, if it has come.
+    /// The next result, without waiting.
+    ///
+    /// # Errors
+    /// `Empty` if it has yet to come, and `Disconnected` at the stream's end.
     #[inline]
-    pub fn try_recv(&mut self) -> Option<(T, Result<Delivered>)> {
+    pub fn try_recv(&mut self) -> Result<(T, Result<Delivered>), TryRecvError> {
         match Pin::new(self).poll_next(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(next) => next,
-            Poll::Pending => None,
+            Poll::Ready(next) => next.ok_or(TryRecvError::Disconnected),
+            Poll::Pending => Err(TryRecvError::Empty),
         }
     }
 
