@@ -19,7 +19,7 @@ const REJECTION_GRACE: Duration = Duration::from_secs(5);
 pub(super) enum State {
     Down,
     Connecting(ConnectionId, Instant),
-    Up(Channel),
+    Up(Box<Channel>),
 }
 
 pub(in crate::sender) struct Broker {

@@ -196,7 +196,8 @@ impl Brokers {
             Continuity::SomeClosed => cx.config.idempotent && !versions.produces_by_id(),
             Continuity::SomeLost => true,
         };
-        (broker.state, broker.retry.failures, broker.last_error) = (State::Up(channel), 0, None);
+        (broker.state, broker.retry.failures, broker.last_error) =
+            (State::Up(Box::new(channel)), 0, None);
         broker.rejections.take_if(|run| !run.after_setup);
         cx.meter.lock().reconnects += u64::from(std::mem::replace(&mut broker.has_connected, true));
         announce(cx);
