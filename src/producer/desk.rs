@@ -30,10 +30,20 @@ pub enum TransactionError {
     /// The transaction is not committed, and this producer can do no more: it is closed, or the
     /// cluster refuses its settings or permissions.
     Fatal(Error),
+    /// The program is in its own way, so repeating the call is no use. It has made a blocking call in
+    /// a callback, or `begin` waits for a transaction that has been held, or leaked, for longer than
+    /// `transaction.timeout.ms`.
+    Stuck {
+        /// Which of the two.
+        cause: Error,
+        /// The commit or abort that a callback has asked for. It goes on, and another thread can
+        /// wait for it.
+        ending: Option<Ending>,
+    },
 }
 
 impl TransactionError {
-    /// What went wrong.
+    /// What went wrong. It is also the [`source`](std::error::Error::source).
     pub fn cause(&self) -> &Error {
         match self {
             Self::Pending(ending) => &ending.cause,
@@ -41,7 +51,8 @@ impl TransactionError {
             | Self::Abort(cause)
             | Self::Fenced(cause)
             | Self::Unknown(cause)
-            | Self::Fatal(cause) => cause,
+            | Self::Fatal(cause)
+            | Self::Stuck { cause, .. } => cause,
         }
     }
 
@@ -49,6 +60,7 @@ impl TransactionError {
     pub fn may_be_committed(&self) -> bool {
         match self {
             Self::Pending(ending) => ending.is_commit,
+            Self::Stuck { ending, .. } => ending.as_ref().is_some_and(|it| it.is_commit),
             other => matches!(other, Self::Unknown(_)),
         }
     }
@@ -64,12 +76,19 @@ impl fmt::Display for TransactionError {
             Self::Fenced(_) => "this producer is fenced",
             Self::Unknown(_) => "the transaction may or may not be committed",
             Self::Fatal(_) => "this producer cannot go on",
+            Self::Stuck { ending: None, .. } => "no transaction can begin",
+            Self::Stuck { .. } if self.may_be_committed() => "the commit goes on unseen",
+            Self::Stuck { .. } => "the abort goes on unseen",
         };
         write!(f, "{what}: {}", self.cause().message())
     }
 }
 
-impl std::error::Error for TransactionError {}
+impl std::error::Error for TransactionError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(TransactionError::cause(self))
+    }
+}
 
 impl From<TransactionError> for Error {
     /// [`Error::may_be_written`] is then [`TransactionError::may_be_committed`].
@@ -96,13 +115,19 @@ impl Ending {
     /// known, every call returns it.
     pub fn wait(&self) -> Result<(), TransactionError> {
         let mut outcome = pin!(self.wait_async());
-        wait::block(|cx| outcome.as_mut().poll(cx)).unwrap_or_else(|it| Err(self.pending(it)))
+        wait::block(|cx| outcome.as_mut().poll(cx)).unwrap_or_else(|cause| {
+            let ending = Some(self.clone());
+            Err(TransactionError::Stuck { cause, ending })
+        })
     }
 
     /// [`wait`](Self::wait), without blocking. Safe to cancel.
     pub async fn wait_async(&self) -> Result<(), TransactionError> {
         let ticket = &self.ticket;
-        let late = ticket.ask(Call::Wait).await;
+        let late = match ticket.outcome.get() {
+            Some(_) => None,
+            None => ticket.ask(Call::Wait).await,
+        };
         match (ticket.outcome.get(), late) {
             (Some(outcome), _) => outcome.clone(),
             (None, Some(late)) => Err(self.pending(late.cause().clone())),
@@ -129,6 +154,8 @@ pub(crate) struct Desk {
     /// Once the I/O thread has ended, why.
     calls: Mutex<Result<Calls>>,
     io_thread: Waker,
+    /// The producer has stopped, and the coordinator may still have its transaction open.
+    pub left_open: OnceLock<Error>,
 }
 
 pub(super) type Calls = Vec<(Arc<Ticket>, Call)>;
@@ -193,8 +220,11 @@ impl Ticket {
 
 impl Desk {
     pub fn new(io_thread: Waker) -> Arc<Self> {
-        let calls = Mutex::new(Ok(Vec::new()));
-        Arc::new(Self { calls, io_thread })
+        Arc::new(Self {
+            calls: Mutex::new(Ok(Vec::new())),
+            io_thread,
+            left_open: OnceLock::new(),
+        })
     }
 
     pub async fn begin(self: &Arc<Self>) -> Result<Claim, TransactionError> {
@@ -251,10 +281,21 @@ impl Claim {
         }
     }
 
-    /// Rules a commit out if the send was refused.
+    /// Makes a send, and rules a commit out unless it succeeds.
     #[inline(always)]
-    pub fn watch<T>(&self, sent: Result<T>) -> Result<T, TransactionError> {
-        sent.map_err(|cause| self.doom(cause))
+    pub fn watch<T>(&self, send: impl FnOnce() -> Result<T>) -> Result<T, TransactionError> {
+        self.check()?;
+        let unfinished = Unfinished(self);
+        unfinished.finish(send())
+    }
+
+    pub async fn watch_async<T>(
+        &self,
+        send: impl Future<Output = Result<T>>,
+    ) -> Result<T, TransactionError> {
+        self.check()?;
+        let unfinished = Unfinished(self);
+        unfinished.finish(send.await)
     }
 
     #[cold]
@@ -282,6 +323,29 @@ impl Claim {
             is_commit,
             cause: Error::new(ErrorKind::TimedOut, "it has only just been asked for"),
         }
+    }
+}
+
+/// A send that is under way. It is dropped only by a panic or a cancellation, which leave a record
+/// out as a refusal does.
+struct Unfinished<'c>(&'c Claim);
+
+impl Unfinished<'_> {
+    #[inline(always)]
+    fn finish<T>(self, sent: Result<T>) -> Result<T, TransactionError> {
+        let claim = self.0;
+        std::mem::forget(self);
+        sent.map_err(|cause| claim.doom(cause))
+    }
+}
+
+impl Drop for Unfinished<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.0.doom(match std::thread::panicking() {
+            true => Error::new(ErrorKind::Abandoned, "a send panicked"),
+            false => Error::new(ErrorKind::Aborted, "a send was cancelled"),
+        });
     }
 }
 

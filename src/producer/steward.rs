@@ -30,6 +30,7 @@ struct Waiter {
 
 struct Current {
     ticket: Arc<Ticket>,
+    began_at: Instant,
     stage: Stage,
     waiters: VecDeque<Waiter>,
 }
@@ -74,11 +75,26 @@ impl<A: Accumulator> Steward<A> {
         }
         self.move_on(sender, now);
         self.serve_line(is_closing, sender, now);
+        if is_closing {
+            self.limit_close(now);
+        }
+        if let Some(error) = state(sender).left_open() {
+            self.shared.desk.left_open.get_or_init(|| error.clone());
+        }
         let of_current = self.current.as_ref().and_then(|it| it.waiters.front());
         let waiters = of_current
             .into_iter()
             .chain(self.line.front().map(|it| &it.1));
         waiters.map(|it| it.until).min()
+    }
+
+    /// A drop has no deadline. Records have their own, but an end would be repeated for ever.
+    fn limit_close(&self, now: Instant) {
+        let (shared, stage) = (&self.shared, self.current.as_ref().map(|it| &it.stage));
+        let has_deadline = shared.status.lock().close_deadline.is_some();
+        if !has_deadline && !matches!(stage, Some(Stage::Flushing(..))) {
+            shared.begin_close(now.checked_add(shared.config.request_timeout));
+        }
     }
 
     fn serve(&mut self, ticket: Arc<Ticket>, call: Call, sender: &mut Sender<A>, now: Instant) {
@@ -180,20 +196,36 @@ impl<A: Accumulator> Steward<A> {
             ticket.has_begun.get_or_init(|| ());
             self.current = Some(Current {
                 ticket,
+                began_at: now,
                 stage: Stage::Open,
                 waiters: VecDeque::new(),
             });
         }
         while let Some((_, waiter)) = pop_if(&mut self.line, |it| it.1.until <= now) {
-            let cause = match self.current.as_ref().map(|it| &it.stage) {
-                Some(Stage::Open | Stage::Flushing(..)) => Error::new(
-                    ErrorKind::TimedOut,
-                    "the transaction before it has not ended",
-                ),
-                _ => sender.transaction_trouble(),
-            };
-            waiter.promise.refuse(late(&self.shared, &cause));
+            waiter.promise.refuse(self.why_no_turn(sender, now));
         }
+    }
+
+    fn why_no_turn(&self, sender: &Sender<A>, now: Instant) -> TransactionError {
+        let timeout = state(sender).config().timeout;
+        let cause = match self.current.as_ref().map(|it| (&it.stage, it.began_at)) {
+            // Its turn cannot be taken away: a send of its own could still join the next one.
+            Some((Stage::Open, began_at)) if now - began_at > timeout => {
+                let message = format!(
+                    "the program has held the transaction before it for longer than \
+                     transaction.timeout.ms={}, and must end or drop that first",
+                    timeout.as_millis()
+                );
+                let (cause, ending) = (Error::new(ErrorKind::TimedOut, message), None);
+                return TransactionError::Stuck { cause, ending };
+            }
+            Some((Stage::Open | Stage::Flushing(..), _)) => Error::new(
+                ErrorKind::TimedOut,
+                "the transaction before it has not ended",
+            ),
+            _ => sender.transaction_trouble(),
+        };
+        late(&self.shared, &cause)
     }
 }
 
@@ -237,6 +269,9 @@ impl<A: Accumulator> Drop for Steward<A> {
                 _ => TransactionError::Fatal(error.clone()),
             };
             ticket.outcome.get_or_init(|| Err(failure));
+            if error.kind() != ErrorKind::Closed {
+                self.shared.desk.left_open.get_or_init(|| error.clone());
+            }
         }
         self.shared.desk.close(error);
     }

@@ -8,13 +8,18 @@
 /// let assigned_by_hand = ConsumerGroup::new("billing");
 /// let subscribed = ConsumerGroup::new("billing").member("billing-1-6f1c", 12);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
+#[non_exhaustive]
 pub struct ConsumerGroup {
-    pub(crate) id: String,
-    pub(crate) member_id: String,
-    pub(crate) generation: i32,
-    pub(crate) instance_id: Option<String>,
+    /// The `group.id`.
+    pub id: String,
+    /// Empty if no member is named.
+    pub member_id: String,
+    /// The member's generation or epoch, or -1.
+    pub generation: i32,
+    /// The `group.instance.id` of a static member.
+    pub instance_id: Option<String>,
 }
 
 impl ConsumerGroup {
@@ -48,14 +53,20 @@ impl ConsumerGroup {
 }
 
 /// Where a consumer group is to go on reading a partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
+#[non_exhaustive]
 pub struct NextOffset {
-    pub(crate) topic: String,
-    pub(crate) partition: u32,
-    pub(crate) offset: i64,
-    pub(crate) leader_epoch: i32,
-    pub(crate) metadata: String,
+    /// The topic that was read.
+    pub topic: String,
+    /// Its partition.
+    pub partition: u32,
+    /// The offset of the next record to read.
+    pub offset: i64,
+    /// The leader epoch of the record before that, or -1.
+    pub leader_epoch: i32,
+    /// Text that the broker keeps with the offset.
+    pub metadata: String,
 }
 
 impl NextOffset {

@@ -85,6 +85,7 @@ pub(crate) enum TransactionRequest<'a> {
 
 /// A kind of request that a transactional producer makes of a coordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum TransactionApi {
     /// Which broker coordinates a transactional id or a group.
     FindCoordinator,

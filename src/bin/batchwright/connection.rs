@@ -94,6 +94,13 @@ pub fn connect_transactional(config: &Config, topic: &str) -> Outcome<Transactio
     Ok(producer)
 }
 
+/// Gives an end that is under way as long as a record gets, and says if that was not enough.
+pub fn close_transactional(producer: &TransactionalProducer, config: &Config) {
+    if let Err(left_open) = producer.close(config.delivery_timeout()) {
+        crate::say(left_open);
+    }
+}
+
 /// The setting that limits a record's size, with its value.
 pub fn size_limit(config: &Config) -> String {
     let bytes = config.max_request_size();

@@ -36,6 +36,9 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::sync::wait;
 
+/// Within the clock's reach, as a close with no deadline is taken for a drop.
+const LONGEST_CLOSE: Duration = Duration::from_secs(10 * 365 * 86_400);
+
 /// Sends records in transactions, one transaction at a time. Clones are the same producer.
 ///
 /// It has no method that sends: only a [`Transaction`] does.
@@ -46,7 +49,8 @@ use crate::sync::wait;
 /// # }
 /// ```
 ///
-/// Dropping the last clone or transaction blocks while a commit or an abort finishes.
+/// Dropping the last clone or transaction blocks while a commit or an abort finishes. It gives the
+/// coordinator `request.timeout.ms` to answer.
 pub struct TransactionalProducer<A: Accumulator = DefaultAccumulator>(Producer<A>);
 
 impl TransactionalProducer {
@@ -74,7 +78,9 @@ impl<A: Accumulator> TransactionalProducer<A> {
     /// after the first `begin`, and not before.
     pub fn begin(&self) -> Result<Transaction<A>, TransactionError> {
         let mut begun = pin!(self.begin_async());
-        wait::block(|cx| begun.as_mut().poll(cx)).map_err(TransactionError::Retry)?
+        let ending = None;
+        wait::block(|cx| begun.as_mut().poll(cx))
+            .map_err(|cause| TransactionError::Stuck { cause, ending })?
     }
 
     /// [`begin`](Self::begin), without blocking. Safe to cancel.
@@ -84,18 +90,22 @@ impl<A: Accumulator> TransactionalProducer<A> {
     }
 
     /// Aborts a transaction that is open, lets a commit that is under way finish within `timeout`,
-    /// and ends the I/O thread. Each transaction reports its own outcome, so this fails only in a
-    /// callback, which cannot wait.
+    /// and ends the I/O thread. Each transaction reports its own outcome.
+    ///
+    /// It fails if the coordinator may still have a transaction open, which holds up readers of
+    /// committed records. It also fails in a callback, which cannot wait.
     pub fn close(&self, timeout: Duration) -> Result<()> {
         let mut closed = pin!(self.close_async(timeout));
-        wait::block(|cx| closed.as_mut().poll(cx))
+        wait::block(|cx| closed.as_mut().poll(cx))?
     }
 
     /// [`close`](Self::close), without blocking. Once polled, the close goes on even if this is
     /// dropped.
-    pub async fn close_async(&self, timeout: Duration) {
-        self.0.shared().begin_close(wait::deadline_after(timeout));
-        self.0.shared().stopped().await;
+    pub async fn close_async(&self, timeout: Duration) -> Result<()> {
+        let shared = self.0.shared();
+        shared.begin_close(wait::deadline_after(timeout.min(LONGEST_CLOSE)));
+        shared.stopped().await;
+        shared.desk.left_open.get().cloned().map_or(Ok(()), Err)
     }
 
     /// See [`Producer::partitions_for`].

@@ -26,8 +26,9 @@ use crate::sender::GroupOffsets;
 /// # }
 /// ```
 ///
-/// Once a send has been refused or a record has failed, every later send fails and so does the
-/// commit. There is no `try_send`, as its refusal would have to do the same.
+/// Once a record has failed, or a send has been refused, has panicked or has been cancelled, every
+/// later send fails and so does the commit. There is no `try_send`, as its refusal would have to do
+/// the same.
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction<A: Accumulator = DefaultAccumulator> {
     // First, so that the abort is asked for before the producer can close.
@@ -48,27 +49,24 @@ impl<A: Accumulator> Transaction<A> {
     /// See [`Producer::send`]. The result says where the record is, and not that it is committed.
     #[inline]
     pub fn send(&self, topic: &str, record: Record<'_>) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.producer.send(topic, record))
+        self.claim.watch(|| self.producer.send(topic, record))
     }
 
-    /// See [`Producer::send_async`]. A send that is cancelled is left out of the transaction, which
-    /// can still be committed.
+    /// See [`Producer::send_async`]. To cancel it while it waits aborts the transaction, which
+    /// would otherwise be committed without the record.
     pub async fn send_async(
         &self,
         topic: &str,
         record: Record<'_>,
     ) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim
-            .watch(self.producer.send_async(topic, record).await)
+        let send = self.producer.send_async(topic, record);
+        self.claim.watch_async(send).await
     }
 
     /// As [`send`](Self::send), with no result for the record. The commit answers for all of them.
     #[inline]
     pub fn enqueue(&self, topic: &str, record: Record<'_>) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.producer.enqueue(topic, record))
+        self.claim.watch(|| self.producer.enqueue(topic, record))
     }
 
     /// [`send_async`](Self::send_async) with no result for the record.
@@ -77,9 +75,8 @@ impl<A: Accumulator> Transaction<A> {
         topic: &str,
         record: Record<'_>,
     ) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        self.claim
-            .watch(self.producer.enqueue_async(topic, record).await)
+        let send = self.producer.enqueue_async(topic, record);
+        self.claim.watch_async(send).await
     }
 
     /// See [`Producer::send_many`].
@@ -89,9 +86,8 @@ impl<A: Accumulator> Transaction<A> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        let sent = self.producer.send_many(topic, records, deliveries);
-        self.claim.watch(sent.map_err(|partly| partly.error))
+        let send = || self.producer.send_many(topic, records, deliveries);
+        self.claim.watch(|| send().map_err(|partly| partly.error))
     }
 
     /// The fastest way to send: see [`Producer::writer`].
@@ -114,9 +110,10 @@ impl<A: Accumulator> Transaction<A> {
         group: &ConsumerGroup,
         offsets: impl IntoIterator<Item = NextOffset>,
     ) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        let offsets = Vec::from_iter(offsets);
-        self.claim.watch(check_offsets(group, &offsets))?;
+        let offsets = self.claim.watch(|| {
+            let offsets = Vec::from_iter(offsets);
+            check_offsets(group, &offsets).map(|()| offsets)
+        })?;
         if offsets.is_empty() {
             return Ok(());
         }
@@ -128,10 +125,15 @@ impl<A: Accumulator> Transaction<A> {
             all.push(GroupOffsets { group, offsets });
             all.len() - 1
         });
-        let keyed = offsets
-            .into_iter()
-            .map(|it| ((it.topic.clone(), it.partition), it));
-        all[at].offsets.extend(keyed);
+        for offset in offsets {
+            let key = (offset.topic.clone(), offset.partition);
+            // The latest must win, in whatever order the generations are sent.
+            let of_group = all.iter_mut().filter(|it| it.group.id == group.id);
+            for earlier in of_group.filter_map(|it| it.offsets.get_mut(&key)) {
+                earlier.clone_from(&offset);
+            }
+            all[at].offsets.insert(key, offset);
+        }
         Ok(())
     }
 

@@ -21,30 +21,33 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         Self { claim, writer }
     }
 
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        self.writer.topic()
+    }
+
     /// See [`Transaction::send`](super::Transaction::send).
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.writer.send(record))
+        self.claim.watch(|| self.writer.send(record))
     }
 
     /// See [`Transaction::send_async`](super::Transaction::send_async).
     pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.writer.send_async(record).await)
+        let send = self.writer.send_async(record);
+        self.claim.watch_async(send).await
     }
 
     /// See [`Transaction::enqueue`](super::Transaction::enqueue).
     #[inline]
     pub fn enqueue(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.writer.enqueue(record))
+        self.claim.watch(|| self.writer.enqueue(record))
     }
 
     /// See [`Transaction::enqueue_async`](super::Transaction::enqueue_async).
     pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.writer.enqueue_async(record).await)
+        let send = self.writer.enqueue_async(record);
+        self.claim.watch_async(send).await
     }
 
     /// See [`TopicWriter::send_with`]. A value that cannot be written aborts the transaction.
@@ -53,8 +56,8 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim.watch(self.writer.send_with(record, serialize))
+        self.claim
+            .watch(|| self.writer.send_with(record, serialize))
     }
 
     /// See [`TopicWriter::send_with_async`]. A value that cannot be written aborts the transaction.
@@ -63,9 +66,8 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery, TransactionError> {
-        self.claim.check()?;
-        self.claim
-            .watch(self.writer.send_with_async(record, serialize).await)
+        let send = self.writer.send_with_async(record, serialize);
+        self.claim.watch_async(send).await
     }
 
     /// See [`TopicWriter::enqueue_with`]. A value that cannot be written aborts the transaction.
@@ -74,9 +76,8 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<(), TransactionError> {
-        self.claim.check()?;
         self.claim
-            .watch(self.writer.enqueue_with(record, serialize))
+            .watch(|| self.writer.enqueue_with(record, serialize))
     }
 
     /// See [`Transaction::send_many`](super::Transaction::send_many).
@@ -85,16 +86,15 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), TransactionError> {
-        self.claim.check()?;
-        let sent = self.writer.send_many(records, deliveries);
-        self.claim.watch(sent.map_err(|partly| partly.error))
+        let send = || self.writer.send_many(records, deliveries);
+        self.claim.watch(|| send().map_err(|partly| partly.error))
     }
 }
 
 impl<A: Accumulator, Order> fmt::Debug for TransactionWriter<'_, A, Order> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TransactionWriter")
-            .field("topic", &self.writer.topic())
+            .field("topic", &self.topic())
             .finish_non_exhaustive()
     }
 }

@@ -104,7 +104,7 @@ impl Partition {
     /// A transactional producer cannot take a new epoch at once, and so keeps it until it has.
     pub fn may_retire(&self, scope: &mut Scope) -> bool {
         let bound = (scope.transactions.as_mut()).zip(self.queue.sequencer().next_stamp());
-        bound.is_none_or(|(transactions, next)| transactions.may_forget(next, &mut scope.cx))
+        bound.is_none_or(|(it, next)| it.may_forget(self.id().slot(), next, &mut scope.cx))
     }
 
     /// Fails what cannot be in the log. A batch in doubt is seen through, so that it does not land

@@ -20,7 +20,8 @@ pub(super) type Key = Option<String>;
 
 #[derive(Default)]
 pub(super) struct Coordinators {
-    known: BTreeMap<Key, BrokerId>,
+    /// With when each was found.
+    known: BTreeMap<Key, (BrokerId, Instant)>,
     asked: Option<Asked>,
     retry: Retry,
     last_error: Option<Error>,
@@ -64,7 +65,7 @@ impl Coordinators {
         if !self.retry.is_due(cx.now) || !brokers.knows_cluster() {
             return None;
         }
-        let known = self.known.get(key).copied();
+        let known = self.known.get(key).map(|it| it.0);
         let Some((id, broker)) = known.and_then(|id| Some((id, brokers.listed(id)?))) else {
             let is_same = |it: &Purpose| matches!(it, Purpose::Transaction { .. });
             return brokers.choose(is_same, cx).map(Route::Find);
@@ -106,15 +107,21 @@ impl Coordinators {
         Some(asked)
     }
 
-    pub fn on_found(&mut self, key: Key, broker: BrokerId) {
+    pub fn on_found(&mut self, key: Key, broker: BrokerId, cx: &Context) {
         if self.known.len() >= MAX_REMEMBERED {
             self.known.clear();
         }
-        self.known.insert(key, broker);
+        self.known.insert(key, (broker, cx.now));
     }
 
     pub fn forget(&mut self, key: &Key) {
         self.known.remove(key);
+    }
+
+    pub fn forget_if_found_before(&mut self, key: &Key, time: Instant) {
+        if self.known.get(key).is_some_and(|it| it.1 < time) {
+            self.forget(key);
+        }
     }
 
     pub fn succeed(&mut self) {

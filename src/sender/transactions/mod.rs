@@ -7,6 +7,7 @@ mod answers;
 mod coordinators;
 mod machine;
 mod members;
+mod partitions;
 mod progress;
 
 use std::time::{Duration, Instant};
@@ -19,17 +20,16 @@ pub(crate) use progress::Progress;
 
 use super::brokers::{BrokerId, Brokers, Purpose};
 use super::context::Context;
-use crate::accumulator::TopicPartition;
 use crate::config::TransactionConfig;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{
-    ErrorCode, FeatureLevel, Identity, TransactionApi, TransactionProtocol, TransactionRequest,
+    ErrorCode, FeatureLevel, TransactionApi, TransactionProtocol, TransactionRequest,
     TransactionResponse,
 };
-use crate::record::Stamp;
 use coordinators::{Asked, Coordinators, Key, Route};
 use machine::{Answer, Input, Request, Support};
 use members::Members;
+use partitions::IdleTopics;
 
 /// How long after an end the next transaction's batches may be held back for its markers.
 const MARKER_PATIENCE: Duration = Duration::from_millis(50);
@@ -62,93 +62,11 @@ pub(super) struct Transactions {
     coordinators: Coordinators,
     feature: FeatureLevel,
     wants_commit: bool,
-    gives_up_at: Option<Instant>,
+    idle_topics: IdleTopics,
     /// In protocol 2: the end just answered, and until when to wait for its markers. A leader that
     /// gets a batch before they are written sleeps 20 ms, and repeating the end shows sooner when
     /// they are.
     awaited_markers: Option<(Request, Instant)>,
-}
-
-/// For the partitions.
-impl Transactions {
-    /// The stamp with which the partition's numbering in this epoch begins, if it may number a batch.
-    pub fn first_stamp(&self, slot: usize) -> Option<Stamp> {
-        let has_joined = match self.progress.machine().protocol() {
-            TransactionProtocol::V1 => self.members.has(slot),
-            TransactionProtocol::V2 => self.awaited_markers.is_none(),
-        };
-        let identity = self.progress.machine().identity()?;
-        (self.progress.phase() == Phase::Open && has_joined).then_some(Stamp {
-            producer_id: identity.producer_id,
-            epoch: identity.epoch,
-            sequence: 0,
-            transactional: true,
-        })
-    }
-
-    /// The partition has a batch, and no first stamp.
-    pub fn want(&mut self, partition: &TopicPartition) {
-        if self.progress.phase() == Phase::Open
-            && self.progress.machine().protocol() == TransactionProtocol::V1
-        {
-            self.members.want(partition);
-        }
-    }
-
-    /// Whether the stamp is of the current epoch.
-    pub fn is_current(&self, stamp: Stamp) -> bool {
-        let (producer_id, epoch) = (stamp.producer_id, stamp.epoch);
-        self.progress.machine().identity() == Some(Identity { producer_id, epoch })
-    }
-
-    /// A partition whose numbering is at `next` would be forgotten. Returns whether it may be: in
-    /// this epoch it could not begin again.
-    pub fn may_forget(&mut self, next: Stamp, cx: &mut Context) -> bool {
-        if self.is_current(next) {
-            self.progress.change(Input::EpochWanted, cx);
-        }
-        !self.is_current(next)
-    }
-
-    pub fn on_numbering_ended(&mut self, id: &TopicPartition, spent: Stamp, cx: &mut Context) {
-        if self.is_current(spent) {
-            let message = format!(
-                "the leader of {id} has refused this producer's sequence, or the topic has been \
-                 created again"
-            );
-            self.progress.apply(
-                Input::EpochSpent,
-                &Error::new(ErrorKind::Broker, message),
-                cx,
-            );
-        }
-    }
-
-    /// No commit may follow, and so what is unwritten need not be sent.
-    pub fn on_batch_failed(&mut self, error: &Error, cx: &mut Context) {
-        self.progress.apply(Input::Abort, error, cx);
-    }
-
-    pub fn on_produce_error(&mut self, id: &TopicPartition, code: ErrorCode, cx: &mut Context) {
-        if let ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::PRODUCER_FENCED = code {
-            let error = Error::new(
-                ErrorKind::Broker,
-                format!("the leader of {id} answered {code}"),
-            );
-            self.progress
-                .apply(Input::EpochRefused, &error.with_broker_code(code.0), cx);
-        }
-    }
-
-    /// A Produce request is about to go. Returns its transactional id and, given the connection's
-    /// newest version, its own.
-    pub fn on_produce(&mut self, newest: i16, cx: &Context) -> (Option<&str>, i16) {
-        self.progress.on_joining(cx);
-        (
-            Some(&self.progress.config().id),
-            self.progress.machine().protocol().produce_version(newest),
-        )
-    }
 }
 
 /// For the sender.
@@ -160,7 +78,7 @@ impl Transactions {
             coordinators: Coordinators::default(),
             feature: FeatureLevel::UNKNOWN,
             wants_commit: false,
-            gives_up_at: None,
+            idle_topics: IdleTopics::default(),
             awaited_markers: None,
         }
     }
@@ -180,10 +98,12 @@ impl Transactions {
     /// Some may have passed.
     pub fn deadlines(&self) -> impl Iterator<Item = Instant> + use<> {
         let markers = self.awaited_markers.map(|(_, until)| until);
-        let own = [self.progress.deadline(), self.gives_up_at, markers];
-        own.into_iter()
-            .chain([self.coordinators.deadline()])
-            .flatten()
+        let all = [
+            self.progress.overdue_at(),
+            markers,
+            self.coordinators.deadline(),
+        ];
+        all.into_iter().flatten()
     }
 
     pub fn trouble(&self, brokers: &Brokers, cx: &Context) -> Error {
@@ -204,6 +124,11 @@ impl Transactions {
 
     pub fn stop(&mut self, error: &Error, brokers: &mut Brokers, cx: &mut Context) {
         self.note_loss(brokers, cx);
+        let error = match (error.kind(), self.progress.phase()) {
+            (ErrorKind::Closed, Phase::Committing | Phase::Aborting) => &error
+                .with_message("the producer was closed before the coordinator had answered".into()),
+            _ => error,
+        };
         self.progress.apply(Input::Stop, error, cx);
     }
 
@@ -219,16 +144,11 @@ impl Transactions {
         {
             self.progress.apply(Input::Stop, &error, cx);
         }
-        let limit = cx.config.request_timeout;
-        if batches == Batches::Closed && *self.gives_up_at.get_or_insert(cx.now + limit) <= cx.now {
-            let cause = self.trouble(brokers, cx);
-            let message = format!("the producer was closed, and gave up: {}", cause.message());
-            brokers.close_all("the producer has stopped", cx);
-            return self.stop(&Error::new(ErrorKind::Closed, message), brokers, cx);
-        }
-        if !self.coordinators.is_idle() {
+        // An epoch is of no use to a closed producer, and to ask for one could disturb the next.
+        if !self.coordinators.is_idle() || (batches == Batches::Closed && self.is_finished()) {
             return;
         }
+        self.progress.note_renewal_time(cx);
         if self.progress.phase() == Phase::Open {
             if !self.wants_commit || self.members.next_offsets().is_some() {
                 return self.join(brokers, cx);
@@ -238,6 +158,7 @@ impl Transactions {
         if let Some(request) = self.progress.machine().next_request()
             && batches != Batches::Unfinished
         {
+            self.check_coordinator_if_overdue();
             self.ask(request, false, brokers, cx);
         }
     }
@@ -264,9 +185,8 @@ impl Transactions {
         if let (ErrorCode::NONE, TransactionApi::FindCoordinator) = (reply.error, asked.api) {
             match reply.coordinator.take() {
                 Some(it) if brokers.learn(it.node_id, std::slice::from_ref(&it), cx) => {
-                    return self
-                        .coordinators
-                        .on_found(asked.key, BrokerId::Node(it.node_id));
+                    let broker = BrokerId::Node(it.node_id);
+                    return self.coordinators.on_found(asked.key, broker, cx);
                 }
                 _ => reply.error = ErrorCode::COORDINATOR_NOT_AVAILABLE,
             }
@@ -320,6 +240,17 @@ impl Transactions {
             }
         }
         self.members = members;
+    }
+
+    /// NOT_COORDINATOR can follow a write to the log, so it leaves an end in doubt, as silence does.
+    /// After that, protocol 1 cannot tell its timeout from a successor.
+    fn check_coordinator_if_overdue(&mut self) {
+        if self.progress.machine().protocol() == TransactionProtocol::V1
+            && self.progress.machine().is_overdue()
+            && let Some(at) = self.progress.overdue_at()
+        {
+            self.coordinators.forget_if_found_before(&None, at);
+        }
     }
 
     fn ask(&mut self, request: Request, is_repeat: bool, brokers: &mut Brokers, cx: &mut Context) {

@@ -12,12 +12,17 @@ use crate::sender::interface::Notice;
 /// would do it, which costs the producer its epoch.
 const TIMEOUT_MARGIN: Duration = Duration::from_secs(1);
 
+/// For how long the coordinator's word that the epoch is current is taken to hold.
+const RENEWAL_WINDOW: Duration = Duration::from_secs(3);
+
 pub(crate) struct Progress {
     config: TransactionConfig,
     machine: Machine,
     cause: Option<Error>,
     fault: Option<Error>,
+    left_open: Option<Error>,
     overdue_at: Option<Instant>,
+    renews_until: Option<Instant>,
 }
 
 impl Progress {
@@ -27,7 +32,9 @@ impl Progress {
             machine: Machine::new(),
             cause: None,
             fault: None,
+            left_open: None,
             overdue_at: None,
+            renews_until: None,
         }
     }
 
@@ -49,7 +56,12 @@ impl Progress {
         self.fault.as_ref()
     }
 
-    pub(super) fn config(&self) -> &TransactionConfig {
+    /// Says so if the producer has failed while the coordinator may have its transaction open.
+    pub(crate) fn left_open(&self) -> Option<&Error> {
+        self.left_open.as_ref()
+    }
+
+    pub(crate) fn config(&self) -> &TransactionConfig {
         &self.config
     }
 
@@ -62,7 +74,7 @@ impl Progress {
         &mut self.machine
     }
 
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(super) fn overdue_at(&self) -> Option<Instant> {
         self.overdue_at
     }
 
@@ -94,6 +106,13 @@ impl Progress {
         }
     }
 
+    /// Only while no attempt is under way.
+    pub(super) fn note_renewal_time(&mut self, cx: &mut Context) {
+        if self.renews_until.is_some_and(|until| until <= cx.now) {
+            self.change(Input::RenewalIsLate, cx);
+        }
+    }
+
     fn timed_out(&self) -> Error {
         let limit = self.config.timeout.as_millis();
         let message = format!("the transaction did not end within transaction.timeout.ms={limit}");
@@ -103,13 +122,30 @@ impl Progress {
     /// `error` explains whatever ill comes of the input.
     pub(super) fn apply(&mut self, input: Input, error: &Error, cx: &mut Context) {
         self.note_time(cx);
+        let (before, was_open) = (self.phase(), self.machine.may_be_open());
         self.change(input, cx);
         let id = &self.config.id;
+        if was_open
+            && self.phase() == Phase::Failed
+            && matches!(input, Input::Stop | Input::Answered(Answer::Refused, _))
+        {
+            let message = format!(
+                "the transaction may be left open, and then holds up read_committed consumers until \
+                 another producer starts with transactional.id={id} or transaction.timeout.ms={} has \
+                 passed: {}",
+                self.config.timeout.as_millis(),
+                error.message()
+            );
+            tracing::warn!("{message}");
+            self.left_open = Some(error.with_message(message));
+        }
         let fault = match (self.phase(), input) {
             _ if self.fault.is_some() => None,
             (Phase::Fenced, _) => {
                 let mut message = format!("another producer has taken over transactional.id={id}");
-                if self.machine.is_overdue() {
+                if before == Phase::Confirming {
+                    message += ", or may have: this one was cut off while it asked for a new epoch";
+                } else if self.machine.is_overdue() {
                     message += &format!(", or may have: {}", self.timed_out());
                 }
                 Some(Error::new(ErrorKind::Fenced, message))
@@ -141,6 +177,7 @@ impl Progress {
         let before = self.phase();
         self.machine.apply(input);
         if self.phase() != before {
+            self.renews_until = (self.phase() == Phase::Renewing).then(|| cx.now + RENEWAL_WINDOW);
             tracing::debug!(phase = ?self.phase(), ?input, "a transaction has moved on");
             cx.notices.push_back(Notice::TransactionChanged);
             cx.has_work = true;

@@ -1,5 +1,6 @@
 //! A program that runs transactions, and the check of what it was told against what readers see.
 
+mod known_bugs;
 mod scenarios;
 mod seeded;
 
@@ -11,6 +12,8 @@ use super::ledger::{RecordId, id_of};
 use super::world::{World, secs};
 use crate::accumulator::Accumulator;
 use crate::producer::Claim;
+use crate::protocol::Identity;
+use crate::record::Stamp;
 use crate::sender::GroupOffsets;
 use crate::testing::cluster::Release;
 use crate::transaction::{ConsumerGroup, Ending, NextOffset, TransactionError};
@@ -39,7 +42,7 @@ impl<A: Accumulator> World<A> {
 
     fn begin(&mut self) -> Result<Claim, TransactionError> {
         let desk = self.client.shared.desk.clone();
-        self.call(desk.begin())
+        self.call(desk.begin()).inspect(|_| self.abort_orphans())
     }
 
     fn wait(&mut self, ending: &Ending) -> Result<(), TransactionError> {
@@ -70,6 +73,28 @@ impl<A: Accumulator> World<A> {
             }
         }
         (seen, deleted)
+    }
+
+    /// An older leader takes a batch under a producer id from before its cluster was formatted. No
+    /// coordinator knows of that transaction, so an operator has to abort it.
+    fn abort_orphans(&mut self) {
+        let cluster = &mut self.cluster;
+        if cluster.release >= Release::V3_7 || cluster.formatted_at == 0 {
+            return;
+        }
+        let known = cluster.transactions.by_id.values();
+        let known = Vec::from_iter(known.map(|it| it.coordinator.identity.producer_id));
+        for Stamp {
+            producer_id, epoch, ..
+        } in cluster.arrivals.iter().map(|it| it.stamp)
+        {
+            let identity = Identity { producer_id, epoch };
+            for log in cluster.logs.values_mut() {
+                if !known.contains(&producer_id) && log.is_open(identity) {
+                    log.append_marker(identity, false, cluster.keeps);
+                }
+            }
+        }
     }
 
     /// Returns the first breach. No transaction may still be open at the coordinator.

@@ -6,38 +6,44 @@ use super::Told;
 use crate::accumulator::CasAccumulator;
 use crate::producer::Claim;
 use crate::sender::Phase;
-use crate::sender::probe::{Flaw, Sabotage};
 use crate::sim::faults::Faults;
 use crate::sim::world::{World, config, ms, secs};
 use crate::testing::cluster::{Cluster, Release};
+use crate::testing::coordinator::{Coordinator, State};
 use crate::transaction::TransactionError;
 
-type Sim = World<CasAccumulator>;
+pub(super) type Sim = World<CasAccumulator>;
 
-fn start(release: Release, level: i16) -> Sim {
+pub(super) fn start(release: Release, level: i16) -> Sim {
+    start_with(release, level, "")
+}
+
+fn start_with(release: Release, level: i16, settings: &str) -> Sim {
     let mut cluster = Cluster::new(release, 2).with_topic("t", 1);
     cluster.transactions.set_level(level);
-    let config = config(
-        &cluster,
-        "transactional.id=id linger.ms=0 request.timeout.ms=500",
-    );
+    let settings = format!("transactional.id=id linger.ms=0 request.timeout.ms=500 {settings}");
+    let config = config(&cluster, &settings);
     World::new(cluster, config, Faults::none(1))
 }
 
 impl Sim {
     /// A transaction whose one record has been acknowledged.
-    fn holding(&mut self) -> Claim {
+    pub(super) fn holding(&mut self) -> Claim {
         let (claim, id) = (self.begin().unwrap(), self.park("t", 0, 8).unwrap());
         assert!(self.run_until(secs(5), |sim| matches!(sim.ledger.result(id), Some(Ok(_)))));
         claim
     }
 
-    fn commit(&mut self, claim: Claim) -> Result<(), TransactionError> {
+    pub(super) fn commit(&mut self, claim: Claim) -> Result<(), TransactionError> {
         self.wait(&claim.commit(Vec::new()))
     }
 
     /// Commits, with a first EndTxn that takes `delay` or less to arrive.
-    fn commit_with_delay(&mut self, claim: Claim, delay: Duration) -> Result<(), TransactionError> {
+    pub(super) fn commit_with_delay(
+        &mut self,
+        claim: Claim,
+        delay: Duration,
+    ) -> Result<(), TransactionError> {
         let ending = claim.commit(Vec::new());
         (self.faults.delay, self.faults.long_delay) = (1.0, delay);
         self.run_for(ms(1));
@@ -46,7 +52,7 @@ impl Sim {
     }
 
     /// For transactions of one record each.
-    fn check_each(&mut self, committed: &[bool]) -> Result<(), String> {
+    pub(super) fn check_each(&mut self, committed: &[bool]) -> Result<(), String> {
         let told = (0..).zip(committed).map(|(id, &is_committed)| Told {
             records: id..id + 1,
             group: None,
@@ -56,29 +62,28 @@ impl Sim {
         self.check_transactions(&Vec::from_iter(told))
     }
 
-    fn epochs(&self) -> Vec<(i64, i16, i32)> {
+    fn phase(&self) -> Phase {
+        self.client.sender.transactions().unwrap().phase()
+    }
+
+    fn coordinator(&mut self) -> &mut Coordinator {
+        self.cluster.tend_transactions(self.now, true);
+        &mut self.cluster.transactions.get("id").unwrap().coordinator
+    }
+
+    /// Stops the whole cluster for `outage`, or for good.
+    fn stop_cluster(&mut self, outage: Option<Duration>) {
+        (0..2).for_each(|broker| self.stop_broker(broker));
+        if let Some(outage) = outage {
+            self.run_for(outage);
+            (0..2).for_each(|broker| self.start_broker(broker));
+        }
+    }
+
+    pub(super) fn epochs(&self) -> Vec<(i64, i16, i32)> {
         let stored = self.cluster.arrivals.iter().filter(|it| it.answer.0 == 0);
         (stored.map(|it| (it.stamp.producer_id, it.stamp.epoch, it.stamp.sequence))).collect()
     }
-}
-
-/// KAFKA-17754.
-#[test]
-fn a_late_copy_of_a_commit_does_not_commit_the_next_transaction() {
-    let play = |level, sabotage| {
-        let mut sim = start(Release::V4_4, level);
-        sim.sabotage = sabotage;
-        let first = sim.holding();
-        sim.commit_with_delay(first, secs(30)).unwrap();
-        let second = sim.holding();
-        assert!(sim.network.has_stragglers());
-        assert!(sim.run_until(secs(30), |sim| !sim.network.has_stragglers()));
-        sim.wait(&second.abort()).unwrap();
-        sim.check_each(&[true, false])
-    };
-    assert_eq!((play(2, None), play(0, None)), (Ok(()), Ok(())));
-    let flawed = play(0, Some(Sabotage::Transactions(Flaw::KeepsEpochAfterLoss)));
-    assert!(flawed.unwrap_err().starts_with("seen"));
 }
 
 #[test]
@@ -91,18 +96,6 @@ fn a_broker_that_gives_no_new_epoch_stops_the_producer_instead() {
     };
     assert!(cause.message().contains("Kafka 2.5"), "{cause}");
     sim.check_each(&[true]).unwrap();
-}
-
-/// Fixed in franz-go 1.21.4.
-#[test]
-fn the_feature_without_the_versions_means_the_older_protocol() {
-    let mut sim = start(Release::V3_7, 2);
-    for _ in 0..2 {
-        let claim = sim.holding();
-        sim.commit(claim).unwrap();
-    }
-    assert_eq!(sim.epochs(), [(1, 0, 0), (1, 0, 1)]);
-    sim.check_each(&[true, true]).unwrap();
 }
 
 #[test]
@@ -161,10 +154,7 @@ fn a_slow_transaction_is_aborted_before_the_coordinator_would() {
     assert!(slow.check().is_ok());
     sim.run_for(ms(1500));
     assert!(slow.check().is_err());
-    assert_eq!(
-        sim.client.sender.transactions().unwrap().phase(),
-        Phase::Ready
-    );
+    assert_eq!(sim.phase(), Phase::Ready);
     drop(slow);
     let next = sim.holding();
     sim.commit(next).unwrap();
@@ -183,4 +173,105 @@ fn no_batch_reaches_a_leader_before_the_last_transactions_markers() {
     let refused = sim.cluster.arrivals.len() - 20;
     assert!((1..15).contains(&refused), "{refused}");
     sim.check_each(&[true; 20]).unwrap();
+}
+
+#[test]
+fn a_close_gives_a_commit_all_of_its_time() {
+    for level in [2, 0] {
+        let mut sim = start(Release::V4_4, level);
+        let ending = sim.holding().commit(Vec::new());
+        sim.client.shared.begin_close(Some(sim.now + secs(40)));
+        sim.stop_cluster(Some(secs(20)));
+        sim.wait(&ending).unwrap();
+        assert_eq!(sim.client.shared.desk.left_open.get(), None);
+        sim.check_each(&[true]).unwrap();
+    }
+}
+
+#[test]
+fn a_drop_gives_up_on_the_coordinator_and_notes_what_is_left_open() {
+    let mut sim = start(Release::V4_4, 2);
+    drop(sim.holding());
+    sim.stop_cluster(None);
+    sim.client.shared.begin_close(None);
+    assert!(sim.run_until(secs(1), |sim| sim.client.has_stopped()));
+    let left_open = sim.client.shared.desk.left_open.get().unwrap();
+    assert!(left_open.message().contains("left open"), "{left_open}");
+}
+
+#[test]
+fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
+    for has_successor in [false, true] {
+        let mut sim = start(Release::V4_4, 0);
+        let ending = sim.holding().commit(Vec::new());
+        sim.faults.lost_request = 1.0;
+        sim.run_for(ms(5));
+        sim.faults.lost_request = 0.0;
+        assert!(sim.run_until(secs(5), |sim| sim.phase() == Phase::Renewing));
+        sim.stop_cluster(Some(secs(600)));
+        sim.wait(&ending).unwrap();
+        if has_successor {
+            let successor = sim.coordinator().init(None, false, || 2).unwrap();
+            sim.coordinator().add(successor).unwrap();
+            assert!(matches!(sim.begin(), Err(TransactionError::Fenced(_))));
+            assert_eq!(sim.coordinator().check(successor), Ok(()));
+            assert_eq!(sim.coordinator().state, State::Ongoing);
+        } else {
+            let next = sim.holding();
+            sim.commit(next).unwrap();
+            assert_eq!(sim.epochs(), [(1, 0, 0), (1, 1, 0)]);
+        }
+    }
+}
+
+#[test]
+fn idle_topics_cost_an_epoch_only_when_there_are_very_many() {
+    for (topics, epoch) in [(3, 0), (1001, 1)] {
+        let mut sim = start_with(Release::V4_4, 0, "metadata.max.idle.ms=5000");
+        let first = sim.begin().unwrap();
+        for topic in (0..topics).map(|it| format!("t{it}")) {
+            sim.cluster.create_topic(&topic, 1);
+            sim.park(&topic, 0, 8).unwrap();
+        }
+        sim.commit(first).unwrap();
+        sim.run_for(secs(20));
+        for _ in 0..2 {
+            let claim = sim.holding();
+            sim.commit(claim).unwrap();
+        }
+        assert_eq!(sim.epochs().last().unwrap().1, epoch);
+    }
+}
+
+#[test]
+fn a_coordinator_that_has_moved_does_not_turn_a_timeout_into_fencing() {
+    let mut sim = start(Release::V4_4, 0);
+    let slow = sim.holding();
+    // The process stands still meanwhile.
+    sim.now += secs(70);
+    sim.cluster.transactions.broker = 1;
+    assert_eq!(sim.coordinator().state, State::Complete(false));
+    let outcome = sim.commit(slow);
+    assert!(
+        matches!(outcome, Err(TransactionError::Abort(_))),
+        "{outcome:?}"
+    );
+    let next = sim.holding();
+    sim.commit(next).unwrap();
+    sim.check_each(&[false, true]).unwrap();
+}
+
+#[test]
+fn begin_stops_saying_retry_once_a_transaction_is_held_past_its_timeout() {
+    let mut sim = start_with(Release::V4_4, 2, "max.block.ms=40000");
+    let held = sim.holding();
+    assert!(matches!(sim.begin(), Err(TransactionError::Retry(_))));
+    let Err(TransactionError::Stuck { cause, .. }) = sim.begin() else {
+        panic!("it is not stuck");
+    };
+    assert!(cause.message().contains("must end or drop"), "{cause}");
+    drop(held);
+    let next = sim.holding();
+    sim.commit(next).unwrap();
+    sim.check_each(&[false, true]).unwrap();
 }

@@ -59,6 +59,7 @@ impl<A: Accumulator> Program<A> {
             Err(TransactionError::Fenced(_)) => "fenced",
             Err(TransactionError::Unknown(_)) => "unknown",
             Err(TransactionError::Fatal(_)) => "fatal",
+            Err(stuck @ TransactionError::Stuck { .. }) => return Err(format!("stuck: {stuck}")),
         };
         *self.outcomes.entry(kind).or_default() += 1;
         if let "fenced" | "fatal" = kind {

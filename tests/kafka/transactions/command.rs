@@ -2,68 +2,110 @@
 
 use std::process::Command;
 
+use batchwright::testing::{ErrorCode, FakeCluster, Fault, TransactionApi};
 use serde_json::Value;
-use testbed::{shared, wait_until};
+use testbed::{Cluster, shared, wait_until};
 
 use super::texts;
 use crate::cli::{Running, batchwright, produce, run};
 
-fn command(topic: &str, flags: &str) -> Command {
+fn command(kafka: &Cluster, topic: &str, flags: &str) -> Command {
     produce(
-        shared(),
+        kafka,
         topic,
         &format!("--command-property transactional.id={topic} {flags}"),
     )
 }
 
 /// The command, once its first line is in the log.
-fn half_way(topic: &str, flags: &str) -> Running {
+fn half_way(kafka: &Cluster, topic: &str, flags: &str) -> Running {
     let (mut running, before) = (
-        Running::start(&mut command(topic, flags)),
-        shared().read(topic).len(),
+        Running::start(&mut command(kafka, topic, flags)),
+        kafka.read(topic).len(),
     );
     running.write("k\thalf\n");
-    wait_until("the line is written", || {
-        shared().read(topic).len() > before
-    });
+    wait_until("the line is written", || kafka.read(topic).len() > before);
     running
 }
 
 #[test]
 fn the_input_is_committed_whole_or_not_at_all() {
-    let topic = shared().new_topic("whole", 1, &[]);
-    let mut running = half_way(&topic, "--property parse.key=true");
+    let kafka = shared();
+    let topic = kafka.new_topic("whole", 1, &[]);
+    let mut running = half_way(kafka, &topic, "--property parse.key=true");
     running.write("no separator\nk\tafter\n");
     running
         .wait()
         .ended(1, &["line 2:", "nothing was committed"]);
 
-    let running = half_way(&topic, "");
+    let running = half_way(kafka, &topic, "");
     running.signal("TERM");
     running
         .wait()
         .ended(143, &["SIGTERM", "nothing was committed"]);
 
-    let running = half_way(&topic, "--command-property transaction.timeout.ms=3000");
+    let running = half_way(
+        kafka,
+        &topic,
+        "--command-property transaction.timeout.ms=3000",
+    );
     running
         .wait()
         .ended(1, &["transaction.timeout.ms=3000", "nothing was committed"]);
-    assert_eq!(shared().read_committed(&topic), []);
+    assert_eq!(kafka.read_committed(&topic), []);
+}
 
-    // What a kill leaves open, the next run aborts.
-    let running = half_way(&topic, "");
+pub fn the_next_run_aborts_what_a_kill_leaves_open(kafka: &Cluster) {
+    let topic = kafka.new_topic("killed", 1, &[]);
+    let running = half_way(kafka, &topic, "");
     running.signal("KILL");
     assert_eq!(running.wait().status, None);
-    assert_eq!(shared().transaction(&topic).state, "Ongoing");
+    assert_eq!(kafka.transaction(&topic).state, "Ongoing");
     let lines: Vec<_> = (0..20_000).map(|it| it.to_string()).collect();
-    run(&mut command(&topic, ""), lines.join("\n")).ended(0, &["20000 records committed"]);
-    run(&mut command(&topic, "--sync"), "").ended(0, &["0 records committed"]);
-    assert_eq!(texts(shared().read_committed(&topic)), lines);
+    run(&mut command(kafka, &topic, ""), lines.join("\n")).ended(0, &["20000 records committed"]);
+    run(&mut command(kafka, &topic, "--sync"), "").ended(0, &["0 records committed"]);
+    assert_eq!(texts(kafka.read_committed(&topic)), lines);
+    assert_eq!(texts(kafka.read(&topic))[0], "k\thalf");
+}
+
+#[test]
+fn a_slow_end_is_waited_for_and_one_that_never_comes_is_reported() {
+    let cluster = FakeCluster::start(1).unwrap();
+    let start = |topic: &str, limit: &str| {
+        cluster.create_topic(topic, 1);
+        let busy = Fault::Refuse(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        cluster.inject_at_coordinator(TransactionApi::End, busy, usize::MAX);
+        let arguments = format!(
+            "produce --bootstrap-server {} --topic {topic} --command-property \
+             transactional.id={topic} max.block.ms=2000 request.timeout.ms=1000 {limit}",
+            cluster.bootstrap_servers()
+        );
+        let mut command = Command::new(env!("CARGO_BIN_EXE_batchwright"));
+        let mut running = Running::start(command.args(arguments.split_whitespace()));
+        running.write("line\n");
+        wait_until("the line is written", || !cluster.records(topic).is_empty());
+        running.signal("TERM");
+        running.wait_for("the abort is still under way");
+        running
+    };
+    let words = [
+        "may be left open",
+        "transactional.id=never",
+        "nothing was committed",
+    ];
+    start("never", "delivery.timeout.ms=2000")
+        .wait()
+        .ended(143, &words);
+
+    let running = start("slow", "");
+    cluster.clear_faults();
+    let said = running.wait().ended(143, &words[2..]).stderr;
+    assert!(!said.contains(words[0]), "{said}");
 }
 
 #[test]
 fn a_spool_is_refused() {
-    let mut spooling = command("unused", "--command-property spool.dir=unused");
+    let mut spooling = command(shared(), "unused", "--command-property spool.dir=unused");
     run(&mut spooling, "line").ended(1, &["transactional.id cannot be used with spool.dir"]);
 }
 

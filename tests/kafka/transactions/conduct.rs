@@ -1,4 +1,4 @@
-//! What must hold in either protocol: commits, aborts, offsets, fencing and timeouts.
+//! What must hold in either protocol: commits, aborts, offsets, fencing, kills and timeouts.
 
 use std::sync::{Mutex, mpsc};
 use std::thread;
@@ -8,7 +8,7 @@ use batchwright::transaction::{ConsumerGroup, NextOffset};
 use batchwright::{Producer, Record, Transaction, TransactionError, TransactionalProducer};
 use testbed::{Cluster, wait_until};
 
-use super::{config, start, texts};
+use super::{command, config, start, texts};
 
 /// How far four transactions raise the epoch, which shows the protocol that they used.
 pub const EPOCH_FOR_EACH: i32 = 4;
@@ -18,6 +18,7 @@ pub fn check(kafka: &Cluster, epochs: i32) {
     only_commits_show(kafka, epochs);
     thread::scope(|scope| {
         scope.spawn(|| a_successor_fences(kafka));
+        scope.spawn(|| command::the_next_run_aborts_what_a_kill_leaves_open(kafka));
         scope.spawn(|| a_producer_goes_on_after_the_brokers_timeout(kafka));
         scope.spawn(|| a_producer_that_timed_out_leaves_its_successor_alone(kafka));
     });

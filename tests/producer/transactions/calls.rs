@@ -270,6 +270,40 @@ fn offsets_of_a_member_that_has_lost_its_place_fail_the_commit() {
 }
 
 #[test]
+fn the_latest_offset_wins_whichever_member_gave_it() {
+    in_both_protocols(|cluster, _| {
+        let transaction = start(config(cluster)).begin().unwrap();
+        for (member, partition, offset) in [
+            ("a", 0, 1),
+            ("a", 1, 1),
+            ("b", 0, 2),
+            ("b", 1, 2),
+            ("a", 0, 3),
+        ] {
+            cluster.set_group_member("g", member, 1);
+            let group = ConsumerGroup::new("g").member(member, 1);
+            let offsets = [NextOffset::new("t", partition, offset)];
+            transaction.send_offsets(&group, offsets).unwrap();
+        }
+        transaction.commit().unwrap();
+        let offsets = [0, 1].map(|it| cluster.committed_offset("g", "t", it));
+        assert_eq!(offsets, [Some(3), Some(2)]);
+    });
+}
+
+#[test]
+fn a_close_says_what_it_has_left_open() {
+    in_both_protocols(|cluster, _| {
+        let producer = start(config(cluster));
+        let _open = holding(&producer, "open");
+        let busy = Fault::Refuse(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        cluster.inject_at_coordinator(TransactionApi::End, busy, usize::MAX);
+        let error = producer.close(BRIEFLY).unwrap_err();
+        assert_error(&error, ErrorKind::Closed, "may be left open");
+    });
+}
+
+#[test]
 fn a_close_aborts_what_is_open() {
     in_both_protocols(|cluster, _| {
         let producer = start(config(cluster));

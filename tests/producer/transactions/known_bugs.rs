@@ -1,5 +1,5 @@
 //! Bugs that other clients have shipped. A commit that arrives during the next transaction needs a
-//! network that can hold a request back, so that one is among the simulation's scenarios.
+//! network that can hold a request back, so that one is in the simulation's module of this name.
 
 use std::time::Duration;
 
@@ -130,7 +130,7 @@ fn a_transaction_whose_every_batch_failed_is_still_aborted() {
 }
 
 /// Fixed in franz-go 1.19.2. The versions without the feature are here, and the feature without the
-/// versions is among the simulation's scenarios.
+/// versions is in the simulation.
 #[test]
 fn the_newer_protocol_is_used_only_with_its_feature() {
     in_both_protocols(|cluster, level| {
@@ -162,6 +162,38 @@ fn a_start_is_retried_while_the_coordinator_is_busy_and_not_when_fenced() {
         refuse(ErrorCode::PRODUCER_FENCED, usize::MAX);
         assert_fails!(start(config(cluster)).begin(), Fatal, "PRODUCER_FENCED");
     });
+}
+
+/// KAFKA-14417 again. Only the older protocol asks for an epoch after a lost reply.
+#[test]
+fn a_new_epoch_is_retried_while_the_coordinator_is_busy_and_not_when_fenced() {
+    let cluster = &crate::broker(1);
+    cluster.set_transaction_version(0);
+    let producer = start(config(cluster));
+    let renew_against = |codes: &[ErrorCode], times| {
+        let transaction = holding(&producer, "kept");
+        cluster.inject_at_coordinator(TransactionApi::End, Fault::LoseReply, 1);
+        for &code in codes {
+            cluster.inject_at_coordinator(
+                TransactionApi::InitProducerId,
+                Fault::Refuse(code),
+                times,
+            );
+        }
+        transaction.commit().unwrap();
+        producer.begin().map(drop)
+    };
+    let busy = [
+        ErrorCode::CONCURRENT_TRANSACTIONS,
+        ErrorCode::REQUEST_TIMED_OUT,
+    ];
+    renew_against(&busy, 2).unwrap();
+    assert_fails!(
+        renew_against(&[ErrorCode::PRODUCER_FENCED], usize::MAX),
+        Fenced,
+        "taken over"
+    );
+    assert_eq!(committed(cluster), ["kept", "kept"]);
 }
 
 /// KAFKA-13412.

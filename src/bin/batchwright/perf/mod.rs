@@ -151,16 +151,19 @@ fn measure(
         // An empty one, so that taking the id over is not timed.
         producer.begin()?.commit()?;
         let (mut run, mut commits) = (Run::start(&load)?, 0);
-        while !run.is_done() {
-            let transaction = producer.begin()?;
-            let until = Instant::now().checked_add(Duration::from_millis(duration));
-            run.send(|| transaction.lane(topic), until, &|| false)?;
-            transaction.commit()?;
-            commits += 1;
-        }
-        let totals = run.finish()?;
-        producer.close(Duration::MAX)?;
-        (num_records, Some(commits), totals)
+        let send_all = || -> Outcome<_> {
+            while !run.is_done() {
+                let transaction = producer.begin()?;
+                let until = Instant::now().checked_add(Duration::from_millis(duration));
+                run.send(|| transaction.lane(topic), until, &|| false)?;
+                transaction.commit()?;
+                commits += 1;
+            }
+            Ok((num_records, Some(commits), run.finish()?))
+        };
+        let outcome = send_all();
+        connection::close_transactional(&producer, config);
+        outcome?
     } else {
         let producer = connection::connect(config, topic)?;
         let mut run = Run::start(&load)?;

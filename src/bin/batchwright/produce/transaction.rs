@@ -1,7 +1,6 @@
 //! With a `transactional.id`: the whole input as one transaction.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use batchwright::transaction::TransactionWriter;
 use batchwright::{Config, Transaction, TransactionError, TransactionalProducer};
@@ -42,13 +41,13 @@ pub fn produce(config: &Config, arguments: &super::Arguments, format: LineFormat
     // A signal may also have ended the input, by ending the program that wrote it.
     let signal = signals.received();
     if stop.is_some() || signal.is_some() {
-        if let Err(error) = settle(transaction.abort(), &producer) {
+        if let Err(error) = settle(transaction.abort(), &producer, config) {
             say(error);
         }
         say("nothing was committed");
         return Ok(signal.map_or(ExitCode::FAILURE, |number| ExitCode::from(128 + number)));
     }
-    Ok(match settle(transaction.commit(), &producer) {
+    Ok(match settle(transaction.commit(), &producer, config) {
         Ok(()) => {
             say(format_args!("{} committed", counted(records, "record")));
             ExitCode::SUCCESS
@@ -64,19 +63,22 @@ pub fn produce(config: &Config, arguments: &super::Arguments, format: LineFormat
     })
 }
 
-/// Stops an end that has outlasted `max.block.ms`, so that what is reported stays true.
+/// Closes the producer before the outcome is reported, so that the report stays true.
 fn settle(
     outcome: Result<(), TransactionError>,
     producer: &TransactionalProducer,
+    config: &Config,
 ) -> Result<(), TransactionError> {
-    let Err(pending @ TransactionError::Pending(ending)) = &outcome else {
-        return outcome;
-    };
-    say(pending);
-    producer
-        .close(Duration::ZERO)
-        .map_err(|_| pending.clone())?;
-    ending.wait()
+    if let Err(pending @ TransactionError::Pending(_)) = &outcome {
+        say(format_args!(
+            "{pending}; waiting for up to delivery.timeout.ms more"
+        ));
+    }
+    connection::close_transactional(producer, config);
+    match outcome {
+        Err(TransactionError::Pending(ending)) => ending.wait(),
+        outcome => outcome,
+    }
 }
 
 struct Session<'t> {

@@ -7,7 +7,7 @@
 //!    that this very epoch's transaction was aborted.
 //! 3. No transaction begins in an epoch in which a lost request could still end it or add to it, or
 //!    in which a partition's numbering has ended.
-//! 4. A new epoch is asked for only once the coordinator has accepted the current one, or has
+//! 4. A new epoch is asked for only just after the coordinator has accepted the current one, or has
 //!    forgotten the id. It aborts whatever is open before it looks at the epoch, so a producer that
 //!    has been replaced would abort its successor's transaction by asking.
 //! 5. A producer that has lost its epoch goes on only if its own timeout explains that. Otherwise
@@ -35,6 +35,8 @@ pub(crate) enum Phase {
     Reclaiming,
     /// Getting a new epoch.
     Renewing,
+    /// That has taken too long. Finding out, by an abort with nothing to end, whether it still may.
+    Confirming,
     /// For good, as is `Failed`.
     Fenced,
     Failed,
@@ -101,6 +103,8 @@ pub(super) enum Input {
     EpochWanted,
     /// The transaction is old enough for the coordinator to have aborted it.
     Overdue,
+    /// A successor may have started since the coordinator last accepted the epoch.
+    RenewalIsLate,
     /// Every record and offset has been accepted.
     Commit,
     Abort,
@@ -179,13 +183,22 @@ impl Machine {
         self.latest.is_overdue
     }
 
+    /// Whether the coordinator may have a transaction that it is for us to end.
+    pub fn may_be_open(&self) -> bool {
+        let is_unended = matches!(
+            self.phase,
+            Phase::Open | Phase::Committing | Phase::Aborting
+        );
+        is_unended && self.latest.opened != Opened::No
+    }
+
     /// To be sent when no batch is unfinished or in flight, and no other request is under way.
     pub fn next_request(&self) -> Option<Request> {
         let end = |identity, commit| Some(Request::End { identity, commit });
         match self.phase {
             Phase::Starting | Phase::Renewing => Some(Request::Init(self.identity)),
             Phase::Committing => end(self.identity?, true),
-            Phase::Aborting => end(self.identity?, false),
+            Phase::Aborting | Phase::Confirming => end(self.identity?, false),
             Phase::Reclaiming => end(self.epoch_of_timeout()?, false),
             Phase::Ready | Phase::Open | Phase::Fenced | Phase::Failed => None,
         }
@@ -218,6 +231,11 @@ impl Machine {
                 self.latest.is_overdue = true;
                 self.apply(Input::Abort);
             }
+            (Input::RenewalIsLate, Phase::Renewing) => match self.identity {
+                // Nothing can be ended in the last epoch.
+                Some(it) if it.epoch == i16::MAX => self.halt(Phase::Fenced),
+                _ => self.phase = Phase::Confirming,
+            },
             (Input::Commit, Phase::Open) => match self.latest.opened {
                 Opened::No => (self.phase, self.fate) = (Phase::Ready, Fate::Committed),
                 _ => self.phase = Phase::Committing,
@@ -231,7 +249,7 @@ impl Machine {
             }
             (Input::Answered(answer, support), _) => self.answered(answer, support),
             (Input::Stop, _) => self.halt(Phase::Failed),
-            (Input::Begin | Input::Commit | Input::Abort, _) => {}
+            (Input::Begin | Input::Commit | Input::Abort | Input::RenewalIsLate, _) => {}
         }
     }
 
@@ -247,7 +265,7 @@ impl Machine {
     }
 
     fn answered(&mut self, answer: Answer, support: Support) {
-        use Phase::{Aborting, Committing, Reclaiming, Renewing, Starting};
+        use Phase::{Aborting, Committing, Confirming, Reclaiming, Renewing, Starting};
         let is_v1 = self.protocol == TransactionProtocol::V1;
         match (self.phase, answer) {
             (_, Answer::NotYet) | (Starting | Renewing, Answer::Unsure | Answer::Lost) => {}
@@ -275,14 +293,14 @@ impl Machine {
             {
                 self.halt(Phase::Fenced);
             }
-            (Aborting, Answer::Done(next)) => self.ended(next, support),
-            (Aborting, Answer::WrongState) if is_v1 => self.ended(None, support),
+            (Aborting | Confirming, Answer::Done(next)) => self.ended(next, support),
+            (Aborting | Confirming, Answer::WrongState) if is_v1 => self.ended(None, support),
 
             (Committing | Aborting, Answer::EpochRefused) if is_v1 && self.may_reclaim() => {
                 (self.phase, self.fate) = (Reclaiming, Fate::Aborted);
                 self.renewal = Renewal::Needless;
             }
-            (Committing | Aborting, Answer::Forgotten) => {
+            (Committing | Aborting | Confirming, Answer::Forgotten) => {
                 self.give_up();
                 self.renewal = Renewal::Required;
                 self.ended(None, support);

@@ -56,6 +56,7 @@ pub enum Event {
     IdExpires,
     FeatureIsRaised,
     ProducerCloses,
+    RenewalIsHeldUp,
     DelayedRequestArrives(usize),
 }
 
@@ -130,6 +131,7 @@ impl System {
         if self.faults_left > 0 {
             events.extend([RequestIsDelayed, ReplyIsLost, ErrorFollowsEffect]);
             events.extend([BatchIsGivenUp, IdExpires, FeatureIsRaised, ProducerCloses]);
+            events.push(RenewalIsHeldUp);
         }
     }
 
@@ -220,6 +222,9 @@ impl System {
                 self.coordinator.take_if(|_| is_idle && is_alone)?;
             }
             Event::FeatureIsRaised if !self.is_v2 => self.is_v2 = true,
+            Event::RenewalIsHeldUp if self.machine.phase() == Phase::Renewing => {
+                self.machine.apply(Input::RenewalIsLate);
+            }
             Event::ProducerCloses => self.machine.apply(Input::Stop),
             _ => return None,
         }
