@@ -21,6 +21,8 @@ pub(super) struct Steward<A: Accumulator> {
     current: Option<Current>,
     /// Failures before this belong to earlier transactions.
     mark: Mark,
+    /// So no close will report what is left open.
+    is_dropped: bool,
 }
 
 struct Waiter {
@@ -55,6 +57,7 @@ impl<A: Accumulator> Steward<A> {
             line: VecDeque::new(),
             current: None,
             mark: Mark::default(),
+            is_dropped: false,
         }
     }
 
@@ -76,10 +79,7 @@ impl<A: Accumulator> Steward<A> {
         self.move_on(sender, now);
         self.serve_line(is_closing, sender, now);
         if is_closing {
-            self.limit_close(now);
-        }
-        if let Some(error) = state(sender).left_open() {
-            self.shared.desk.left_open.get_or_init(|| error.clone());
+            self.tend_close(sender, now);
         }
         let of_current = self.current.as_ref().and_then(|it| it.waiters.front());
         let waiters = of_current
@@ -89,11 +89,18 @@ impl<A: Accumulator> Steward<A> {
     }
 
     /// A drop has no deadline. Records have their own, but an end would be repeated for ever.
-    fn limit_close(&self, now: Instant) {
+    fn tend_close(&mut self, sender: &Sender<A>, now: Instant) {
         let (shared, stage) = (&self.shared, self.current.as_ref().map(|it| &it.stage));
         let has_deadline = shared.status.lock().close_deadline.is_some();
         if !has_deadline && !matches!(stage, Some(Stage::Flushing(..))) {
             shared.begin_close(now.checked_add(shared.config.request_timeout));
+        }
+        self.is_dropped |= !has_deadline;
+        if let Some(error) = state(sender).left_open()
+            && shared.desk.left_open.set(error.clone()).is_ok()
+            && self.is_dropped
+        {
+            tracing::warn!("{error}");
         }
     }
 

@@ -89,7 +89,9 @@ pub fn connect(config: &Config, topic: &str) -> Outcome<Producer> {
 
 /// As [`connect`], for settings that have a `transactional.id`.
 pub fn connect_transactional(config: &Config, topic: &str) -> Outcome<TransactionalProducer> {
-    let producer = TransactionalProducer::new(config.clone())?;
+    // The transaction's own error tells of a failed record.
+    let builder = Producer::builder(config.clone()).on_batch(|_| {});
+    let producer = builder.build_transactional()?;
     producer.partitions_for(topic, config.max_block())?;
     Ok(producer)
 }

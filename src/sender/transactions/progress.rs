@@ -136,7 +136,6 @@ impl Progress {
                 self.config.timeout.as_millis(),
                 error.message()
             );
-            tracing::warn!("{message}");
             self.left_open = Some(error.with_message(message));
         }
         let fault = match (self.phase(), input) {

@@ -93,9 +93,9 @@ fn a_slow_end_is_waited_for_and_one_that_never_comes_is_reported() {
         "transactional.id=never",
         "nothing was committed",
     ];
-    start("never", "delivery.timeout.ms=2000")
-        .wait()
-        .ended(143, &words);
+    let running = start("never", "delivery.timeout.ms=2000");
+    let said = running.wait().ended(143, &words).stderr;
+    assert_eq!(said.matches(words[0]).count(), 1, "{said}");
 
     let running = start("slow", "");
     cluster.clear_faults();
