@@ -23,6 +23,10 @@ type job struct {
 	BufferMemory int   `json:"buffer_memory"`
 	Results      bool
 	Rate         int
+	Transactions *struct {
+		LengthMs int `json:"length_ms"`
+		PauseMs  int `json:"pause_ms"`
+	}
 }
 
 func main() {

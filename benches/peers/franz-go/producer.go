@@ -38,11 +38,11 @@ func newProducer(job job) *producer {
 		"zstd": kgo.ZstdCompression(),
 	}
 	// acks=all, idempotence and murmur2 are the defaults.
-	client, err := kgo.NewClient(
+	options := []kgo.Opt{
 		kgo.SeedBrokers(job.Bootstrap),
 		kgo.DefaultProduceTopic(job.Topics[0]),
 		kgo.ProducerBatchCompression(codecs[job.Codec]),
-		kgo.ProducerLinger(time.Duration(job.LingerMs)*time.Millisecond),
+		kgo.ProducerLinger(time.Duration(job.LingerMs) * time.Millisecond),
 		kgo.ProducerBatchMaxBytes(job.BatchSize),
 		kgo.MaxBufferedBytes(job.BufferMemory),
 		// The default of 50,000 would end the buffer long before its byte limit.
@@ -50,7 +50,11 @@ func newProducer(job job) *producer {
 		// Fills a whole batch before it moves on, where the default moves every 64 KiB.
 		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
 		kgo.DisableClientMetrics(),
-	)
+	}
+	if job.Transactions != nil {
+		options = append(options, kgo.TransactionalID("franz-go"))
+	}
+	client, err := kgo.NewClient(options...)
 	check(err)
 	p := &producer{job: job, client: client, keys: [][]byte{nil}, values: readLines(job.Values)}
 	if job.Keys != "" {
@@ -73,6 +77,9 @@ func (p *producer) record(number int) *kgo.Record {
 }
 
 func (p *producer) run(length time.Duration) turn {
+	if p.Transactions != nil {
+		return p.inTransactions(length)
+	}
 	if p.Rate > 0 {
 		return p.paced(length)
 	}
@@ -126,10 +133,39 @@ func (p *producer) paced(length time.Duration) turn {
 		})
 	}
 	check(p.client.Flush(ctx))
-	elapsed := time.Since(start)
+	return withPercentiles(len(latencies), time.Since(start), latencies)
+}
+
+func (p *producer) inTransactions(length time.Duration) turn {
+	each := time.Duration(p.Transactions.LengthMs) * time.Millisecond
+	pause := time.Duration(p.Transactions.PauseMs) * time.Millisecond
+	promise := func(record *kgo.Record, err error) {
+		check(err)
+		p.records.Put(record)
+	}
+	var latencies []int64
+	records := 0
+	ctx := context.Background()
+	start := time.Now()
+	for begun := start; begun.Sub(start) < length; begun = time.Now() {
+		check(p.client.BeginTransaction())
+		for hasMore := true; hasMore; {
+			p.client.Produce(ctx, p.record(records), promise)
+			records++
+			hasMore = each > 0 && (records%stride != 0 || time.Since(begun) < each)
+		}
+		check(p.client.Flush(ctx))
+		check(p.client.EndTransaction(ctx, kgo.TryCommit))
+		latencies = append(latencies, time.Since(begun).Nanoseconds())
+		sleepUntil(time.Now().Add(pause))
+	}
+	return withPercentiles(records, time.Since(start), latencies)
+}
+
+func withPercentiles(records int, elapsed time.Duration, latencies []int64) turn {
 	slices.Sort(latencies)
 	at := func(perMille int) int64 { return latencies[len(latencies)*perMille/1000] }
-	return turn{int64(len(latencies)), elapsed, at(500), at(990), at(999)}
+	return turn{int64(records), elapsed, at(500), at(990), at(999)}
 }
 
 // time.Sleep can wake a millisecond late, which would count as the client's latency.

@@ -48,6 +48,11 @@ final class Job {
         return (Integer) fields.get(field);
     }
 
+    /** A field of {@code transactions}, or -1 if the job has none. */
+    int ofTransactions(String field) {
+        return fields.get("transactions") instanceof Map<?, ?> each ? (Integer) each.get(field) : -1;
+    }
+
     boolean flag(String field) {
         return (Boolean) fields.get(field);
     }

@@ -1,6 +1,7 @@
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.LongStream;
 import org.apache.kafka.clients.producer.Callback;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -10,6 +11,7 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 /** The Java client. Results come by callback, which is cheaper than waiting on each future. */
 final class ProducerRun implements Worker.Run {
     private final Job job;
+    private final boolean isTransactional;
     private final KafkaProducer<byte[], byte[]> producer;
     /** Written by the producer's one I/O thread, and read after a flush. */
     private long withOffset;
@@ -26,11 +28,21 @@ final class ProducerRun implements Worker.Run {
         settings.put("buffer.memory", job.text("buffer_memory"));
         settings.put("send.buffer.bytes", -1);
         settings.put("enable.metrics.push", false);
+        isTransactional = job.ofTransactions("length_ms") >= 0;
+        if (isTransactional) {
+            settings.put("transactional.id", "java");
+        }
         producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
+        if (isTransactional) {
+            producer.initTransactions();
+        }
     }
 
     @Override
     public Job.Turn run(long lengthNanos) throws Exception {
+        if (isTransactional) {
+            return inTransactions(lengthNanos);
+        }
         return job.number("rate") > 0 ? paced(lengthNanos) : flatOut(lengthNanos);
     }
 
@@ -74,11 +86,34 @@ final class ProducerRun implements Worker.Run {
             });
         }
         producer.flush();
-        long nanos = System.nanoTime() - start;
+        return withPercentiles(latencies.length, System.nanoTime() - start, latencies);
+    }
+
+    private Job.Turn inTransactions(long lengthNanos) throws InterruptedException {
+        long each = job.ofTransactions("length_ms") * 1_000_000L;
+        int pauseMs = job.ofTransactions("pause_ms");
+        var latencies = LongStream.builder();
+        long records = 0;
+        long start = System.nanoTime();
+        for (long begun = start; begun - start < lengthNanos; begun = System.nanoTime()) {
+            producer.beginTransaction();
+            if (each == 0) {
+                producer.send(record((int) records++));
+            } else {
+                records += send(begun + each, (int) records, null);
+            }
+            producer.commitTransaction();
+            latencies.add(System.nanoTime() - begun);
+            Thread.sleep(pauseMs);
+        }
+        return withPercentiles(records, System.nanoTime() - start, latencies.build().toArray());
+    }
+
+    private static Job.Turn withPercentiles(long records, long nanos, long[] latencies) {
         Arrays.sort(latencies);
         int count = latencies.length;
         return new Job.Turn(
-                count, nanos, latencies[count / 2], latencies[count * 99 / 100], latencies[count * 999 / 1000]);
+                records, nanos, latencies[count / 2], latencies[count * 99 / 100], latencies[count * 999 / 1000]);
     }
 
     private ProducerRecord<byte[], byte[]> record(int number) {

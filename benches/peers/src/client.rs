@@ -14,6 +14,8 @@ pub enum Client {
     Segmented,
     /// batchwright's lanes, in the loads of an accumulator alone
     Lanes,
+    /// batchwright as `cas`, but outside transactions in the loads that have them
+    CasPlain,
     /// batchwright with the CAS accumulator and no other setting
     CasDefaults,
     /// batchwright with the segmented lock and no other setting

@@ -3,7 +3,7 @@
 //! | Runner | Worker | Meaning |
 //! |---|---|---|
 //! | `open JOB` | `ok` | Load the payloads and build a producer. `JOB` is JSON. |
-//! | `run MILLIS` | `RECORDS NANOS P50 P99 P999` | Send for that long, then flush. Latencies are in nanoseconds, and 0 unless the job has a rate. |
+//! | `run MILLIS` | `RECORDS NANOS P50 P99 P999` | Send for that long, then flush. Latencies are in nanoseconds, and 0 unless the job has a rate or transactions. |
 //! | `close` | `ok` | Close the producer. |
 //!
 //! A worker exits with a message if any record fails, and when its input ends.
@@ -37,6 +37,16 @@ pub struct Job {
     pub results: bool,
     /// Records a second, each timed from when it was due until its acknowledgement. 0 is flat out.
     pub rate: u32,
+    /// Send from one thread, in transactions. Each is timed from its beginning until it is committed.
+    pub transactions: Option<Transactions>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Transactions {
+    /// How long records are sent before each commit. 0 is one record.
+    pub length_ms: u64,
+    /// The pause after each commit.
+    pub pause_ms: u64,
 }
 
 /// A worker's account of one `run`.

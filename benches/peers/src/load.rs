@@ -1,6 +1,7 @@
 //! The loads, who runs each, and what batchwright should reach on it.
 
 use crate::client::Client::{self, *};
+use crate::job::Transactions;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -8,6 +9,8 @@ pub enum Kind {
     Throughput,
     /// Send at [`LATENCY_RATE`].
     Latency,
+    /// Commit one record at a time.
+    Commit,
     /// Stay connected and send nothing.
     Idle,
     /// Append flat out with no broker.
@@ -38,6 +41,10 @@ pub enum Target {
     PeerCpu(f64),
     /// At most this many times the best peer's p99 latency.
     PeerLatency(f64),
+    /// At most this many times the best peer's median latency.
+    PeerMedian(f64),
+    /// At least this share of its own rate without transactions.
+    PlainRate(f64),
     /// With no settings, at least this share of its own tuned rate.
     DefaultsRate(f64),
     /// At most three times its own CPU per record on the named load.
@@ -60,6 +67,7 @@ pub struct Load {
     pub codec: &'static str,
     pub linger_ms: u64,
     pub results: bool,
+    pub transactions: Option<Transactions>,
     pub clients: &'static [Client],
     pub targets: &'static [Target],
 }
@@ -86,6 +94,7 @@ const BASE: Load = Load {
     codec: "none",
     linger_ms: 5,
     results: false,
+    transactions: None,
     clients: &[Cas, Segmented, FranzGo, Java, Rdkafka],
     targets: &[Target::PeerRate(1.5), Target::PeerCpu(0.25), Target::Memory],
 };
@@ -112,6 +121,21 @@ const LATENCY: Load = Load {
     targets: &[Target::PeerLatency(1.0)],
     ..BASE
 };
+
+const COMMIT: Load = Load {
+    kind: Kind::Commit,
+    linger_ms: 0,
+    clients: &[Cas, FranzGo, Java, Rdkafka],
+    targets: &[Target::PeerMedian(1.0)],
+    ..BASE
+};
+
+const fn commits(length_ms: u64, pause_ms: u64) -> Option<Transactions> {
+    Some(Transactions {
+        length_ms,
+        pause_ms,
+    })
+}
 
 const ALONE: Load = Load {
     kind: Kind::Accumulator,
@@ -230,6 +254,24 @@ pub const LOADS: &[Load] = &[
         ..LATENCY
     },
     Load {
+        name: "commit-every-100ms",
+        transactions: commits(100, 0),
+        clients: &[Cas, CasPlain, FranzGo, Java, Rdkafka],
+        targets: &[Target::PlainRate(0.9), Target::PeerRate(2.0)],
+        ..BASE
+    },
+    Load {
+        name: "commit-one-record",
+        // Long enough for the markers of the last one to be written.
+        transactions: commits(0, 20),
+        ..COMMIT
+    },
+    Load {
+        name: "commit-back-to-back",
+        transactions: commits(0, 0),
+        ..COMMIT
+    },
+    Load {
         name: "idle",
         kind: Kind::Idle,
         targets: &[Target::IdleCpu],
@@ -252,12 +294,12 @@ pub const LOADS: &[Load] = &[
     },
 ];
 
-/// What `--load` takes: each load's name, and `alone` and `latency` for those groups.
+/// What `--load` takes: each load's name, and `alone`, `latency` and `commit` for those groups.
 pub fn names() -> impl Iterator<Item = &'static str> {
     LOADS
         .iter()
         .map(|load| load.name)
-        .chain(["alone", "latency"])
+        .chain(["alone", "latency", "commit"])
 }
 
 impl Load {
@@ -265,6 +307,7 @@ impl Load {
         match name {
             "alone" => self.kind == Kind::Accumulator,
             "latency" => self.kind == Kind::Latency,
+            "commit" => self.transactions.is_some(),
             _ => self.name == name,
         }
     }

@@ -38,17 +38,20 @@ pub fn markdown(results: &Results) -> String {
     });
 
     let title = format!("Latency from when a send was due, at {LATENCY_RATE} records/s");
-    text += &by_client(
-        results,
-        Kind::Latency,
-        &title,
-        "p50, ms | p99, ms | p99.9, ms",
-        |series| {
-            [0, 1, 2]
-                .map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6))
-                .join(" | ")
-        },
-    );
+    let of_commits = "A transaction of one record, from its beginning until it is committed";
+    for (kind, title) in [(Kind::Latency, &*title), (Kind::Commit, of_commits)] {
+        text += &by_client(
+            results,
+            kind,
+            title,
+            "p50, ms | p99, ms | p99.9, ms",
+            |series| {
+                [0, 1, 2]
+                    .map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6))
+                    .join(" | ")
+            },
+        );
+    }
 
     text += &by_client(
         results,

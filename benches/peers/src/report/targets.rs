@@ -54,6 +54,8 @@ fn describe(target: Target, results: &Results) -> (String, Bound) {
         Target::FloorRate(ratio) => ("rate / wire floor's", Bound::AtLeast(ratio)),
         Target::PeerCpu(ratio) => ("CPU / best peer's", Bound::AtMost(ratio)),
         Target::PeerLatency(ratio) => ("p99 / best peer's", Bound::AtMost(ratio)),
+        Target::PeerMedian(ratio) => ("p50 / best peer's", Bound::AtMost(ratio)),
+        Target::PlainRate(ratio) => ("rate / own without transactions", Bound::AtLeast(ratio)),
         Target::DefaultsRate(ratio) => ("rate with no settings / tuned", Bound::AtLeast(ratio)),
         Target::CpuGrowthFrom(base) => return (format!("CPU / own on {base}"), Bound::AtMost(3.0)),
         Target::Memory => (
@@ -82,6 +84,10 @@ fn measure_one(target: Target, load: &Load, client: Client, results: &Results) -
         }
         Target::PeerCpu(_) => return against_peers(Sample::cpu_per_record, -1.0),
         Target::PeerLatency(_) => return against_peers(|s| s.latency_nanos[1] as f64, -1.0),
+        Target::PeerMedian(_) => return against_peers(|s| s.latency_nanos[0] as f64, -1.0),
+        Target::PlainRate(_) => {
+            ours.ratio_to(&series(Client::CasPlain), Sample::records_per_second)?
+        }
         Target::FloorRate(_) => {
             ours.ratio_to(&series(Client::Floor), Sample::records_per_second)?
         }

@@ -13,6 +13,7 @@ const LOG_LIMIT: u64 = 512 << 20;
 pub struct Broker {
     pub cluster: Cluster,
     topics: Vec<String>,
+    has_transactions: bool,
     records_seen: u64,
 }
 
@@ -26,6 +27,7 @@ impl Broker {
         Self {
             cluster,
             topics: Vec::new(),
+            has_transactions: false,
             records_seen: 0,
         }
     }
@@ -33,7 +35,7 @@ impl Broker {
     pub fn create_topics(&mut self, load: &Load) -> Vec<String> {
         let create = |_| self.cluster.new_topic(load.name, load.partitions, &[]);
         self.topics = (0..load.topics).map(create).collect();
-        self.records_seen = 0;
+        (self.has_transactions, self.records_seen) = (load.transactions.is_some(), 0);
         self.topics.clone()
     }
 
@@ -44,8 +46,13 @@ impl Broker {
         self.wait_until_empty();
     }
 
-    /// How far the end offsets have moved since the last call.
+    /// How far the end offsets have moved since the last call, once no transaction is open.
     pub fn take_new_records(&mut self) -> Result<u64> {
+        for topic in self.topics.iter().filter(|_| self.has_transactions) {
+            wait_until("the last markers are written", || {
+                self.cluster.stable_offsets(topic) == self.cluster.end_offsets(topic)
+            });
+        }
         let ends = self
             .topics
             .iter()

@@ -194,6 +194,7 @@ impl Runner<'_> {
             },
             buffer_memory: self.options.buffer_memory,
             results: load.results,
+            transactions: load.transactions,
             rate: if matches!(load.kind, Kind::Latency | Kind::Idle) {
                 LATENCY_RATE
             } else {
@@ -213,6 +214,8 @@ impl Runner<'_> {
             (Client::Java, Some(_)) => 5,
             // The broker is slow on a partition's first few batches.
             _ if load.topics * load.partitions as usize >= 1_000 => 6,
+            // So is its compiler on the coordinator's code.
+            _ if load.transactions.is_some() => 6,
             _ if load.kind == Kind::Latency => 2,
             _ => 1,
         };
@@ -246,8 +249,14 @@ impl Runner<'_> {
         let after = probe();
         if load.kind != Kind::Accumulator {
             let stored = self.broker.take_new_records()?;
+            // Each commit adds a marker to the partitions that it has written to.
+            let markers = match load.transactions.map(|it| it.length_ms) {
+                None => 0..=0,
+                Some(0) => turn.records..=turn.records,
+                Some(ms) => 0..=(length.as_millis() as u64 / ms + 1) * u64::from(load.partitions),
+            };
             ensure!(
-                stored == turn.records,
+                (stored.checked_sub(turn.records)).is_some_and(|extra| markers.contains(&extra)),
                 "{} sent {} records, and the broker has {stored}",
                 worker.client,
                 turn.records

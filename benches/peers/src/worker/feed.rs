@@ -1,11 +1,12 @@
 //! Hands out prepared records until a turn is over, flat out or on a schedule.
 
+use std::iter::Take;
 use std::path::Path;
 use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::job::{Job, Turn};
 
@@ -126,21 +127,58 @@ impl Work {
         }
         flush()?;
         let nanos = start.elapsed().as_nanos() as u64;
-        let mut sorted = std::mem::take(&mut *latencies.0.lock().unwrap());
+        let all = std::mem::take(&mut *latencies.0.lock().unwrap());
         ensure!(
-            sorted.len() == count as usize,
+            all.len() == count as usize,
             "{} of {count} records were acknowledged",
-            sorted.len()
+            all.len()
         );
-        sorted.sort_unstable();
-        let latency_nanos =
-            [500, 990, 999].map(|per_mille| sorted[sorted.len() * per_mille / 1_000]);
         Ok(Turn {
             records: count.into(),
             nanos,
-            latency_nanos,
+            latency_nanos: percentiles(all),
         })
     }
+
+    /// Calls `transact` with the records of one transaction after another, and times each call.
+    pub fn in_transactions(
+        &self,
+        length: Duration,
+        mut transact: impl FnMut(Take<&mut Feed<'_>>) -> Result<()>,
+    ) -> Result<Turn> {
+        let each = self
+            .job
+            .transactions
+            .context("the job has no transactions")?;
+        let (start, mut records, mut latencies) = (Instant::now(), 0, Vec::new());
+        while start.elapsed() < length {
+            let begun = Instant::now();
+            let (limit, time) = match each.length_ms {
+                0 => (1, length),
+                ms => (usize::MAX, Duration::from_millis(ms)),
+            };
+            let mut feed = Feed {
+                work: self,
+                first: records,
+                taken: 0,
+                deadline: begun + time,
+            };
+            transact(feed.by_ref().take(limit))?;
+            latencies.push(begun.elapsed().as_nanos() as u64);
+            records += feed.taken;
+            thread::sleep(Duration::from_millis(each.pause_ms));
+        }
+        Ok(Turn {
+            records: records as u64,
+            nanos: start.elapsed().as_nanos() as u64,
+            latency_nanos: percentiles(latencies),
+        })
+    }
+}
+
+fn percentiles(mut nanos: Vec<u64>) -> [u64; 3] {
+    nanos.sort_unstable();
+    [500, 990, 999].map(|per_mille| nanos[nanos.len() * per_mille / 1_000])
 }
 
 /// One thread's records.

@@ -6,6 +6,7 @@ mod floor;
 mod producer;
 #[cfg(feature = "rdkafka")]
 mod rdkafka;
+mod transactions;
 
 use std::io;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use batchwright::accumulator::{CasAccumulator, LaneAccumulator, SegmentedAccumul
 use self::accumulator::Alone;
 use self::feed::Work;
 use self::producer::Batchwright;
+use self::transactions::Transactional;
 use crate::client::Client;
 use crate::job::{Job, Turn};
 
@@ -59,7 +61,10 @@ fn open(client: Client, job: &Job, settings: &[(String, String)]) -> Result<Box<
             Box::new(Alone::<SegmentedAccumulator>::new(job)?)
         }
         Client::Lanes => Box::new(Alone::<LaneAccumulator>::new(job)?),
-        Client::Cas => Box::new(Batchwright::<CasAccumulator>::tuned(job, settings)?),
+        Client::Cas if job.transactions.is_some() => Box::new(Transactional::new(job, settings)?),
+        Client::Cas | Client::CasPlain => {
+            Box::new(Batchwright::<CasAccumulator>::tuned(job, settings)?)
+        }
         Client::Segmented => Box::new(Batchwright::<SegmentedAccumulator>::tuned(job, settings)?),
         Client::CasDefaults => Box::new(Batchwright::<CasAccumulator>::with_defaults(job)?),
         Client::SegmentedDefaults => {

@@ -23,12 +23,7 @@ impl<A: Accumulator> Batchwright<A> {
     }
 
     pub fn tuned(job: &Job, settings: &[(String, String)]) -> Result<Self> {
-        let config = Config::builder()
-            .set("compression.type", &job.codec)
-            .linger(Duration::from_millis(job.linger_ms))
-            .batch_size(job.batch_size)
-            .buffer_memory(job.buffer_memory);
-        Self::new(job, config.set_all(settings.iter().cloned()))
+        Self::new(job, tuning(job, settings))
     }
 
     fn new(job: &Job, config: ConfigBuilder) -> Result<Self> {
@@ -83,6 +78,15 @@ impl<A: Accumulator> Worker for Batchwright<A> {
     }
 }
 
+pub fn tuning(job: &Job, settings: &[(String, String)]) -> ConfigBuilder {
+    Config::builder()
+        .set("compression.type", &job.codec)
+        .linger(Duration::from_millis(job.linger_ms))
+        .batch_size(job.batch_size)
+        .buffer_memory(job.buffer_memory)
+        .set_all(settings.iter().cloned())
+}
+
 fn send_and_await<A: Accumulator>(writer: &mut TopicWriter<A>, feed: &mut Feed<'_>) -> Result<()> {
     let await_offset = |delivery: Delivery| {
         ensure!(
@@ -102,7 +106,7 @@ fn send_and_await<A: Accumulator>(writer: &mut TopicWriter<A>, feed: &mut Feed<'
 }
 
 #[inline(always)]
-fn record(item: Item<'_>) -> Record<'_> {
+pub fn record(item: Item<'_>) -> Record<'_> {
     let record = Record::new(item.value);
     item.key.map_or(record, |key| record.key(key))
 }

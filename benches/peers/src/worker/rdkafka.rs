@@ -12,6 +12,8 @@ use super::Worker;
 use super::feed::{Item, Latencies, Work};
 use crate::job::{Job, Turn};
 
+const PATIENCE: Duration = Duration::from_secs(60);
+
 pub struct Rdkafka(ThreadedProducer<Reports>);
 
 struct Reports {
@@ -73,7 +75,14 @@ impl Rdkafka {
                 "delivery.report.only.error",
                 (!job.results && job.rate == 0).to_string(),
             );
-        Ok(Self(config.create_with_context(reports)?))
+        if job.transactions.is_some() {
+            config.set("transactional.id", "rdkafka");
+        }
+        let producer: ThreadedProducer<_> = config.create_with_context(reports)?;
+        if job.transactions.is_some() {
+            producer.init_transactions(PATIENCE)?;
+        }
+        Ok(Self(producer))
     }
 
     fn send(&self, topic: &str, item: Item<'_>, due: usize) -> Result<()> {
@@ -93,9 +102,10 @@ impl Rdkafka {
     }
 
     /// The library's own `flush` waits in steps of 100 ms, which would lower its rate on a short turn.
+    /// Its commit starts with that flush too.
     fn flush(&self) -> Result<()> {
         while self.0.in_flight_count() > 0 {
-            std::thread::sleep(Duration::from_millis(1));
+            std::thread::sleep(Duration::from_micros(100));
         }
         Ok(())
     }
@@ -104,6 +114,14 @@ impl Rdkafka {
 impl Worker for Rdkafka {
     fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
         let (reports, topic) = (self.0.context(), &work.job.topics[0]);
+        if work.job.transactions.is_some() {
+            return work.in_transactions(length, |mut records| {
+                self.0.begin_transaction()?;
+                records.try_for_each(|item| self.send(topic, item, 0))?;
+                self.flush()?;
+                Ok(self.0.commit_transaction(PATIENCE)?)
+            });
+        }
         if work.job.rate > 0 {
             let send = |item: Item<'_>, due: Instant| {
                 self.send(topic, item, (due - reports.epoch).as_nanos() as usize)

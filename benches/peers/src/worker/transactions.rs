@@ -1,0 +1,33 @@
+//! batchwright in transactions, through a writer for each, one record a call.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use batchwright::accumulator::CasAccumulator;
+use batchwright::{Producer, TransactionalProducer};
+
+use super::Worker;
+use super::feed::Work;
+use super::producer::{record, tuning};
+use crate::job::{Job, Turn};
+
+pub struct Transactional(TransactionalProducer<CasAccumulator>);
+
+impl Transactional {
+    pub fn new(job: &Job, settings: &[(String, String)]) -> Result<Self> {
+        let config = tuning(job, settings).bootstrap_servers(&job.bootstrap);
+        let builder = Producer::builder(config.transactional_id("batchwright").build()?);
+        Ok(Self(builder.accumulator().build_transactional()?))
+    }
+}
+
+impl Worker for Transactional {
+    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+        work.in_transactions(length, |mut records| {
+            let transaction = self.0.begin()?;
+            let mut writer = transaction.writer(&work.job.topics[0]);
+            records.try_for_each(|item| writer.enqueue(record(item)))?;
+            Ok(transaction.commit()?)
+        })
+    }
+}
