@@ -13,10 +13,13 @@ import (
 
 type job struct {
 	Bootstrap    string
+	Ca           string
 	Topics       []string
 	Values       string
 	Keys         string
+	Headers      [][2]string
 	Threads      int
+	Tasks        int
 	Codec        string
 	LingerMs     int   `json:"linger_ms"`
 	BatchSize    int32 `json:"batch_size"`

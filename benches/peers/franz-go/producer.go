@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"log"
 	"os"
 	"slices"
@@ -21,6 +23,7 @@ type producer struct {
 	job
 	client       *kgo.Client
 	keys, values [][]byte
+	headers      []kgo.RecordHeader
 	// Reusing records spares the collector.
 	records sync.Pool
 }
@@ -33,14 +36,15 @@ type turn struct {
 
 func newProducer(job job) *producer {
 	codecs := map[string]kgo.CompressionCodec{
-		"none": kgo.NoCompression(),
-		"lz4":  kgo.Lz4Compression(),
-		"zstd": kgo.ZstdCompression(),
+		"none":   kgo.NoCompression(),
+		"gzip":   kgo.GzipCompression(),
+		"snappy": kgo.SnappyCompression(),
+		"lz4":    kgo.Lz4Compression(),
+		"zstd":   kgo.ZstdCompression(),
 	}
 	// acks=all, idempotence and murmur2 are the defaults.
 	options := []kgo.Opt{
 		kgo.SeedBrokers(job.Bootstrap),
-		kgo.DefaultProduceTopic(job.Topics[0]),
 		kgo.ProducerBatchCompression(codecs[job.Codec]),
 		kgo.ProducerLinger(time.Duration(job.LingerMs) * time.Millisecond),
 		kgo.ProducerBatchMaxBytes(job.BatchSize),
@@ -51,6 +55,13 @@ func newProducer(job job) *producer {
 		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
 		kgo.DisableClientMetrics(),
 	}
+	if job.Ca != "" {
+		pem, err := os.ReadFile(job.Ca)
+		check(err)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(pem)
+		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
 	if job.Transactions != nil {
 		options = append(options, kgo.TransactionalID("franz-go"))
 	}
@@ -59,6 +70,9 @@ func newProducer(job job) *producer {
 	p := &producer{job: job, client: client, keys: [][]byte{nil}, values: readLines(job.Values)}
 	if job.Keys != "" {
 		p.keys = readLines(job.Keys)
+	}
+	for _, header := range job.Headers {
+		p.headers = append(p.headers, kgo.RecordHeader{Key: header[0], Value: []byte(header[1])})
 	}
 	p.records.New = func() any { return new(kgo.Record) }
 	return p
@@ -72,13 +86,21 @@ func readLines(path string) [][]byte {
 
 func (p *producer) record(number int) *kgo.Record {
 	record := p.records.Get().(*kgo.Record)
-	*record = kgo.Record{Key: p.keys[number&(len(p.keys)-1)], Value: p.values[number&(len(p.values)-1)]}
+	*record = kgo.Record{
+		Topic:   p.Topics[number%len(p.Topics)],
+		Key:     p.keys[number&(len(p.keys)-1)],
+		Value:   p.values[number&(len(p.values)-1)],
+		Headers: p.headers,
+	}
 	return record
 }
 
 func (p *producer) run(length time.Duration) turn {
 	if p.Transactions != nil {
 		return p.inTransactions(length)
+	}
+	if p.Tasks > 0 {
+		return p.inTasks(length)
 	}
 	if p.Rate > 0 {
 		return p.paced(length)
@@ -116,6 +138,31 @@ func (p *producer) flatOut(length time.Duration) turn {
 		log.Fatalf("franz-go: %d results for %d records", withOffset, sent.Load())
 	}
 	return turn{records: sent.Load(), elapsed: elapsed}
+}
+
+func (p *producer) inTasks(length time.Duration) turn {
+	var sent atomic.Int64
+	var tasks sync.WaitGroup
+	ctx := context.Background()
+	start := time.Now()
+	for task := range p.Tasks {
+		tasks.Go(func() {
+			// One channel for the task, where ProduceSync would allocate for each record.
+			results := make(chan error, 1)
+			promise := func(record *kgo.Record, err error) {
+				p.records.Put(record)
+				results <- err
+			}
+			taken := 0
+			for ; time.Since(start) < length; taken++ {
+				p.client.Produce(ctx, p.record(task*1009+taken), promise)
+				check(<-results)
+			}
+			sent.Add(int64(taken))
+		})
+	}
+	tasks.Wait()
+	return turn{records: sent.Load(), elapsed: time.Since(start)}
 }
 
 func (p *producer) paced(length time.Duration) turn {

@@ -42,7 +42,7 @@ final class AccumulatorRun implements Worker.Run {
         for (int id = 0; id < job.number("partitions"); id++) {
             nodes.put(id, new Node(id, "127.0.0.1", 0));
             leaders.add(Set.of(nodes.get(id)));
-            var partition = new TopicPartition(job.topic, id);
+            var partition = new TopicPartition(job.topics[0], id);
             partitions.add(new PartitionMetadata(
                     Errors.NONE, partition, Optional.of(id), Optional.of(0), List.of(id), List.of(id), List.of()));
         }
@@ -91,7 +91,7 @@ final class AccumulatorRun implements Worker.Run {
 
     private RecordAccumulator.RecordAppendResult append(int partition, int number) throws InterruptedException {
         return accumulator.append(
-                job.topic, partition, now, null, job.value(number), Record.EMPTY_HEADERS,
+                job.topics[0], partition, now, null, job.value(number), Record.EMPTY_HEADERS,
                 null, 60_000, now, metadata.cluster());
     }
 

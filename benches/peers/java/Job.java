@@ -10,6 +10,8 @@ import java.util.concurrent.Callable;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicLong;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.header.internals.RecordHeader;
 import org.apache.kafka.server.util.Json;
 
 /** A job with its payloads in memory. ../src/job.rs describes the fields. */
@@ -24,20 +26,29 @@ final class Job {
 
     record Turn(long records, long nanos, long p50, long p99, long p999) {}
 
-    final String topic;
+    final String[] topics;
+    final List<Header> headers = new ArrayList<>();
     private final Map<?, ?> fields;
     private final byte[][] keys;
     private final byte[][] values;
 
     Job(String json) throws IOException {
         fields = Json.parseStringAs(json, Map.class);
-        topic = (String) ((List<?>) fields.get("topics")).get(0);
-        keys = fields.get("keys") == null ? new byte[1][] : readLines(text("keys"));
+        topics = ((List<?>) fields.get("topics")).toArray(String[]::new);
+        for (Object header : (List<?>) fields.get("headers")) {
+            var parts = ((List<?>) header).toArray(String[]::new);
+            headers.add(new RecordHeader(parts[0], parts[1].getBytes(UTF_8)));
+        }
+        keys = has("keys") ? readLines(text("keys")) : new byte[1][];
         values = readLines(text("values"));
     }
 
     private static byte[][] readLines(String path) throws IOException {
         return Files.readAllLines(Path.of(path)).stream().map(line -> line.getBytes(UTF_8)).toArray(byte[][]::new);
+    }
+
+    boolean has(String field) {
+        return fields.get(field) != null;
     }
 
     String text(String field) {

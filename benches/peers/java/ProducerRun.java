@@ -1,5 +1,6 @@
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.LongStream;
 import org.apache.kafka.clients.producer.Callback;
@@ -24,10 +25,18 @@ final class ProducerRun implements Worker.Run {
         settings.put("enable.idempotence", true);
         settings.put("compression.type", job.text("codec"));
         settings.put("linger.ms", job.text("linger_ms"));
-        settings.put("batch.size", job.text("batch_size"));
+        // It allocates this much for every open batch, so there must be room for two in each place.
+        int places = job.topics.length * (job.has("keys") ? job.number("partitions") : 1);
+        settings.put("batch.size", Math.min(job.number("batch_size"), job.number("buffer_memory") / places / 2));
+        settings.put("max.request.size", job.text("max_request_size"));
         settings.put("buffer.memory", job.text("buffer_memory"));
         settings.put("send.buffer.bytes", -1);
         settings.put("enable.metrics.push", false);
+        if (job.has("ca")) {
+            settings.put("security.protocol", "SSL");
+            settings.put("ssl.truststore.type", "PEM");
+            settings.put("ssl.truststore.location", job.text("ca"));
+        }
         isTransactional = job.ofTransactions("length_ms") >= 0;
         if (isTransactional) {
             settings.put("transactional.id", "java");
@@ -42,6 +51,9 @@ final class ProducerRun implements Worker.Run {
     public Job.Turn run(long lengthNanos) throws Exception {
         if (isTransactional) {
             return inTransactions(lengthNanos);
+        }
+        if (job.number("tasks") > 0) {
+            return inTasks(lengthNanos);
         }
         return job.number("rate") > 0 ? paced(lengthNanos) : flatOut(lengthNanos);
     }
@@ -68,6 +80,29 @@ final class ProducerRun implements Worker.Run {
             producer.send(record(first + taken), callback);
         }
         return taken;
+    }
+
+    /** A task is a chain of callbacks, each of which sends the next record. That is cheaper than a thread. */
+    private Job.Turn inTasks(long lengthNanos) throws InterruptedException {
+        var running = new CountDownLatch(job.number("tasks"));
+        withOffset = 0;
+        long start = System.nanoTime();
+        for (int task = 0; task < job.number("tasks"); task++) {
+            chain(task * 1009, start + lengthNanos, running);
+        }
+        running.await();
+        return new Job.Turn(withOffset, System.nanoTime() - start, 0, 0, 0);
+    }
+
+    private void chain(int number, long deadlineNanos, CountDownLatch running) {
+        producer.send(record(number), (metadata, failure) -> {
+            count(metadata, failure);
+            if (System.nanoTime() - deadlineNanos < 0) {
+                chain(number + 1, deadlineNanos, running);
+            } else {
+                running.countDown();
+            }
+        });
     }
 
     private Job.Turn paced(long lengthNanos) {
@@ -117,7 +152,9 @@ final class ProducerRun implements Worker.Run {
     }
 
     private ProducerRecord<byte[], byte[]> record(int number) {
-        return new ProducerRecord<>(job.topic, job.key(number), job.value(number));
+        var topic = job.topics[number % job.topics.length];
+        var headers = job.headers.isEmpty() ? null : job.headers;
+        return new ProducerRecord<>(topic, null, job.key(number), job.value(number), headers);
     }
 
     private void count(RecordMetadata metadata, Exception failure) {

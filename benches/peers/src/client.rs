@@ -12,33 +12,26 @@ pub enum Client {
     Cas,
     /// batchwright with the segmented lock, and the same settings as the peers
     Segmented,
-    /// batchwright's lanes, in the loads of an accumulator alone
+    /// batchwright with a lane for each thread
     Lanes,
     /// batchwright as `cas`, but outside transactions in the loads that have them
     CasPlain,
-    /// batchwright with the CAS accumulator and no other setting
-    CasDefaults,
-    /// batchwright with the segmented lock and no other setting
-    SegmentedDefaults,
+    /// batchwright with no setting but the broker's address
+    Defaults,
+    /// `batchwright produce`, with no setting but the broker's address
+    Command,
     FranzGo,
     Java,
     Rdkafka,
+    Kcat,
     /// One thread that only encodes in place, checksums and writes
     Floor,
 }
 
 impl Client {
-    pub const TUNED: [Self; 2] = [Self::Cas, Self::Segmented];
-    pub const PEERS: [Self; 3] = [Self::FranzGo, Self::Java, Self::Rdkafka];
-
-    /// The same accumulator with no settings.
-    pub fn with_defaults(self) -> Self {
-        match self {
-            Self::Cas => Self::CasDefaults,
-            Self::Segmented => Self::SegmentedDefaults,
-            other => other,
-        }
-    }
+    /// Those that are held to the targets.
+    pub const OURS: [Self; 4] = [Self::Cas, Self::Segmented, Self::Lanes, Self::Command];
+    pub const PEERS: [Self; 4] = [Self::FranzGo, Self::Java, Self::Rdkafka, Self::Kcat];
 }
 
 impl fmt::Display for Client {

@@ -21,6 +21,10 @@ pub struct Job {
     /// Use no broker: append to the accumulator, and drain, checksum and recycle its batches.
     pub accumulator_only: bool,
     pub bootstrap: String,
+    /// Connect by TLS, and trust the certificate in this PEM file.
+    pub ca: Option<PathBuf>,
+    /// The address of each partition's leader, for the floor, which asks for no metadata.
+    pub leaders: Vec<String>,
     /// Records go to these in turn.
     pub topics: Vec<String>,
     pub partitions: u32,
@@ -28,17 +32,48 @@ pub struct Job {
     pub values: PathBuf,
     /// The same for keys.
     pub keys: Option<PathBuf>,
+    /// The names and values of every record's headers.
+    pub headers: Vec<(String, String)>,
     pub threads: usize,
+    /// This many tasks each send a record, await its result, and send the next. 0 is none.
+    pub tasks: usize,
     pub codec: String,
     pub linger_ms: u64,
     pub batch_size: usize,
     pub buffer_memory: usize,
+    /// For the clients whose limit on a request is otherwise one batch.
+    pub max_request_size: usize,
     /// Get each record's own result, with its offset.
     pub results: bool,
     /// Records a second, each timed from when it was due until its acknowledgement. 0 is flat out.
     pub rate: u32,
     /// Send from one thread, in transactions. Each is timed from its beginning until it is committed.
     pub transactions: Option<Transactions>,
+}
+
+impl Job {
+    /// For rdkafka and kcat alike.
+    pub fn librdkafka_settings(&self) -> impl Iterator<Item = (&str, String)> {
+        let fixed = [
+            ("acks", "all"),
+            ("enable.idempotence", "true"),
+            ("partitioner", "murmur2_random"),
+            ("compression.type", &self.codec),
+            ("message.max.bytes", "1048576"),
+            ("batch.num.messages", "1000000"),
+            ("queue.buffering.max.messages", "400000"),
+            ("socket.nagle.disable", "true"),
+        ];
+        let numbers = [
+            ("linger.ms", self.linger_ms as usize),
+            ("batch.size", self.batch_size),
+            ("queue.buffering.max.kbytes", self.buffer_memory / 1024),
+        ];
+        let fixed = fixed.map(|(name, value)| (name, value.to_owned()));
+        fixed
+            .into_iter()
+            .chain(numbers.map(|(name, number)| (name, number.to_string())))
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

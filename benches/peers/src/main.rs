@@ -1,4 +1,4 @@
-//! Runs batchwright beside other Kafka producers against one real broker. Linux only.
+//! Runs batchwright beside other Kafka producers against real brokers. Linux only.
 //!
 //! Each client is a worker process that speaks the line protocol of [`job`]. The [`runner`] gives
 //! the workers turns, measures them from outside, and checks the broker's end offsets.

@@ -9,20 +9,24 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use crate::client::Client;
 use crate::load;
 
-/// Runs batchwright beside franz-go, the Java client and rdkafka against one real broker, and
-/// prints the figures and targets as Markdown. Needs Linux, a JDK, Maven, Go, make and a C compiler.
+/// Runs batchwright beside franz-go, the Java client, rdkafka and kcat against real brokers, and
+/// prints the figures and targets as Markdown. The README lists what it needs.
 #[derive(Parser)]
 pub struct Options {
     /// Run only these loads
     #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(load::names()))]
     pub load: Vec<String>,
 
+    /// Run only a few loads of each kind, for three rounds
+    #[arg(long, conflicts_with_all = ["load", "rounds"])]
+    pub quick: bool,
+
     /// Run only these clients
     #[arg(long, value_delimiter = ',')]
     pub client: Vec<Client>,
 
     /// Turns for each client on each load. The accumulators alone get three times as many, each a tenth as long
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(long, default_value_t = 5, default_value_if("quick", "true", "3"), value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub rounds: u32,
 
     /// How long a client sends in one turn. The broker holds a whole turn's records in memory

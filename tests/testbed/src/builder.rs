@@ -43,6 +43,7 @@ pub struct Builder {
     benchmark: bool,
     overrides: Properties,
     tls_listeners: Vec<(String, Port)>,
+    relayed: Option<(String, Port)>,
     java_options: Vec<String>,
 }
 
@@ -56,6 +57,7 @@ impl Cluster {
             benchmark: false,
             overrides: Vec::new(),
             tls_listeners: Vec::new(),
+            relayed: None,
             java_options: Vec::new(),
         }
     }
@@ -102,6 +104,13 @@ impl Builder {
         }
         self.tls_listeners
             .push((name.to_uppercase(), Port::claim()));
+        self
+    }
+
+    /// Adds a plaintext listener that tells clients to connect to `relay`, which must pass them on
+    /// to [`Cluster::relayed_address`]. One node only.
+    pub fn relayed_listener(mut self, relay: &str) -> Self {
+        self.relayed = Some((relay.into(), Port::claim()));
         self
     }
 
@@ -157,6 +166,7 @@ impl Builder {
             nodes,
             security,
             tls_listeners: self.tls_listeners,
+            relayed: self.relayed.map(|(_, port)| port),
             sandbox,
             _turn: turn,
         };
@@ -217,6 +227,10 @@ impl Builder {
                 (self.overrides.iter()).any(|(key, _)| key.eq_ignore_ascii_case(&mechanisms));
             listeners.push((name, if has_sasl { "SASL_SSL" } else { "SSL" }, port));
             advertised += &format!(",{name}://localhost:{}", port.number);
+        }
+        if let Some((relay, port)) = &self.relayed {
+            listeners.push(("RELAYED", "PLAINTEXT", port));
+            advertised += &format!(",RELAYED://{relay}");
         }
         listeners.push(("CONTROLLER", "PLAINTEXT", &controller_port));
         let protocols = listeners

@@ -18,6 +18,7 @@ pub struct Cluster {
     pub(crate) nodes: Vec<Node>,
     pub(crate) security: Option<Security>,
     pub(crate) tls_listeners: Vec<(String, Port)>,
+    pub(crate) relayed: Option<Port>,
     pub(crate) sandbox: Sandbox,
     pub(crate) _turn: Option<Turn>,
 }
@@ -33,6 +34,11 @@ impl Cluster {
         let mut listeners = self.tls_listeners.iter();
         let found = listeners.find(|(known, _)| known.eq_ignore_ascii_case(name));
         format!("localhost:{}", found.expect("no such listener").1.number)
+    }
+
+    /// `host:port` of the listener from [`Builder::relayed_listener`](crate::Builder::relayed_listener).
+    pub fn relayed_address(&self) -> String {
+        self.relayed.as_ref().expect("no such listener").address()
     }
 
     /// The nodes, by rising id.

@@ -37,6 +37,17 @@ pub fn markdown(results: &Results) -> String {
         )
     });
 
+    let columns = "Million lines/s | CPU, ns a line";
+    text += &by_client(results, Kind::File, "A file of lines", columns, |series| {
+        let rate = series.summary(|sample| sample.records_per_second() / 1e6);
+        format!("{rate} | {}", series.summary(Sample::cpu_per_record))
+    });
+
+    let title = "From starting the process to its first acknowledgement";
+    text += &by_client(results, Kind::Start, title, "ms", |series| {
+        series.summary(|sample| sample.nanos as f64 / 1e6)
+    });
+
     let title = format!("Latency from when a send was due, at {LATENCY_RATE} records/s");
     let of_commits = "A transaction of one record, from its beginning until it is committed";
     for (kind, title) in [(Kind::Latency, &*title), (Kind::Commit, of_commits)] {
@@ -77,7 +88,7 @@ pub fn markdown(results: &Results) -> String {
 
     text + &table(
         "Targets",
-        "Load | Measure | Target | cas | segmented | lanes",
+        "Load | Client | Measure | Target | Measured",
         &targets::rows(results),
     )
 }

@@ -67,7 +67,7 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 pub fn rounded(value: f64) -> String {
-    let decimals = [100.0, 10.0, 1.0]
+    let decimals = [100.0, 10.0, 1.0, 0.01]
         .iter()
         .filter(|&&bound| value < bound)
         .count();

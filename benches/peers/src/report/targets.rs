@@ -1,4 +1,4 @@
-//! Holds each tuned batchwright client against each load's targets.
+//! Holds each of batchwright's clients against each load's targets.
 
 use super::series::{Series, rounded};
 use crate::client::Client;
@@ -11,36 +11,37 @@ enum Bound {
     AtMost(f64),
 }
 
+/// The share of the floor's rate from which the broker counts as the limit.
+const AT_THE_FLOOR: f64 = 0.95;
+
 /// A figure, and what it was measured against if that needs saying.
 type Measured = Option<(f64, String)>;
 
 /// A row for each target of each load that was run.
 pub fn rows(results: &Results) -> Vec<String> {
-    let was_run = |load: &&Load| {
-        results
-            .samples
-            .iter()
-            .any(|sample| sample.load == load.name)
-    };
     let mut rows = Vec::new();
-    for load in LOADS.iter().filter(was_run) {
-        for &target in load.targets {
+    for (load, client) in LOADS
+        .iter()
+        .flat_map(|load| Client::OURS.map(|it| (load, it)))
+    {
+        let series = |client| Series::of(results, load.name, client);
+        let applies = |target: &&Target| {
+            series(client).len() > 0
+                && (client == Client::Lanes || !matches!(target, Target::LanesRate(_)))
+        };
+        for &target in load.targets.iter().filter(applies) {
             let (measure, bound) = describe(target, results);
             let limit = match bound {
                 Bound::AtLeast(limit) => format!("at least {}", rounded(limit)),
                 Bound::AtMost(limit) => format!("at most {}", rounded(limit)),
             };
-            let cells = [Client::Cas, Client::Segmented, Client::Lanes].map(|client| {
-                let is_for_lanes = matches!(target, Target::LanesRate(_));
-                match load.clients.contains(&client) && (client == Client::Lanes || !is_for_lanes) {
-                    true => verdict(measure_one(target, load, client, results), bound),
-                    false => String::new(),
-                }
-            });
+            let of_floor = (series(client)
+                .ratio_to(&series(Client::Floor), Sample::records_per_second))
+            .filter(|_| matches!(target, Target::PeerRate(_)));
+            let verdict = verdict(measure_one(target, load, client, results), of_floor, bound);
             rows.push(format!(
-                "{} | {measure} | {limit} | {}",
-                load.name,
-                cells.join(" | ")
+                "{} | {client} | {measure} | {limit} | {verdict}",
+                load.name
             ));
         }
     }
@@ -51,13 +52,15 @@ fn describe(target: Target, results: &Results) -> (String, Bound) {
     let (measure, bound) = match target {
         Target::PeerRate(ratio) => ("rate / best peer's", Bound::AtLeast(ratio)),
         Target::LanesRate(ratio) => ("lanes' rate / best peer's", Bound::AtLeast(ratio)),
-        Target::FloorRate(ratio) => ("rate / wire floor's", Bound::AtLeast(ratio)),
+        Target::FloorCpu(ratio) => ("CPU / the floor's", Bound::AtMost(ratio)),
         Target::PeerCpu(ratio) => ("CPU / best peer's", Bound::AtMost(ratio)),
         Target::PeerLatency(ratio) => ("p99 / best peer's", Bound::AtMost(ratio)),
         Target::PeerMedian(ratio) => ("p50 / best peer's", Bound::AtMost(ratio)),
         Target::PlainRate(ratio) => ("rate / own without transactions", Bound::AtLeast(ratio)),
         Target::DefaultsRate(ratio) => ("rate with no settings / tuned", Bound::AtLeast(ratio)),
-        Target::CpuGrowthFrom(base) => return (format!("CPU / own on {base}"), Bound::AtMost(3.0)),
+        Target::CpuGrowth(base, ratio) => {
+            return (format!("CPU / own on {base}"), Bound::AtMost(ratio));
+        }
         Target::Memory => (
             "peak memory, MiB",
             Bound::AtMost((results.buffer_memory >> 20) as f64 + 16.0),
@@ -88,13 +91,11 @@ fn measure_one(target: Target, load: &Load, client: Client, results: &Results) -
         Target::PlainRate(_) => {
             ours.ratio_to(&series(Client::CasPlain), Sample::records_per_second)?
         }
-        Target::FloorRate(_) => {
-            ours.ratio_to(&series(Client::Floor), Sample::records_per_second)?
-        }
+        Target::FloorCpu(_) => ours.ratio_to(&series(Client::Floor), Sample::cpu_per_record)?,
         Target::DefaultsRate(_) => {
-            series(client.with_defaults()).ratio_to(&ours, Sample::records_per_second)?
+            series(Client::Defaults).ratio_to(&ours, Sample::records_per_second)?
         }
-        Target::CpuGrowthFrom(base) => {
+        Target::CpuGrowth(base, _) => {
             ours.median(Sample::cpu_per_record)?
                 / Series::of(results, base, client).median(Sample::cpu_per_record)?
         }
@@ -104,17 +105,19 @@ fn measure_one(target: Target, load: &Load, client: Client, results: &Results) -
     Some((figure, String::new()))
 }
 
-fn verdict(measured: Measured, bound: Bound) -> String {
+fn verdict(measured: Measured, of_floor: Option<f64>, bound: Bound) -> String {
     let Some((figure, against)) = measured else {
         return "not measured".into();
     };
     let met = match bound {
         Bound::AtLeast(limit) => figure >= limit,
         Bound::AtMost(limit) => figure <= limit,
-    };
+    } || of_floor.is_some_and(|share| share >= AT_THE_FLOOR);
+    let of_floor = of_floor.map(|share| format!(", {} of the floor", rounded(share)));
     format!(
-        "{}{against}: {}",
+        "{}{against}{}: {}",
         rounded(figure),
+        of_floor.unwrap_or_default(),
         if met { "met" } else { "**missed**" }
     )
 }

@@ -1,10 +1,12 @@
 //! Starts the broker and the workers, and gives the workers alternating turns.
 
 mod broker;
+mod contender;
 mod machine;
 mod payloads;
 mod process;
 mod programs;
+mod relay;
 
 use std::time::{Duration, Instant};
 
@@ -12,11 +14,12 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use self::broker::Broker;
+use self::contender::{Contender, Costs};
 use self::process::Process;
 use self::programs::Programs;
 use crate::client::Client;
 use crate::job::Job;
-use crate::load::{Kind, LATENCY_RATE, LOADS, Load};
+use crate::load::{Kind, LATENCY_RATE, LOADS, Load, QUICK, Route};
 use crate::options::Options;
 use crate::results::{Results, Sample};
 use crate::timing::distance::Probes;
@@ -44,8 +47,8 @@ pub fn run(options: &Options) -> Result<Results> {
         programs,
         jvm: None,
         probes: Probes::default(),
-        broker: Broker::start(),
-        broker_is_warm: false,
+        broker: Broker::start(plan[0].0.route)?,
+        warm_routes: Vec::new(),
     };
     for (load, clients) in plan {
         eprintln!("[{:3} s] {}", started.elapsed().as_secs(), load.name);
@@ -76,6 +79,7 @@ fn plan(options: &Options) -> Result<Vec<(&'static Load, Vec<Client>)>> {
         .filter(|load| {
             options.load.is_empty() || options.load.iter().any(|name| load.is_called(name))
         })
+        .filter(|load| !options.quick || QUICK.contains(&load.name))
         .map(|load| {
             (
                 load,
@@ -104,19 +108,24 @@ struct Runner<'a> {
     jvm: Option<(Kind, Process)>,
     probes: Probes,
     broker: Broker,
-    broker_is_warm: bool,
+    warm_routes: Vec<Route>,
 }
 
 impl Runner<'_> {
     fn measure(&mut self, load: &Load, clients: &[Client]) -> Result<Vec<Sample>> {
         let alone = load.kind == Kind::Accumulator;
-        if !alone && !self.broker_is_warm {
-            self.warm_up_broker()?;
+        if !self.broker.has(load.route) {
+            // Workers end with their cluster.
+            self.jvm = None;
+            self.broker = Broker::start(load.route)?;
+        }
+        if !alone && !self.warm_routes.contains(&load.route) {
+            self.warm_up_broker(load.route)?;
         }
         let job = self.prepare(load)?;
-        let mut workers = Vec::new();
+        let mut contenders = Vec::new();
         for &client in clients {
-            workers.push(self.open(client, load, &job)?);
+            contenders.push(self.open(client, load, &job)?);
         }
 
         let (rounds, length) = (self.options.rounds, self.options.seconds);
@@ -128,20 +137,22 @@ impl Runner<'_> {
         let mut samples = Vec::new();
         for round in 0..rounds {
             if load.kind == Kind::Idle {
-                samples.extend(idle(&workers, load, round, length)?);
+                samples.extend(idle(&contenders, load, round, length)?);
                 continue;
             }
-            for worker in &mut workers {
-                samples.push(self.turn(worker, load, round, length)?);
+            for contender in &mut contenders {
+                samples.push(self.turn(contender, load, round, length)?);
             }
             // Nobody always follows the same client.
-            workers.reverse();
+            contenders.reverse();
         }
 
-        for mut worker in workers {
-            worker.close()?;
-            if worker.client == Client::Java {
-                self.jvm = Some((load.kind, worker));
+        for contender in contenders {
+            if let Contender::Resident(mut worker) = contender {
+                worker.close()?;
+                if worker.client == Client::Java {
+                    self.jvm = Some((load.kind, worker));
+                }
             }
         }
         self.broker.delete_topics();
@@ -149,22 +160,22 @@ impl Runner<'_> {
     }
 
     /// Gives the broker's compiler large batches and then many small ones to work on.
-    fn warm_up_broker(&mut self) -> Result<()> {
-        let load = LOADS
-            .iter()
-            .find(|load| load.name == "100B")
-            .expect("it is listed");
+    fn warm_up_broker(&mut self, route: Route) -> Result<()> {
+        let plain = LOADS.iter().find(|load| load.name == "100B");
+        let load = &Load {
+            route,
+            ..*plain.expect("it is listed")
+        };
         let mut job = self.prepare(load)?;
         for batch_size in [self.options.batch_size, 4_096, self.options.batch_size] {
             job.batch_size = batch_size;
-            let mut floor = self.programs.spawn(Client::Floor, &self.broker.cluster)?;
-            floor.open(&job)?;
-            for _ in 0..3 {
+            let mut floor = self.open(Client::Floor, load, &job)?;
+            for _ in 0..3 * self.broker.cluster.nodes().len() {
                 self.turn(&mut floor, load, 0, Duration::from_secs(1))?;
             }
         }
         self.broker.delete_topics();
-        self.broker_is_warm = true;
+        self.warm_routes.push(route);
         Ok(())
     }
 
@@ -173,18 +184,24 @@ impl Runner<'_> {
         let dir = self.broker.cluster.dir();
         let values = payloads::write_values(dir, load.values)?;
         let keys = load.keyed.then(|| payloads::write_keys(dir)).transpose()?;
+        let topics = if alone {
+            vec![load.name.into()]
+        } else {
+            self.broker.create_topics(load)
+        };
+        let leaders = self.broker.leaders(&topics[0], load);
         Ok(Job {
             accumulator_only: alone,
-            bootstrap: self.broker.cluster.bootstrap(),
-            topics: if alone {
-                vec![load.name.into()]
-            } else {
-                self.broker.create_topics(load)
-            },
+            bootstrap: leaders[0].clone(),
+            ca: self.broker.ca(load.route),
+            leaders,
+            topics,
             partitions: load.partitions,
             values,
             keys,
+            headers: Vec::from_iter(load.headers.iter().map(|&(n, v)| (n.into(), v.into()))),
             threads: load.threads,
+            tasks: load.tasks,
             codec: load.codec.into(),
             linger_ms: load.linger_ms,
             batch_size: if alone {
@@ -193,23 +210,33 @@ impl Runner<'_> {
                 self.options.batch_size
             },
             buffer_memory: self.options.buffer_memory,
+            // Five requests in flight would otherwise limit them on a slow link.
+            max_request_size: if load.route == Route::Distant {
+                8 << 20
+            } else {
+                1 << 20
+            },
             results: load.results,
             transactions: load.transactions,
-            rate: if matches!(load.kind, Kind::Latency | Kind::Idle) {
-                LATENCY_RATE
-            } else {
-                0
+            rate: match load.kind {
+                Kind::Latency | Kind::Idle => LATENCY_RATE,
+                // A turn of one millisecond is then one record.
+                Kind::Start => 1_000,
+                _ => 0,
             },
         })
     }
 
-    /// A worker that has its producer and has warmed up on this load.
-    fn open(&mut self, client: Client, load: &Load, job: &Job) -> Result<Process> {
+    /// A client that has warmed up on this load.
+    fn open<'j>(&mut self, client: Client, load: &Load, job: &'j Job) -> Result<Contender<'j>> {
         let is_alone = |kind| kind == Kind::Accumulator;
-        let warm = self
-            .jvm
-            .take_if(|(kind, _)| client == Client::Java && is_alone(*kind) == is_alone(load.kind));
+        let warm = self.jvm.take_if(|(kind, _)| {
+            client == Client::Java
+                && load.kind != Kind::Start
+                && is_alone(*kind) == is_alone(load.kind)
+        });
         let half_seconds = match (client, &warm) {
+            _ if load.kind == Kind::Start => 1,
             (Client::Java, None) => 20,
             (Client::Java, Some(_)) => 5,
             // The broker is slow on a partition's first few batches.
@@ -219,57 +246,70 @@ impl Runner<'_> {
             _ if load.kind == Kind::Latency => 2,
             _ => 1,
         };
-        let mut worker = match warm {
-            Some((_, worker)) => worker,
-            None => self.programs.spawn(client, &self.broker.cluster)?,
+        let mut command = self.programs.command(client, &self.broker.cluster, job)?;
+        let mut contender = match (client, load.kind) {
+            (Client::Command | Client::Kcat, _) => {
+                Contender::Reading(client, command, payloads::write_input(&job.values)?)
+            }
+            (_, Kind::Start) => Contender::Starting(client, command, job),
+            _ => {
+                let mut worker = match warm {
+                    Some((_, worker)) => worker,
+                    None => Process::spawn(client, &mut command)?,
+                };
+                worker.open(job)?;
+                Contender::Resident(worker)
+            }
         };
-        worker.open(job)?;
         for _ in 0..half_seconds {
-            self.turn(&mut worker, load, 0, Duration::from_millis(500))?;
+            self.turn(&mut contender, load, 0, Duration::from_millis(500))?;
         }
-        Ok(worker)
+        Ok(contender)
     }
 
     fn turn(
         &mut self,
-        worker: &mut Process,
+        contender: &mut Contender<'_>,
         load: &Load,
         round: u32,
         length: Duration,
     ) -> Result<Sample> {
+        let client = contender.client();
         let mut probe = || {
             (load.kind == Kind::Accumulator)
                 .then(|| self.probes.take())
                 .flatten()
         };
         let before = probe();
-        let cpu_before = worker.cpu_nanos()?;
-        let turn = worker.run(length)?;
-        let cpu_nanos = worker.cpu_nanos()? - cpu_before;
+        let Costs {
+            turn,
+            cpu_nanos,
+            peak_bytes,
+        } = contender.take_turn(length)?;
         let after = probe();
         if load.kind != Kind::Accumulator {
             let stored = self.broker.take_new_records()?;
             // Each commit adds a marker to the partitions that it has written to.
             let markers = match load.transactions.map(|it| it.length_ms) {
                 None => 0..=0,
+                Some(_) if matches!(client, Client::CasPlain | Client::Floor) => 0..=0,
                 Some(0) => turn.records..=turn.records,
                 Some(ms) => 0..=(length.as_millis() as u64 / ms + 1) * u64::from(load.partitions),
             };
             ensure!(
                 (stored.checked_sub(turn.records)).is_some_and(|extra| markers.contains(&extra)),
-                "{} sent {} records, and the broker has {stored}",
-                worker.client,
+                "{client} sent {} records, and the broker has {stored}",
                 turn.records
             );
         }
         Ok(Sample {
             load: load.name.into(),
-            client: worker.client,
+            client,
             round,
             records: turn.records,
             nanos: turn.nanos,
             cpu_nanos,
-            peak_bytes: worker.peak_bytes()?,
+            peak_bytes,
             latency_nanos: turn.latency_nanos,
             core_round_trip_nanos: [before, after],
         })
@@ -277,11 +317,15 @@ impl Runner<'_> {
 }
 
 /// Watches all the workers at once while their producers are connected and have nothing to send.
-fn idle(workers: &[Process], load: &Load, round: u32, length: Duration) -> Result<Vec<Sample>> {
-    let before = workers
-        .iter()
+fn idle(all: &[Contender<'_>], load: &Load, round: u32, length: Duration) -> Result<Vec<Sample>> {
+    let workers = all.iter().filter_map(|contender| match contender {
+        Contender::Resident(worker) => Some(worker),
+        _ => None,
+    });
+    let before: Vec<_> = workers
+        .clone()
         .map(Process::cpu_nanos)
-        .collect::<Result<Vec<_>>>()?;
+        .collect::<Result<_>>()?;
     std::thread::sleep(length);
     let sample = |(worker, before): (&Process, u64)| {
         Ok(Sample {
@@ -296,5 +340,5 @@ fn idle(workers: &[Process], load: &Load, round: u32, length: Duration) -> Resul
             core_round_trip_nanos: [None; 2],
         })
     };
-    workers.iter().zip(before).map(sample).collect()
+    workers.zip(before).map(sample).collect()
 }

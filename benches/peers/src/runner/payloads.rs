@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 
 use crate::load::Values;
@@ -12,6 +12,8 @@ use crate::load::Values;
 const COUNT: usize = 8_192;
 /// Values count towards each client's peak memory, so there are fewer of the large ones.
 const MAX_RANDOM_BYTES: usize = 2 << 20;
+/// The size of the file that a command is given.
+const INPUT_BYTES: usize = 300 << 20;
 
 pub fn write_keys(dir: &Path) -> Result<PathBuf> {
     write(
@@ -22,16 +24,40 @@ pub fn write_keys(dir: &Path) -> Result<PathBuf> {
 
 pub fn write_values(dir: &Path, values: Values) -> Result<PathBuf> {
     let (path, mut rng) = (dir.join("values"), Rng::with_seed(1));
+    let count = |size: usize| COUNT.min(1 << (MAX_RANDOM_BYTES / size).ilog2());
+    let text = |size, rng: &mut Rng| (0..size).map(|_| rng.alphanumeric()).collect();
     match values {
-        Values::Random(size) => {
-            let count = COUNT.min(1 << (MAX_RANDOM_BYTES / size).ilog2());
-            write(
-                path,
-                (0..count).map(|_| (0..size).map(|_| rng.alphanumeric()).collect()),
-            )
+        Values::Random(size) => write(path, (0..count(size)).map(|_| text(size, &mut rng))),
+        Values::Mixed => {
+            // The median is 56 bytes, and the mean 800.
+            let value = |_| text((10.0 * 1e3f64.powf(rng.f64().powi(2))) as usize, &mut rng);
+            write(path, (0..count(800)).map(value))
         }
         Values::Json => write(path, (0..COUNT).map(|number| event(number, &mut rng))),
+        Values::JsonArrays => {
+            let array = |_| Vec::from_iter((0..300).map(|n| event(n, &mut rng))).join(",");
+            write(
+                path,
+                (0..count(100_000)).map(array).map(|it| format!("[{it}]")),
+            )
+        }
+        Values::Source => {
+            let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../src/**/*.rs");
+            let files = glob::glob(source)?.map(|file| Ok(fs::read_to_string(file?)?));
+            let text = files.collect::<Result<String>>()?;
+            // kcat passes over empty lines.
+            let lines = text.lines().filter(|line| !line.is_empty());
+            write(path, lines.cycle().take(4 * COUNT).map(String::from))
+        }
     }
+}
+
+/// Writes a command's input, which repeats the values. Gives its path and its number of lines.
+pub fn write_input(values: &Path) -> Result<(PathBuf, u64)> {
+    let (path, text) = (values.with_file_name("input"), fs::read_to_string(values)?);
+    let times = INPUT_BYTES / text.len();
+    fs::write(&path, text.repeat(times)).context("cannot write the input")?;
+    Ok((path, (text.lines().count() * times) as u64))
 }
 
 fn write(path: PathBuf, lines: impl Iterator<Item = String>) -> Result<PathBuf> {

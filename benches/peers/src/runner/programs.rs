@@ -8,11 +8,14 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use testbed::{Cluster, KAFKA_4};
 
-use super::process::Process;
 use crate::client::Client;
+use crate::job::Job;
 
 const GO_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/franz-go");
 const GO_WORKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/franz-go");
+
+const CRATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target");
 
 const JAVA_SOURCES: [(&str, &str); 4] = [
     (
@@ -80,33 +83,56 @@ impl Programs {
                         .push(format!("Java client {KAFKA_4} on {version}"));
                 }
                 Client::Rdkafka => programs.versions.push(crate::worker::rdkafka_version()?),
+                Client::Command => {
+                    let mut cargo = Command::new(env!("CARGO"));
+                    cargo.args(["build", "--release", "--features=cli", "--bin=batchwright"]);
+                    first_line(cargo.args(["--target-dir", TARGET]).current_dir(CRATE))?;
+                }
+                Client::Kcat => {
+                    let said = output(Command::new("kcat").arg("-V"))?;
+                    let version = said.lines().find_map(|line| line.strip_prefix("Version "));
+                    let version = version.and_then(|line| line.split(" builtin").next());
+                    let version = version.context("kcat names no version")?;
+                    programs.versions.push(format!("kcat {version})"));
+                }
                 _ => {}
             }
         }
         Ok(programs)
     }
 
-    pub fn spawn(&self, client: Client, cluster: &Cluster) -> Result<Process> {
+    /// What starts a client: its worker or, for the two commands, a run of `job` on standard input.
+    pub fn command(&self, client: Client, cluster: &Cluster, job: &Job) -> Result<Command> {
+        let mut command;
         match client {
-            Client::FranzGo => Process::spawn(client, &mut cluster.command(GO_WORKER)),
+            Client::FranzGo => command = cluster.command(GO_WORKER),
             Client::Java => {
                 let mut temp_dir = OsString::from("-Djava.io.tmpdir=");
                 temp_dir.push(cluster.dir());
-                let mut java = cluster.command("java");
-                java.args(JAVA_FLAGS)
-                    .arg(temp_dir)
-                    .arg("-cp")
-                    .arg(&self.java_classpath);
-                Process::spawn(client, java.arg("Worker"))
+                command = cluster.command("java");
+                command.args(JAVA_FLAGS).arg(temp_dir);
+                command.arg("-cp").arg(&self.java_classpath).arg("Worker");
+            }
+            Client::Command => {
+                command = cluster.command(format!("{TARGET}/release/batchwright"));
+                command.args(["produce", "--bootstrap-server", &job.bootstrap]);
+                command.args(["--topic", &job.topics[0]]);
+            }
+            Client::Kcat => {
+                command = cluster.command("kcat");
+                command.args(["-P", "-b", &job.bootstrap, "-t", &job.topics[0]]);
+                for (name, value) in job.librdkafka_settings() {
+                    command.arg("-X").arg(format!("{name}={value}"));
+                }
             }
             _ => {
-                let mut this = cluster.command(env::current_exe()?);
-                Process::spawn(
-                    client,
-                    this.arg(format!("--worker={client}")).args(&self.settings),
-                )
+                command = cluster.command(env::current_exe()?);
+                command
+                    .arg(format!("--worker={client}"))
+                    .args(&self.settings);
             }
         }
+        Ok(command)
     }
 }
 
@@ -116,6 +142,10 @@ fn go(arguments: &[&str]) -> Result<String> {
 }
 
 fn first_line(command: &mut Command) -> Result<String> {
+    Ok(output(command)?.lines().next().unwrap_or_default().into())
+}
+
+fn output(command: &mut Command) -> Result<String> {
     let output = command
         .output()
         .with_context(|| format!("cannot run {command:?}"))?;
@@ -124,9 +154,5 @@ fn first_line(command: &mut Command) -> Result<String> {
         "{command:?} failed:\n{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .into())
+    Ok(String::from_utf8_lossy(&output.stdout).into())
 }

@@ -2,8 +2,8 @@
 //! append to the partitions in turn, and whoever fills a batch drains, checksums and recycles it.
 
 use std::hint::black_box;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -71,7 +71,7 @@ impl<A: Accumulator> Alone<A> {
 }
 
 impl<A: Accumulator> Worker for Alone<A> {
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
         let flush = || {
             let _flush = self.accumulator.flush();
             self.drain();

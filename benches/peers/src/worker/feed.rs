@@ -2,11 +2,13 @@
 
 use std::iter::Take;
 use std::path::Path;
-use std::sync::{Barrier, Mutex};
+use std::sync::{Arc, Barrier, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
 
 use crate::job::{Job, Turn};
 
@@ -57,7 +59,7 @@ impl Work {
     }
 
     #[inline(always)]
-    fn item(&self, number: usize) -> Item<'_> {
+    pub fn item(&self, number: usize) -> Item<'_> {
         Item {
             key: self.keys.as_ref().map(|keys| keys.get(number)),
             value: self.values.get(number),
@@ -102,6 +104,32 @@ impl Work {
         let records = threads.iter().map(|(_, taken)| taken).sum();
         Ok(Turn {
             records,
+            nanos: start.elapsed().as_nanos() as u64,
+            ..Turn::default()
+        })
+    }
+
+    /// Runs the job's tasks on Tokio. Each awaits one record's result at a time, and returns its count.
+    pub fn in_tasks<S>(
+        self: &Arc<Self>,
+        length: Duration,
+        task: impl Fn(Arc<Self>, Numbers) -> S,
+    ) -> Result<Turn>
+    where
+        S: Future<Output = Result<u64>> + Send + 'static,
+    {
+        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("no threads"));
+        let start = Instant::now();
+        let numbers = |task: usize| Numbers {
+            next: task * 1_009,
+            deadline: start + length,
+        };
+        let sent = RUNTIME.block_on(async {
+            let tasks = (0..self.job.tasks).map(|n| task(self.clone(), numbers(n)));
+            JoinSet::from_iter(tasks).join_all().await
+        });
+        Ok(Turn {
+            records: sent.into_iter().sum::<Result<u64>>()?,
             nanos: start.elapsed().as_nanos() as u64,
             ..Turn::default()
         })
@@ -200,6 +228,21 @@ impl<'a> Iterator for Feed<'a> {
         }
         self.taken += 1;
         Some(self.work.item(self.first + self.taken))
+    }
+}
+
+/// The numbers of one task's records.
+pub struct Numbers {
+    next: usize,
+    deadline: Instant,
+}
+
+impl Iterator for Numbers {
+    type Item = usize;
+
+    fn next(&mut self) -> Option<usize> {
+        self.next += 1;
+        (Instant::now() < self.deadline).then_some(self.next)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The wire floor: one thread that encodes records in place, checksums them and writes. It has no
 //! clock per record, queue, retry or metadata, so its rate is about the broker's limit.
 
+use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::Worker;
 use super::feed::{Feed, Item, Work};
@@ -14,79 +17,141 @@ use crate::job::{Job, Turn};
 
 const PRODUCE: [i16; 2] = [0, 7];
 const INIT_PRODUCER_ID: [i16; 2] = [22, 1];
+/// What a broker remembers of a producer, for each partition.
 const MAX_IN_FLIGHT: usize = 5;
 const BATCH_HEADER: usize = 61;
 /// The most that a record adds to its key and value.
 const RECORD_OVERHEAD: usize = 23;
 
-/// The lock is taken once a turn.
-pub struct Floor(Mutex<Connection>);
+/// The lock is taken once a turn, so of several threads only the first sends.
+pub struct Floor(Mutex<Sender>);
 
-struct Connection {
-    socket: TcpStream,
+struct Sender {
+    links: Vec<Link>,
     topic: String,
     /// The producer id and epoch, as they go in a batch header.
     identity: [u8; 10],
-    in_flight: usize,
     /// One for each partition.
     batches: Vec<Batch>,
     /// Where the records start in a batch's request.
     records_at: usize,
+    /// What ends every record: its headers, and first their count.
+    tail: Vec<u8>,
+}
+
+trait Socket: Read + Write + Send {}
+
+impl<S: Read + Write + Send> Socket for S {}
+
+struct Link {
+    address: String,
+    socket: Box<dyn Socket>,
+    /// The partition of each request that awaits its reply.
+    in_flight: VecDeque<u32>,
 }
 
 /// A whole Produce request with one batch, whose headers are filled in last.
 struct Batch {
     request: Vec<u8>,
+    link: usize,
     count: i32,
     sequence: i32,
 }
 
 impl Floor {
     pub fn connect(job: &Job) -> Result<Self> {
-        let mut socket = TcpStream::connect(&job.bootstrap)?;
-        socket.set_nodelay(true)?;
-        let identity = init_producer_id(&mut socket)?;
         let topic = job.topics[0].clone();
         let records_at = produce_header(&topic, 0, 0).len() + BATCH_HEADER;
-        let batch = |_| Batch {
-            request: vec![0; records_at],
-            count: 0,
-            sequence: 0,
-        };
-        let batches = (0..job.partitions).map(batch).collect();
-        Ok(Self(Mutex::new(Connection {
-            socket,
+        let (mut links, mut batches) = (Vec::<Link>::new(), Vec::new());
+        for leader in &job.leaders {
+            let link = links.iter().position(|link| link.address == *leader);
+            let link = link.unwrap_or(links.len());
+            if link == links.len() {
+                links.push(Link::open(leader, job)?);
+            }
+            batches.push(Batch {
+                request: vec![0; records_at],
+                link,
+                count: 0,
+                sequence: 0,
+            });
+        }
+        let mut tail = Vec::new();
+        put_varint(&mut tail, job.headers.len() as i32);
+        for text in job.headers.iter().flat_map(|(name, value)| [name, value]) {
+            put_varint(&mut tail, text.len() as i32);
+            tail.extend_from_slice(text.as_bytes());
+        }
+        Ok(Self(Mutex::new(Sender {
+            identity: init_producer_id(&mut links[0].socket)?,
+            links,
             topic,
-            identity,
-            in_flight: 0,
             batches,
             records_at,
+            tail,
         })))
     }
 }
 
 impl Worker for Floor {
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
         let send = |feed: &mut Feed<'_>| self.0.lock().unwrap().send_all(feed, work.job.batch_size);
         work.flat_out(length, send, || self.0.lock().unwrap().flush())
     }
 }
 
-impl Connection {
+impl Link {
+    fn open(address: &str, job: &Job) -> Result<Self> {
+        let socket = TcpStream::connect(address)?;
+        socket.set_nodelay(true)?;
+        let socket: Box<dyn Socket> = match &job.ca {
+            None => Box::new(socket),
+            Some(ca) => {
+                let mut roots = RootCertStore::empty();
+                roots.add(CertificateDer::from_pem_file(ca)?)?;
+                let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+                let config = ClientConfig::builder_with_provider(provider)
+                    .with_safe_default_protocol_versions()?
+                    .with_root_certificates(roots);
+                let config = Arc::new(config.with_no_client_auth());
+                let session = ClientConnection::new(config, "localhost".try_into()?)?;
+                Box::new(StreamOwned::new(session, socket))
+            }
+        };
+        Ok(Self {
+            address: address.into(),
+            socket,
+            in_flight: VecDeque::new(),
+        })
+    }
+
+    fn await_reply(&mut self, topic: &str) -> Result<()> {
+        let reply = read_reply(&mut self.socket)?;
+        // After the topic count, the name, the partition count and the index.
+        let error = error_at(&reply, 4 + 2 + topic.len() + 4 + 4);
+        ensure!(error == 0, "the broker refused a batch with error {error}");
+        self.in_flight.pop_front();
+        Ok(())
+    }
+}
+
+impl Sender {
     fn send_all(&mut self, feed: &mut Feed<'_>, batch_size: usize) -> Result<()> {
-        let limit = self.records_at + batch_size - BATCH_HEADER - RECORD_OVERHEAD;
+        let limit = self.records_at + batch_size - BATCH_HEADER - RECORD_OVERHEAD - self.tail.len();
         let partitions = self.batches.len() as u32;
         let mut sticky = 0;
         for item in feed {
             let hash = |key| murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff;
-            let partition = item.key.map_or(sticky, |key| hash(key) % partitions);
-            let batch = &mut self.batches[partition as usize];
-            batch.append(item);
-            // A load's records are all of one size, so this one stands for the next.
-            if batch.request.len() + item.key.map_or(0, <[u8]>::len) + item.value.len() > limit {
+            let mut partition = item.key.map_or(sticky, |key| hash(key) % partitions);
+            let size = item.key.map_or(0, <[u8]>::len) + item.value.len();
+            if self.batches[partition as usize].request.len() + size > limit {
                 self.send(partition)?;
-                sticky = (sticky + 1) % partitions;
+                if item.key.is_none() {
+                    sticky = (sticky + 1) % partitions;
+                    partition = sticky;
+                }
             }
+            self.batches[partition as usize].append(item, &self.tail);
         }
         Ok(())
     }
@@ -97,14 +162,18 @@ impl Connection {
                 self.send(partition as u32)?;
             }
         }
-        (0..self.in_flight).try_for_each(|_| self.await_reply())
+        for link in &mut self.links {
+            (0..link.in_flight.len()).try_for_each(|_| link.await_reply(&self.topic))?;
+        }
+        Ok(())
     }
 
     fn send(&mut self, partition: u32) -> Result<()> {
-        if self.in_flight == MAX_IN_FLIGHT {
-            self.await_reply()?;
-        }
         let batch = &mut self.batches[partition as usize];
+        let link = &mut self.links[batch.link];
+        while link.in_flight.iter().filter(|&&it| it == partition).count() == MAX_IN_FLIGHT {
+            link.await_reply(&self.topic)?;
+        }
         let batch_at = self.records_at - BATCH_HEADER;
         let batch_len = batch.request.len() - batch_at;
         let now = (SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64).to_be_bytes();
@@ -124,32 +193,27 @@ impl Connection {
         batch.request[..self.records_at].copy_from_slice(&headers.concat());
         let checksum = crc32c::crc32c(&batch.request[batch_at + 21..]);
         batch.request[batch_at + 17..batch_at + 21].copy_from_slice(&checksum.to_be_bytes());
-        self.socket.write_all(&batch.request)?;
-        self.in_flight += 1;
+        link.socket.write_all(&batch.request)?;
+        link.socket.flush()?;
+        link.in_flight.push_back(partition);
 
         batch.sequence = batch.sequence.wrapping_add(batch.count) & i32::MAX;
         batch.count = 0;
         batch.request.truncate(self.records_at);
         Ok(())
     }
-
-    fn await_reply(&mut self) -> Result<()> {
-        let reply = read_reply(&mut self.socket)?;
-        // After the topic count, the name, the partition count and the index.
-        let error = error_at(&reply, 4 + 2 + self.topic.len() + 4 + 4);
-        ensure!(error == 0, "the broker refused a batch with error {error}");
-        self.in_flight -= 1;
-        Ok(())
-    }
 }
 
 impl Batch {
     #[inline(always)]
-    fn append(&mut self, Item { key, value }: Item<'_>) {
+    fn append(&mut self, Item { key, value }: Item<'_>, tail: &[u8]) {
         let (key_len, key) = key.map_or((-1, &[][..]), |key| (key.len() as i32, key));
         let lengths = varint_len(self.count) + varint_len(key_len) + varint_len(value.len() as i32);
         let out = &mut self.request;
-        put_varint(out, (3 + lengths + key.len() + value.len()) as i32);
+        put_varint(
+            out,
+            (2 + lengths + key.len() + value.len() + tail.len()) as i32,
+        );
         out.extend_from_slice(&[0, 0]); // attributes, timestamp delta
         put_varint(out, self.count);
         put_varint(out, key_len);
@@ -158,7 +222,10 @@ impl Batch {
         }
         put_varint(out, value.len() as i32);
         out.extend_from_slice(value);
-        out.push(0); // header count
+        match tail {
+            [count] => out.push(*count),
+            _ => out.extend_from_slice(tail),
+        }
         self.count += 1;
     }
 }
@@ -211,7 +278,7 @@ fn produce_header(topic: &str, partition: u32, batch_len: usize) -> Vec<u8> {
     request(PRODUCE, &fields, batch_len)
 }
 
-fn init_producer_id(socket: &mut TcpStream) -> Result<[u8; 10]> {
+fn init_producer_id(socket: &mut impl Socket) -> Result<[u8; 10]> {
     const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
     loop {
         socket.write_all(&request(
@@ -234,7 +301,7 @@ fn init_producer_id(socket: &mut TcpStream) -> Result<[u8; 10]> {
 }
 
 /// A reply, less its length and correlation id.
-fn read_reply(socket: &mut TcpStream) -> Result<Vec<u8>> {
+fn read_reply(socket: &mut impl Read) -> Result<Vec<u8>> {
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
     let mut reply = vec![0; u32::from_be_bytes(length) as usize];

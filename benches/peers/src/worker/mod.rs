@@ -9,6 +9,7 @@ mod rdkafka;
 mod transactions;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -24,7 +25,7 @@ use crate::job::{Job, Turn};
 /// A producer that has been built for one job.
 trait Worker {
     /// Sends for `length`, and returns when every record has been acknowledged.
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn>;
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn>;
 }
 
 pub fn serve(client: Client, settings: &[(String, String)]) -> Result<()> {
@@ -33,7 +34,7 @@ pub fn serve(client: Client, settings: &[(String, String)]) -> Result<()> {
         let line = line?;
         match line.split_once(' ').unwrap_or((&line, "")) {
             ("open", job) => {
-                let work = Work::load(serde_json::from_str(job)?)?;
+                let work = Arc::new(Work::load(serde_json::from_str(job)?)?);
                 current = Some((open(client, &work.job, settings)?, work));
                 println!("ok");
             }
@@ -60,17 +61,14 @@ fn open(client: Client, job: &Job, settings: &[(String, String)]) -> Result<Box<
         Client::Segmented if job.accumulator_only => {
             Box::new(Alone::<SegmentedAccumulator>::new(job)?)
         }
-        Client::Lanes => Box::new(Alone::<LaneAccumulator>::new(job)?),
+        Client::Lanes if job.accumulator_only => Box::new(Alone::<LaneAccumulator>::new(job)?),
         Client::Cas if job.transactions.is_some() => Box::new(Transactional::new(job, settings)?),
-        Client::Cas | Client::CasPlain => {
-            Box::new(Batchwright::<CasAccumulator>::tuned(job, settings)?)
-        }
-        Client::Segmented => Box::new(Batchwright::<SegmentedAccumulator>::tuned(job, settings)?),
-        Client::CasDefaults => Box::new(Batchwright::<CasAccumulator>::with_defaults(job)?),
-        Client::SegmentedDefaults => {
-            Box::new(Batchwright::<SegmentedAccumulator>::with_defaults(job)?)
+        Client::Cas | Client::CasPlain | Client::Segmented | Client::Lanes | Client::Defaults => {
+            Box::new(Batchwright::new(client, job, settings)?)
         }
         Client::Floor => Box::new(floor::Floor::connect(job)?),
+        #[cfg(feature = "rdkafka")]
+        Client::Rdkafka if job.tasks > 0 => Box::new(rdkafka::RdkafkaTasks::new(job)?),
         #[cfg(feature = "rdkafka")]
         Client::Rdkafka => Box::new(rdkafka::Rdkafka::new(job)?),
         _ => bail!("{client} is not part of this binary"),

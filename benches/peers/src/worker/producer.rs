@@ -5,44 +5,41 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use batchwright::accumulator::Accumulator;
-use batchwright::{Config, ConfigBuilder, Delivery, Producer, Record, TopicWriter};
+use batchwright::{Config, ConfigBuilder, Delivery, Header, Producer, Record, TopicWriter};
 
 use super::Worker;
 use super::feed::{Feed, Item, Latencies, Work};
+use crate::client::Client;
 use crate::job::{Job, Turn};
 
 /// How many results may be outstanding before the sender waits for the oldest.
 const RESULT_WINDOW: usize = 1 << 17;
 
-pub struct Batchwright<A: Accumulator>(Producer<A>);
+pub struct Batchwright(Producer, Client);
 
-impl<A: Accumulator> Batchwright<A> {
-    pub fn with_defaults(job: &Job) -> Result<Self> {
-        Self::new(job, Config::builder())
-    }
-
-    pub fn tuned(job: &Job, settings: &[(String, String)]) -> Result<Self> {
-        Self::new(job, tuning(job, settings))
-    }
-
-    fn new(job: &Job, config: ConfigBuilder) -> Result<Self> {
-        let config = config.bootstrap_servers(&job.bootstrap).build()?;
-        Ok(Self(Producer::builder(config).accumulator::<A>().build()?))
+impl Batchwright {
+    pub fn new(client: Client, job: &Job, settings: &[(String, String)]) -> Result<Self> {
+        let config = match client {
+            Client::Defaults => Config::builder().bootstrap_servers(&job.bootstrap),
+            Client::CasPlain => tuning(job, settings),
+            _ => tuning(job, settings).set("accumulator", client.to_string()),
+        };
+        Ok(Self(Producer::new(config.build()?)?, client))
     }
 
     fn send_all(&self, job: &Job, feed: &mut Feed<'_>) -> Result<()> {
-        let mut writers: Vec<_> = job
-            .topics
-            .iter()
-            .map(|topic| self.0.writer(topic))
-            .collect();
+        let headers = Vec::from_iter(job.headers.iter().map(|(name, it)| Header::new(name, it)));
+        if self.1 == Client::Lanes {
+            let mut lane = self.0.lane(&job.topics[0]);
+            return Ok(feed.try_for_each(|item| lane.enqueue(record(item, &headers)))?);
+        }
+        let mut writers = Vec::from_iter(job.topics.iter().map(|topic| self.0.writer(topic)));
         match &mut writers[..] {
             [writer] if job.results => send_and_await(writer, feed)?,
-            [writer] => feed.try_for_each(|item| writer.enqueue(record(item)))?,
+            [writer] => feed.try_for_each(|item| writer.enqueue(record(item, &headers)))?,
             writers => {
                 for (topic, item) in (0..writers.len()).cycle().zip(feed) {
-                    writers[topic].enqueue(record(item))?;
+                    writers[topic].enqueue(record(item, &headers))?;
                 }
             }
         }
@@ -55,8 +52,22 @@ impl<A: Accumulator> Batchwright<A> {
     }
 }
 
-impl<A: Accumulator> Worker for Batchwright<A> {
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+impl Worker for Batchwright {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
+        if work.job.tasks > 0 {
+            return work.in_tasks(length, |work, numbers| {
+                let producer = self.0.clone();
+                async move {
+                    let mut sent = 0;
+                    for number in numbers {
+                        let record = record(work.item(number), &[]);
+                        let delivery = producer.send_async(&work.job.topics[0], record).await?;
+                        sent += u64::from(delivery.await?.offset().is_some());
+                    }
+                    Ok(sent)
+                }
+            });
+        }
         if work.job.rate == 0 {
             return work.flat_out(
                 length,
@@ -70,7 +81,7 @@ impl<A: Accumulator> Worker for Batchwright<A> {
             let latencies = latencies.clone();
             // A failure comes out of the flush.
             writer
-                .send(record(item))?
+                .send(record(item, &[]))?
                 .on_result(move |_| latencies.acknowledged(due));
             Ok(())
         };
@@ -79,7 +90,13 @@ impl<A: Accumulator> Worker for Batchwright<A> {
 }
 
 pub fn tuning(job: &Job, settings: &[(String, String)]) -> ConfigBuilder {
-    Config::builder()
+    let config = Config::builder().bootstrap_servers(&job.bootstrap);
+    let config = match &job.ca {
+        Some(ca) => config.set("security.protocol", "SSL").tls_ca_file(ca),
+        None => config,
+    };
+    config
+        .max_request_size(job.max_request_size)
         .set("compression.type", &job.codec)
         .linger(Duration::from_millis(job.linger_ms))
         .batch_size(job.batch_size)
@@ -87,7 +104,7 @@ pub fn tuning(job: &Job, settings: &[(String, String)]) -> ConfigBuilder {
         .set_all(settings.iter().cloned())
 }
 
-fn send_and_await<A: Accumulator>(writer: &mut TopicWriter<A>, feed: &mut Feed<'_>) -> Result<()> {
+fn send_and_await(writer: &mut TopicWriter, feed: &mut Feed<'_>) -> Result<()> {
     let await_offset = |delivery: Delivery| {
         ensure!(
             delivery.wait()?.offset().is_some(),
@@ -100,13 +117,13 @@ fn send_and_await<A: Accumulator>(writer: &mut TopicWriter<A>, feed: &mut Feed<'
         if window.len() == RESULT_WINDOW {
             window.pop_front().map(await_offset).transpose()?;
         }
-        window.push_back(writer.send(record(item))?);
+        window.push_back(writer.send(record(item, &[]))?);
     }
     window.into_iter().try_for_each(await_offset)
 }
 
 #[inline(always)]
-pub fn record(item: Item<'_>) -> Record<'_> {
-    let record = Record::new(item.value);
+pub fn record<'a>(item: Item<'a>, headers: &'a [Header<'a>]) -> Record<'a> {
+    let record = Record::new(item.value).headers(headers);
     item.key.map_or(record, |key| record.key(key))
 }

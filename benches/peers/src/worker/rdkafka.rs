@@ -1,11 +1,17 @@
 //! rdkafka, through `ThreadedProducer` and its delivery callback, which is cheaper than a future.
+//! Tasks use `FutureProducer`.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{
+    BaseRecord, DeliveryResult, FutureProducer, FutureRecord, Producer, ProducerContext,
+    ThreadedProducer,
+};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::Worker;
@@ -14,7 +20,9 @@ use crate::job::{Job, Turn};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Rdkafka(ThreadedProducer<Reports>);
+pub struct Rdkafka(ThreadedProducer<Reports>, Option<OwnedHeaders>);
+
+pub struct RdkafkaTasks(FutureProducer);
 
 struct Reports {
     /// Due times travel with their records as nanoseconds since this, or 0 for none.
@@ -46,6 +54,43 @@ impl ProducerContext for Reports {
     }
 }
 
+fn config(job: &Job) -> ClientConfig {
+    let settings = job.librdkafka_settings();
+    let mut config = ClientConfig::from_iter(settings.map(|(name, value)| (name.into(), value)));
+    config.set("bootstrap.servers", &job.bootstrap);
+    config.set("enable.metrics.push", "false");
+    if let Some(ca) = &job.ca {
+        config.set("security.protocol", "SSL");
+        config.set("ssl.ca.location", ca.to_string_lossy());
+    }
+    config
+}
+
+impl RdkafkaTasks {
+    pub fn new(job: &Job) -> Result<Self> {
+        Ok(Self(config(job).create()?))
+    }
+}
+
+impl Worker for RdkafkaTasks {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
+        work.in_tasks(length, |work, numbers| {
+            let producer = self.0.clone();
+            async move {
+                let mut sent = 0;
+                for number in numbers {
+                    let Item { key, value } = work.item(number);
+                    let mut record = FutureRecord::to(&work.job.topics[0]).payload(value);
+                    record.key = key;
+                    let result = producer.send(record, PATIENCE).await;
+                    sent += u64::from(result.map_err(|(error, _)| error)?.offset >= 0);
+                }
+                Ok(sent)
+            }
+        })
+    }
+}
+
 impl Rdkafka {
     pub fn new(job: &Job) -> Result<Self> {
         let reports = Reports {
@@ -53,28 +98,11 @@ impl Rdkafka {
             latencies: Latencies::default(),
             with_offset: AtomicU64::new(0),
         };
-        let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", &job.bootstrap)
-            .set("acks", "all")
-            .set("enable.idempotence", "true")
-            .set("partitioner", "murmur2_random")
-            .set("compression.type", &job.codec)
-            .set("linger.ms", job.linger_ms.to_string())
-            .set("batch.size", job.batch_size.to_string())
-            .set("message.max.bytes", "1048576")
-            .set("batch.num.messages", "1000000")
-            .set("queue.buffering.max.messages", "400000")
-            .set(
-                "queue.buffering.max.kbytes",
-                (job.buffer_memory / 1024).to_string(),
-            )
-            .set("socket.nagle.disable", "true")
-            .set("enable.metrics.push", "false")
-            .set(
-                "delivery.report.only.error",
-                (!job.results && job.rate == 0).to_string(),
-            );
+        let mut config = config(job);
+        config.set(
+            "delivery.report.only.error",
+            (!job.results && job.rate == 0).to_string(),
+        );
         if job.transactions.is_some() {
             config.set("transactional.id", "rdkafka");
         }
@@ -82,12 +110,19 @@ impl Rdkafka {
         if job.transactions.is_some() {
             producer.init_transactions(PATIENCE)?;
         }
-        Ok(Self(producer))
+        let add = |all: OwnedHeaders, (key, value): &(String, String)| {
+            all.insert(Header {
+                key,
+                value: Some(value),
+            })
+        };
+        let headers = job.headers.iter().fold(OwnedHeaders::new(), add);
+        Ok(Self(producer, (!job.headers.is_empty()).then_some(headers)))
     }
 
     fn send(&self, topic: &str, item: Item<'_>, due: usize) -> Result<()> {
         let mut record = BaseRecord::with_opaque_to(topic, due).payload(item.value);
-        record.key = item.key;
+        (record.key, record.headers) = (item.key, self.1.clone());
         loop {
             match self.0.send(record) {
                 Ok(()) => return Ok(()),
@@ -112,7 +147,7 @@ impl Rdkafka {
 }
 
 impl Worker for Rdkafka {
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
         let (reports, topic) = (self.0.context(), &work.job.topics[0]);
         if work.job.transactions.is_some() {
             return work.in_transactions(length, |mut records| {
@@ -130,7 +165,12 @@ impl Worker for Rdkafka {
         }
         let turn = work.flat_out(
             length,
-            |feed| feed.try_for_each(|item| self.send(topic, item, 0)),
+            |feed| {
+                let topics = work.job.topics.iter().cycle();
+                topics
+                    .zip(feed)
+                    .try_for_each(|(topic, item)| self.send(topic, item, 0))
+            },
             || self.flush(),
         )?;
         let results = reports.with_offset.swap(0, Relaxed);

@@ -1,9 +1,9 @@
 //! batchwright in transactions, through a writer for each, one record a call.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use batchwright::accumulator::CasAccumulator;
 use batchwright::{Producer, TransactionalProducer};
 
 use super::Worker;
@@ -11,22 +11,22 @@ use super::feed::Work;
 use super::producer::{record, tuning};
 use crate::job::{Job, Turn};
 
-pub struct Transactional(TransactionalProducer<CasAccumulator>);
+pub struct Transactional(TransactionalProducer);
 
 impl Transactional {
     pub fn new(job: &Job, settings: &[(String, String)]) -> Result<Self> {
-        let config = tuning(job, settings).bootstrap_servers(&job.bootstrap);
+        let config = tuning(job, settings);
         let builder = Producer::builder(config.transactional_id("batchwright").build()?);
-        Ok(Self(builder.accumulator().build_transactional()?))
+        Ok(Self(builder.build_transactional()?))
     }
 }
 
 impl Worker for Transactional {
-    fn run(&mut self, work: &Work, length: Duration) -> Result<Turn> {
+    fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
         work.in_transactions(length, |mut records| {
             let transaction = self.0.begin()?;
             let mut writer = transaction.writer(&work.job.topics[0]);
-            records.try_for_each(|item| writer.enqueue(record(item)))?;
+            records.try_for_each(|item| writer.enqueue(record(item, &[])))?;
             Ok(transaction.commit()?)
         })
     }
