@@ -1,7 +1,7 @@
-//! The keys and payloads of a run, made before it is timed.
+//! The keys and payloads of a run.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
@@ -11,7 +11,6 @@ use crate::{Outcome, say};
 
 /// Enough that a codec cannot gain from repeats, and little enough to stay in the cache.
 const PAYLOAD_BYTES: usize = 4 << 20;
-const MAX_PREPARED_KEYS: u32 = 1 << 20;
 
 /// Byte strings in one allocation.
 pub struct Table {
@@ -69,17 +68,6 @@ impl Table {
         Ok(Self { bytes, spans })
     }
 
-    fn numbers(count: u32) -> Self {
-        let mut bytes = Vec::new();
-        let mut push = |number: u32| {
-            let start = bytes.len();
-            bytes.extend(number.to_string().bytes());
-            start..bytes.len()
-        };
-        let spans = (0..count).map(&mut push).collect();
-        Self { bytes, spans }
-    }
-
     /// All entries over and over, starting at entry `first`.
     pub fn cycle(&self, first: u64) -> impl Iterator<Item = &[u8]> {
         let first = (first % self.spans.len() as u64) as usize;
@@ -103,7 +91,6 @@ pub enum Distribution {
 pub struct Keys {
     distribution: Distribution,
     range: u32,
-    prepared: Table,
 }
 
 impl Keys {
@@ -111,11 +98,9 @@ impl Keys {
         if range.is_some() == (distribution == Distribution::None) {
             return Err("--record-key-range goes with --key-distribution range or random: give both or neither".into());
         }
-        let range = range.unwrap_or(1);
         Ok(Self {
             distribution,
-            range,
-            prepared: Table::numbers(range.min(MAX_PREPARED_KEYS)),
+            range: range.unwrap_or(1),
         })
     }
 
@@ -125,7 +110,7 @@ impl Keys {
             keys: self,
             next: (first % u64::from(self.range)) as u32,
             rng: fastrand::Rng::with_seed(first),
-            unprepared: Vec::new(),
+            text: itoa::Buffer::new(),
         }
     }
 }
@@ -134,7 +119,8 @@ pub struct KeyCursor<'a> {
     keys: &'a Keys,
     next: u32,
     rng: fastrand::Rng,
-    unprepared: Vec<u8>,
+    /// Writing a number is quicker than finding it in a table that outgrows the cache.
+    text: itoa::Buffer,
 }
 
 impl KeyCursor<'_> {
@@ -143,7 +129,6 @@ impl KeyCursor<'_> {
         let Keys {
             distribution,
             range,
-            prepared,
         } = self.keys;
         let number = match distribution {
             Distribution::None => return None,
@@ -157,14 +142,7 @@ impl KeyCursor<'_> {
                 std::mem::replace(&mut self.next, after)
             }
         };
-        Some(match prepared.spans.get(number as usize) {
-            Some(span) => &prepared.bytes[span.clone()],
-            None => {
-                self.unprepared.clear();
-                write!(self.unprepared, "{number}").expect("a Vec takes any write");
-                &self.unprepared
-            }
-        })
+        Some(self.text.format(number).as_bytes())
     }
 }
 
@@ -173,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn keys_wrap_at_a_range_too_large_to_prepare() {
+    fn keys_wrap_at_the_largest_range() {
         let keys = Keys::new(Distribution::Range, Some(u32::MAX)).unwrap();
         let mut cursor = keys.starting_at(u64::from(u32::MAX) - 1);
         for expected in ["4294967294", "0", "1"] {
