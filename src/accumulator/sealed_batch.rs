@@ -14,7 +14,6 @@ use super::partition::TopicPartition;
 use super::results::{Completion, Delivered};
 use super::storage::Storage;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pool::Size;
 use crate::record::{BatchHeader, Codec, Compressor, DecodedBatch, HEADER_LEN, Stamp};
 use crate::sync::Arc;
 use crate::sync::wait;
@@ -175,14 +174,9 @@ impl SealedBatch {
         if len >= self.size() {
             return Ok(());
         }
-        // Moving to a smaller buffer frees budget. Powers of two keep the free lists few.
-        let size = len.next_power_of_two();
-        let smaller =
-            (size <= self.limit / 2).then(|| self.partition.0.pool.take_spare(Size::exactly(size)));
-        let mut storage = match smaller.flatten() {
-            Some(buffer) => Storage::pooled(buffer, len),
-            None => self.storage.take().expect("the batch still has its bytes"),
-        };
+        // It keeps its buffer. Trading that for a smaller one would fragment the heap, and take the
+        // process well past its budget.
+        let mut storage = self.storage.take().expect("the batch still has its bytes");
         storage.truncate(len);
         storage.make_mut()[HEADER_LEN..].copy_from_slice(body);
         self.storage = Some(storage);

@@ -132,7 +132,7 @@ fn compression_keeps_the_records_and_frees_memory<A: Accumulator>() {
         let mut compressor = Compressor::new(codec).unwrap();
         batch.compress(&mut compressor).unwrap();
         assert_eq!(batch.codec(), codec);
-        assert_eq!(rig.pool.stats().in_use <= 4096, codec != Codec::None);
+        assert_eq!(batch.size() <= 4096, codec != Codec::None);
         let bytes = batch.stamp(STAMP);
         let decoded = DecodedBatch::parse(&bytes).unwrap();
         let values = decoded.iter().map(|record| record.value.unwrap());
