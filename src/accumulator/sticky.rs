@@ -4,19 +4,32 @@
 use std::time::{Duration, Instant};
 
 use super::partition::Partition;
+use super::settings::Settings;
+use crate::pool::BufferPool;
 use crate::sync::{Arc, AtomicUsize, Mutex, Ordering};
 
 /// How many partitions are compared when all have a backlog.
 const CANDIDATES: usize = 8;
 /// With no linger, a writer still stays long enough for records to share a batch under load.
 const MIN_STAY: Duration = Duration::from_millis(1);
+/// Stays are this many times longer while the pool is over half full. Batches then wait for far
+/// longer than a linger, and moving on would only leave a small one in every partition.
+const BACKLOG_FACTOR: u32 = 32;
 
-/// A writer's stay at a partition. It ends when the batch does, or at `until`: a slow broker
+/// A writer's stay at a partition. It usually ends when the batch does, or at `until`: a slow broker
 /// takes its batches late, and must not get more records for it.
 #[derive(Clone, Copy)]
 pub(super) struct Stay {
     pub partition: u32,
     pub until: Instant,
+}
+
+/// Whether a writer whose batch has ended opens another in the same partition. A short pool gives
+/// smaller buffers the more partitions are busy, so moving on after each would keep them all small.
+pub(super) fn stays_on(pool: &BufferPool, settings: &Settings) -> bool {
+    !pool.is_plentiful()
+        && !pool.is_stalled()
+        && (1..settings.batch_size / 2).contains(&pool.held())
 }
 
 pub(super) struct Rotation {
@@ -58,9 +71,13 @@ impl Rotation {
             // Or the partition after a skipped one would get that one's turn and its own.
             self.cursor.fetch_add(skipped, Ordering::Relaxed);
         }
+        let factor = match partitions[at(skipped)].pool().is_plentiful() {
+            true => 1,
+            false => BACKLOG_FACTOR,
+        };
         Stay {
             partition: at(skipped) as u32,
-            until: now + linger.max(MIN_STAY),
+            until: now + linger.max(MIN_STAY) * factor,
         }
     }
 
