@@ -152,17 +152,16 @@ impl<A: Accumulator> Partitions<A> {
         }
     }
 
+    /// Whether each leader is held up, or is already known to have batches to take.
     fn is_saturated(&self, scope: &Scope) -> bool {
         let is_held_up = |broker: &Broker| match broker.channel() {
             Some(channel) => channel.is_busy() && !channel.can_take_request(&scope.cx),
             None => broker.is_stalled(),
         };
-        let mut leaders = self
-            .table
-            .leaders
-            .keys()
-            .map(|&id| scope.brokers.listed(id));
-        leaders.len() > 0 && leaders.all(|it| it.is_none_or(is_held_up))
+        let mut leaders = self.table.leaders.iter();
+        leaders.len() > 0
+            && leaders
+                .all(|(&id, it)| it.has_intake || scope.brokers.listed(id).is_none_or(is_held_up))
     }
 
     fn survey(&mut self, scope: &mut Scope) {
@@ -179,12 +178,14 @@ impl<A: Accumulator> Partitions<A> {
             }
             self.survey.count(opened_at);
             let partition = &self.table[id.slot()];
-            let has_intake = is_ready && intake.admits(partition, scope);
             let (route, lacks_id) = (partition.route(), partition.lacks_producer_id(scope));
             let (leader, is_cut_off) = (route.leader, route.is_cut_off(scope));
+            let known = leader.and_then(|id| self.table.leaders.get(&id));
+            let has_intake = known.is_some_and(|it| it.has_intake)
+                || (is_ready && intake.admits(partition, scope));
             if let Some(leader) = leader.and_then(|id| self.table.leaders.get_mut(&id)) {
                 leader.is_needed = true;
-                leader.has_intake |= has_intake;
+                leader.has_intake = has_intake;
             }
             if is_cut_off {
                 self.table.await_metadata(id.slot(), scope);

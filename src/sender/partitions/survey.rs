@@ -8,11 +8,11 @@ use crate::sender::context::Context;
 /// Fewer waiting partitions are looked over on every turn.
 const MANY_PARTITIONS: u32 = 256;
 /// The time between surveys of more, for each of them: about ten times what the survey takes, and
-/// far more while no request could be sent whatever it found.
+/// far more while the leaders are saturated.
 const REST_PER_PARTITION: Duration = Duration::from_micros(1);
 const SATURATED_REST_PER_PARTITION: Duration = Duration::from_micros(50);
 const MAX_REST: Duration = Duration::from_millis(100);
-/// While no request can be sent, the ends of lingers wake the sender no more often than this.
+/// While the leaders are saturated, the ends of lingers wake the sender no more often than this.
 const SATURATED_PAUSE: Duration = Duration::from_millis(10);
 
 /// What the last survey of the accumulator found.
@@ -41,7 +41,7 @@ impl Survey {
         self.oldest = Some(self.oldest.map_or(opened_at, |it| it.min(opened_at)));
     }
 
-    /// `is_saturated` if no leader could take a request before something else wakes the sender.
+    /// `is_saturated` if no more could be sent, whatever it found, before something else wakes the sender.
     pub fn is_due(&mut self, is_saturated: bool, cx: &Context) -> bool {
         let is_resting = self.rest_ends(is_saturated, cx) > Some(cx.now);
         self.skipped_at = is_resting.then_some(cx.now);
