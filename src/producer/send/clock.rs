@@ -1,5 +1,6 @@
 //! The time for each record, for less than the price of reading a clock.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use crate::time::Now;
@@ -43,8 +44,13 @@ impl Clock {
 
     #[cold]
     fn read(&mut self, ticks: u64) {
-        self.read_at = ticks;
-        self.reading = Now::read();
+        thread_local! {
+            /// A thread that sends to many topics has many clocks, and one reading serves them all.
+            static LATEST: Cell<Option<(u64, Now)>> = const { Cell::new(None) };
+        }
+        let fresh = (LATEST.get()).filter(|(at, _)| ticks.wrapping_sub(*at) < self.reuse_ticks);
+        (self.read_at, self.reading) = fresh.unwrap_or_else(|| (ticks, Now::read()));
+        LATEST.set(Some((self.read_at, self.reading)));
     }
 }
 
