@@ -82,7 +82,7 @@ impl LineFormat {
     }
 
     /// The record of one line. `headers` starts empty, and holds the record's headers.
-    #[inline]
+    #[inline(always)]
     pub fn parse<'l: 'h, 'h>(
         &self,
         mut line: &'l [u8],

@@ -1,5 +1,8 @@
 //! Cuts blocks of input into lines, holding no more than one line of the longest allowed length.
 
+/// Few enough that they and their records stay in the processor's first cache.
+const LINES_AT_A_TIME: usize = 96;
+
 /// A line without its `\n` or `\r\n`.
 #[derive(Debug, PartialEq)]
 pub enum Line<'a> {
@@ -34,25 +37,35 @@ impl Splitter {
         }
     }
 
-    /// Gives `each` the lines that this block ends, and stops at its first error.
+    /// Gives `each` the lines that this block ends, some at a time, and stops at its first error.
     pub fn feed<E>(
         &mut self,
         block: &[u8],
-        mut each: impl FnMut(Line<'_>) -> Result<(), E>,
+        mut each: impl FnMut(&[Line<'_>]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', block) {
-            let mut line = &block[start..end];
+        let (mut start, mut ends) = (0, memchr::memchr_iter(b'\n', block));
+        if (self.dropping || !self.started.is_empty())
+            && let Some(end) = ends.next()
+        {
             start = end + 1;
-            if std::mem::take(&mut self.dropping) {
-                continue;
+            if !std::mem::take(&mut self.dropping) {
+                self.started.extend_from_slice(&block[..end]);
+                each(&[self.ended(&self.started)])?;
+                self.started.clear();
             }
-            if !self.started.is_empty() {
-                self.started.extend_from_slice(line);
-                line = &self.started;
+        }
+        let mut lines = Vec::with_capacity(LINES_AT_A_TIME);
+        loop {
+            lines.extend(
+                ends.by_ref()
+                    .take(LINES_AT_A_TIME)
+                    .map(|end| self.ended(&block[std::mem::replace(&mut start, end + 1)..end])),
+            );
+            if lines.is_empty() {
+                break;
             }
-            each(self.checked(line.strip_suffix(b"\r").unwrap_or(line)))?;
-            self.started.clear();
+            each(&lines)?;
+            lines.clear();
         }
         if !self.dropping {
             self.started.extend_from_slice(&block[start..]);
@@ -60,7 +73,7 @@ impl Splitter {
             if self.started.len() > self.limit + 1 {
                 self.started.clear();
                 self.dropping = true;
-                each(Line::TooLong)?;
+                each(&[Line::TooLong])?;
             }
         }
         Ok(())
@@ -71,6 +84,12 @@ impl Splitter {
         (!self.started.is_empty()).then(|| self.checked(&self.started))
     }
 
+    #[inline]
+    fn ended<'a>(&self, line: &'a [u8]) -> Line<'a> {
+        self.checked(line.strip_suffix(b"\r").unwrap_or(line))
+    }
+
+    #[inline]
     fn checked<'a>(&self, mut line: &'a [u8]) -> Line<'a> {
         if self.strips_marks {
             line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
@@ -90,18 +109,18 @@ mod tests {
     fn split(input: &[u8], block_len: usize) -> Vec<Option<Vec<u8>>> {
         let mut splitter = Splitter::new(4);
         let mut lines = Vec::new();
-        let mut keep = |line: Line<'_>| {
-            lines.push(match line {
+        let mut keep = |some: &[Line<'_>]| {
+            lines.extend(some.iter().map(|line| match line {
                 Line::Whole(bytes) => Some(bytes.to_vec()),
                 Line::TooLong => None,
-            });
+            }));
             Ok::<(), ()>(())
         };
         for block in input.chunks(block_len) {
             splitter.feed(block, &mut keep).unwrap();
             assert!(splitter.started.len() <= 5);
         }
-        splitter.unfinished().map(keep);
+        splitter.unfinished().map(|line| keep(&[line]));
         lines
     }
 
@@ -131,7 +150,7 @@ mod tests {
     fn a_line_that_never_ends_is_refused_once_and_at_once() {
         let mut splitter = Splitter::new(4);
         assert_eq!(
-            splitter.feed(b"123456", |line| Err(line == Line::TooLong)),
+            splitter.feed(b"123456", |lines| Err(lines == [Line::TooLong])),
             Err(true)
         );
         assert_eq!(split(&[b'x'; 1000], 7), [None]);

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use batchwright::config::Acks;
-use batchwright::{Config, Producer, TopicWriter};
+use batchwright::{Config, PartlySent, Producer, Record, TopicWriter};
 use clap::Args;
 
 use crate::connection::{self, Connection};
@@ -130,7 +130,8 @@ fn produce(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcom
     })
 }
 
-/// How many lines may await a result. The pool alone is no bound, as compression frees it.
+/// How many lines may await a result. The pool alone is a loose bound, as a short line takes more
+/// room in the ledger than there.
 fn max_backlog(config: &Config) -> usize {
     const SMALLEST_RECORD_LEN: usize = 7;
     match config.spool_dir() {
@@ -153,32 +154,18 @@ struct Session<'p> {
 }
 
 impl Lines for Session<'_> {
-    #[inline]
-    fn send(&mut self, line: Line<'_>) -> Result<(), Stop> {
-        self.lines += 1;
-        let mut headers = Vec::new();
-        let record = match line {
-            Line::Whole(line) => self.format.parse(line, &mut headers),
-            Line::TooLong => Err(self.too_long.clone()),
-        };
-        match record.map(|record| self.writer.send(record)) {
-            Ok(Ok(delivery)) => self.ledger.accept(self.lines, delivery),
-            Ok(Err(error)) => {
-                self.ledger.refuse(self.lines, &error);
-                if !ledger::is_about_the_record(&error) {
-                    return Err(Stop::GaveUp);
-                }
-            }
-            Err(_) if line.is_blank() => self.ledger.skip_blank(),
-            Err(fault) => self.ledger.refuse(self.lines, fault),
+    fn send(&mut self, lines: &[Line<'_>]) -> Result<(), Stop> {
+        if !self.sync {
+            return self.send_lines(lines);
         }
-        if self.sync {
+        lines.chunks(1).try_for_each(|line| {
+            self.send_lines(line)?;
             self.wait_for_results();
-            if !self.ledger.all_delivered(self.lines) {
-                return Err(Stop::GaveUp);
+            match self.ledger.all_delivered(self.lines) {
+                true => Ok(()),
+                false => Err(Stop::GaveUp),
             }
-        }
-        Ok(())
+        })
     }
 
     fn pause(&mut self) -> Result<(), Stop> {
@@ -194,6 +181,48 @@ impl Lines for Session<'_> {
 }
 
 impl Session<'_> {
+    fn send_lines(&mut self, lines: &[Line<'_>]) -> Result<(), Stop> {
+        let mut headers = Vec::from_iter(lines.iter().map(|_| Vec::new()));
+        let mut records = Vec::with_capacity(lines.len());
+        for (line, headers) in lines.iter().zip(&mut headers) {
+            let parsed = match line {
+                Line::Whole(line) => self.format.parse(line, headers),
+                Line::TooLong => Err(self.too_long.clone()),
+            };
+            if let Err(fault) = parsed.map(|record| records.push(record)) {
+                self.send_records(&records)?;
+                records.clear();
+                self.lines += 1;
+                match line.is_blank() {
+                    true => self.ledger.skip_blank(),
+                    false => self.ledger.refuse(self.lines, fault),
+                }
+            }
+        }
+        self.send_records(&records)
+    }
+
+    /// They are those of the next lines.
+    fn send_records(&mut self, mut records: &[Record<'_>]) -> Result<(), Stop> {
+        let mut deliveries = Vec::with_capacity(records.len());
+        loop {
+            let sent = self.writer.send_many(records, Some(&mut deliveries));
+            for delivery in deliveries.drain(..) {
+                self.lines += 1;
+                self.ledger.accept(self.lines, delivery);
+            }
+            let Err(PartlySent { accepted, error }) = sent else {
+                return Ok(());
+            };
+            self.lines += 1;
+            self.ledger.refuse(self.lines, &error);
+            if !ledger::is_about_the_record(&error) {
+                return Err(Stop::GaveUp);
+            }
+            records = &records[accepted + 1..];
+        }
+    }
+
     #[cold]
     fn wait_for_results(&mut self) {
         // The ledger reports the failures, by line.

@@ -12,7 +12,7 @@ use crate::{connection, say};
 
 /// Whoever sends the lines.
 pub trait Lines {
-    fn send(&mut self, line: Line<'_>) -> Result<(), Stop>;
+    fn send(&mut self, lines: &[Line<'_>]) -> Result<(), Stop>;
 
     /// After each block of the input, and now and then while none comes.
     fn pause(&mut self) -> Result<(), Stop>;
@@ -65,7 +65,7 @@ fn send_all(
         let mut feed = |block, is_last| {
             let (block, outcome) = text.clean(block, is_last);
             splitter.strips_marks = text.is_marked();
-            splitter.feed(&block, |line| lines.send(line))?;
+            splitter.feed(&block, |some| lines.send(some))?;
             outcome.map_err(Stop::Unreadable)
         };
         match input.next().map_err(Stop::Unreadable)? {
@@ -75,7 +75,7 @@ fn send_all(
                 feed(Vec::new(), true)?;
                 return splitter
                     .unfinished()
-                    .map_or(Ok(()), |line| lines.send(line));
+                    .map_or(Ok(()), |line| lines.send(&[line]));
             }
             Event::Signal => {
                 return match feed(Vec::new(), true) {

@@ -92,9 +92,9 @@ struct Session<'t> {
     records: u64,
 }
 
-impl Lines for Session<'_> {
+impl Session<'_> {
     #[inline]
-    fn send(&mut self, line: Line<'_>) -> Result<(), Stop> {
+    fn send_line(&mut self, line: &Line<'_>) -> Result<(), Stop> {
         self.lines += 1;
         let mut headers = Vec::new();
         let record = match line {
@@ -113,6 +113,12 @@ impl Lines for Session<'_> {
             say(format_args!("line {}: {cause}", self.lines));
             Stop::GaveUp
         })
+    }
+}
+
+impl Lines for Session<'_> {
+    fn send(&mut self, lines: &[Line<'_>]) -> Result<(), Stop> {
+        lines.iter().try_for_each(|line| self.send_line(line))
     }
 
     fn pause(&mut self) -> Result<(), Stop> {
