@@ -34,6 +34,8 @@ pub struct Sample {
     pub nanos: u64,
     /// User and system time of all the client's threads.
     pub cpu_nanos: u64,
+    /// Of that, batchwright's I/O thread's, in the loads that send flat out.
+    pub io_thread_nanos: u64,
     /// The client's highest resident size on this load so far, payloads included.
     pub peak_bytes: u64,
     /// The 50th, 99th and 99.9th percentiles, or zeros where the load has no fixed rate.

@@ -245,6 +245,8 @@ pub const LOADS: &[Load] = &[
     Load {
         name: "commit-back-to-back",
         transactions: commits(0, 0),
+        // A client that backs off for 20 ms every other time has a good median and a poor rate.
+        targets: &[PeerRate(1.0)],
         ..COMMIT
     },
     Load {

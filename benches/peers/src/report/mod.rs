@@ -5,7 +5,7 @@ mod targets;
 
 use std::fmt::Write;
 
-use self::series::Series;
+use self::series::{Series, rounded};
 use crate::load::{Kind, LATENCY_RATE, LOADS};
 use crate::results::{Results, Sample};
 use crate::timing::distance::Distance;
@@ -27,13 +27,17 @@ pub fn markdown(results: &Results) -> String {
             .collect::<String>(),
     );
 
-    let columns = "Million records/s | Client CPU, ns a record | Peak memory, MiB";
+    let columns =
+        "Million records/s | Client CPU, ns a record | Of that, the I/O thread | Peak memory, MiB";
     text += &by_client(results, Kind::Throughput, "Throughput", columns, |series| {
         let rate = series.summary(|sample| sample.records_per_second() / 1e6);
         let peak = series.highest(Sample::peak_mib).unwrap_or_default();
+        let io_thread = series.median(|it| it.io_thread_nanos as f64 / it.records as f64);
+        let io_thread = io_thread.filter(|nanos| *nanos > 0.0).map(rounded);
         format!(
-            "{rate} | {} | {peak:.0}",
-            series.summary(Sample::cpu_per_record)
+            "{rate} | {} | {} | {peak:.0}",
+            series.summary(Sample::cpu_per_record),
+            io_thread.unwrap_or_default()
         )
     });
 
@@ -51,17 +55,13 @@ pub fn markdown(results: &Results) -> String {
     let title = format!("Latency from when a send was due, at {LATENCY_RATE} records/s");
     let of_commits = "A transaction of one record, from its beginning until it is committed";
     for (kind, title) in [(Kind::Latency, &*title), (Kind::Commit, of_commits)] {
-        text += &by_client(
-            results,
-            kind,
-            title,
-            "p50, ms | p99, ms | p99.9, ms",
-            |series| {
-                [0, 1, 2]
-                    .map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6))
-                    .join(" | ")
-            },
-        );
+        let columns = "p50, ms | p99, ms | p99.9, ms | A second";
+        text += &by_client(results, kind, title, columns, |series| {
+            let ranks =
+                [0, 1, 2].map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6));
+            let rate = series.summary(Sample::records_per_second);
+            format!("{} | {rate}", ranks.join(" | "))
+        });
     }
 
     text += &by_client(

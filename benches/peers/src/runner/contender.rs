@@ -25,6 +25,7 @@ pub enum Contender<'a> {
 pub struct Costs {
     pub turn: Turn,
     pub cpu_nanos: u64,
+    pub io_thread_nanos: u64,
     pub peak_bytes: u64,
 }
 
@@ -40,10 +41,11 @@ impl Contender<'_> {
         let start = Instant::now();
         match self {
             Self::Resident(worker) => {
-                let cpu_before = worker.cpu_nanos()?;
+                let (cpu_before, io_before) = (worker.cpu_nanos()?, worker.io_thread_nanos()?);
                 Ok(Costs {
                     turn: worker.run(length)?,
                     cpu_nanos: worker.cpu_nanos()? - cpu_before,
+                    io_thread_nanos: worker.io_thread_nanos()? - io_before,
                     peak_bytes: worker.peak_bytes()?,
                 })
             }
@@ -54,6 +56,7 @@ impl Contender<'_> {
                 Ok(Costs {
                     turn: whole(records, start),
                     cpu_nanos: worker.cpu_nanos()?,
+                    io_thread_nanos: 0,
                     peak_bytes: worker.peak_bytes()?,
                 })
             }
@@ -69,6 +72,7 @@ impl Contender<'_> {
                 Ok(Costs {
                     turn: whole(*lines, start),
                     cpu_nanos: (ended.rusage.utime + ended.rusage.stime).as_nanos() as u64,
+                    io_thread_nanos: 0,
                     // A child's figure starts from this process's own peak, so it says nothing.
                     peak_bytes: 0,
                 })

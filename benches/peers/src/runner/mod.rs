@@ -284,6 +284,7 @@ impl Runner<'_> {
         let Costs {
             turn,
             cpu_nanos,
+            io_thread_nanos,
             peak_bytes,
         } = contender.take_turn(length)?;
         let after = probe();
@@ -309,6 +310,7 @@ impl Runner<'_> {
             records: turn.records,
             nanos: turn.nanos,
             cpu_nanos,
+            io_thread_nanos,
             peak_bytes,
             latency_nanos: turn.latency_nanos,
             core_round_trip_nanos: [before, after],
@@ -335,6 +337,7 @@ fn idle(all: &[Contender<'_>], load: &Load, round: u32, length: Duration) -> Res
             records: 0,
             nanos: length.as_nanos() as u64,
             cpu_nanos: worker.cpu_nanos()? - before,
+            io_thread_nanos: 0,
             peak_bytes: worker.peak_bytes()?,
             latency_nanos: [0; 3],
             core_round_trip_nanos: [None; 2],

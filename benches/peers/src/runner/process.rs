@@ -53,6 +53,19 @@ impl Process {
         Ok(Duration::from(clock.now()?).as_nanos().try_into()?)
     }
 
+    /// The part of that which batchwright's I/O thread has used. Other clients have none.
+    pub fn io_thread_nanos(&self) -> Result<u64> {
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let thread = thread?.path();
+            // A thread may have ended since the listing.
+            if fs::read_to_string(thread.join("comm")).is_ok_and(|it| it == "batchwright-io\n") {
+                let times = fs::read_to_string(thread.join("schedstat"))?;
+                return Ok(times.split(' ').next().unwrap_or_default().parse()?);
+            }
+        }
+        Ok(0)
+    }
+
     pub fn peak_bytes(&self) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
         let peak = status

@@ -91,9 +91,9 @@ impl Programs {
                 Client::Kcat => {
                     let said = output(Command::new("kcat").arg("-V"))?;
                     let version = said.lines().find_map(|line| line.strip_prefix("Version "));
-                    let version = version.and_then(|line| line.split(" builtin").next());
+                    let version = version.and_then(|line| line.split(' ').next());
                     let version = version.context("kcat names no version")?;
-                    programs.versions.push(format!("kcat {version})"));
+                    programs.versions.push(format!("kcat {version}"));
                 }
                 _ => {}
             }
