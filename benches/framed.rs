@@ -10,6 +10,8 @@ mod slice;
 #[allow(unused, reason = "it serves every benchmark")]
 #[path = "harness/timing/mod.rs"]
 mod timing;
+#[path = "harness/work.rs"]
+mod work;
 
 use std::hint::black_box;
 use std::sync::Mutex;
@@ -26,6 +28,7 @@ use batchwright::{ErrorKind, Result};
 use slice::{Stop, on_threads};
 use timing::distance::Probes;
 use timing::rounds::{Goal, Series, View, interleave};
+use work::Work;
 
 const BATCH: usize = 64 << 10;
 const BUDGET: usize = 8 << 20;
@@ -33,6 +36,13 @@ const ITEM: [u8; 100] = [b'v'; 100];
 const LAP: usize = 256;
 const ROUNDS: usize = 21;
 const SLICE: Stop = Stop::After(Duration::from_millis(20));
+
+#[derive(Clone, Copy)]
+struct Load {
+    threads: usize,
+    /// Between appends.
+    work_nanos: u32,
+}
 
 #[derive(serde::Serialize)]
 struct Event {
@@ -46,7 +56,7 @@ struct Event {
 const EVENT: Event = Event {
     user: 4_817_220,
     kind: "click",
-    page: "/catalogue/garden/tools/spades-1",
+    page: "/catalogue/garden/tools/spades-10724",
     millis: 1_700_000_000_000,
 };
 
@@ -72,10 +82,15 @@ impl Sink {
 }
 
 /// Has each thread call a `lap` of its own until the slice ends. Returns the items and the time.
-fn appending<L: FnMut()>(threads: usize, lap: impl Fn() -> L + Sync) -> (u64, Duration) {
-    let (counts, elapsed, _) = on_threads(threads, SLICE, |_, course| {
-        let mut append = lap();
-        course.run(LAP, |_| (0..LAP).for_each(|_| append()))
+fn appending<L: FnMut()>(load: Load, lap: impl Fn() -> L + Sync) -> (u64, Duration) {
+    let (counts, elapsed, _) = on_threads(load.threads, SLICE, |_, course| {
+        let (mut append, mut work) = (lap(), Work::of_nanos(load.work_nanos));
+        course.run(LAP, |_| {
+            for _ in 0..LAP {
+                work.run();
+                append();
+            }
+        })
     });
     (counts.iter().sum(), elapsed)
 }
@@ -94,7 +109,7 @@ fn rate((items, elapsed): (u64, Duration), sink: &Sink, finish: impl FnOnce()) -
 
 /// Writers take turns as the drainer, as those of the swapped buffer do.
 fn batcher<A: Accumulator>(
-    threads: usize,
+    load: Load,
     append: impl Fn(&mut Writer<Lines, (), A>) -> Result<bool> + Sync,
 ) -> f64 {
     static POOL: std::sync::LazyLock<BufferPool> =
@@ -113,7 +128,7 @@ fn batcher<A: Accumulator>(
             batch.complete(());
         }
     };
-    let done = appending(threads, || {
+    let done = appending(load, || {
         let (mut writer, append, drain) = (batcher.writer("bench").unwrap(), &append, &drain);
         move || loop {
             match append(&mut writer) {
@@ -132,15 +147,15 @@ fn batcher<A: Accumulator>(
     })
 }
 
-fn plain<A: Accumulator>(threads: usize) -> f64 {
-    batcher::<A>(threads, |writer| {
+fn plain<A: Accumulator>(load: Load) -> f64 {
+    batcher::<A>(load, |writer| {
         Ok(writer.try_append(black_box(&ITEM[..]))?.filled_batch())
     })
 }
 
-fn swapped_buffer(threads: usize) -> f64 {
+fn swapped_buffer(load: Load) -> f64 {
     let (open, sink) = (Mutex::new(Vec::with_capacity(BATCH)), Sink::default());
-    let done = appending(threads, || {
+    let done = appending(load, || {
         let (mut spare, open, sink) = (Vec::with_capacity(BATCH), &open, &sink);
         move || {
             let (item, mut batch) = (black_box(&ITEM[..]), open.lock().unwrap());
@@ -159,7 +174,7 @@ fn swapped_buffer(threads: usize) -> f64 {
 
 /// `receive` gives the batching thread its next items, and `false` at the end.
 fn channel<S: Clone + Sync>(
-    threads: usize,
+    load: Load,
     (sender, send): (S, impl Fn(&S, Vec<u8>) + Sync),
     mut receive: impl FnMut(&mut Vec<Vec<u8>>) -> bool + Send,
 ) -> f64 {
@@ -174,16 +189,16 @@ fn channel<S: Clone + Sync>(
             }
             sink.take(&batch);
         });
-        let done = appending(threads, || || send(&sender, black_box(&ITEM[..]).to_vec()));
+        let done = appending(load, || || send(&sender, black_box(&ITEM[..]).to_vec()));
         drop(sender);
         rate(done, &sink, || batching.join().unwrap())
     })
 }
 
-fn crossbeam_channel(threads: usize) -> f64 {
+fn crossbeam_channel(load: Load) -> f64 {
     let (sender, receiver) = crossbeam::channel::bounded(BUDGET / ITEM.len());
     let send = |sender: &crossbeam::channel::Sender<_>, item| sender.send(item).unwrap();
-    channel(threads, (sender, send), |items| {
+    channel(load, (sender, send), |items| {
         items.extend(
             receiver
                 .recv()
@@ -195,15 +210,15 @@ fn crossbeam_channel(threads: usize) -> f64 {
 }
 
 /// Unbounded, which is Tokio's fastest.
-fn tokio_channel(threads: usize) -> f64 {
+fn tokio_channel(load: Load) -> f64 {
     let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
     let send = |sender: &tokio::sync::mpsc::UnboundedSender<_>, item| sender.send(item).unwrap();
-    channel(threads, (sender, send), |items| {
+    channel(load, (sender, send), |items| {
         receiver.blocking_recv_many(items, LAP) > 0
     })
 }
 
-type Row = (&'static str, fn(usize) -> f64);
+type Row = (&'static str, fn(Load) -> f64);
 
 const OURS: [Row; 3] = [
     ("cas", plain::<CasAccumulator>),
@@ -216,15 +231,15 @@ const THEIRS: [Row; 3] = [
     ("Tokio channel", tokio_channel),
 ];
 const SERIALISING: [Row; 2] = [
-    ("try_append_with(to_writer)", |threads| {
-        batcher::<CasAccumulator>(threads, |writer| {
+    ("try_append_with(to_writer)", |load| {
+        batcher::<CasAccumulator>(load, |writer| {
             let appended =
                 writer.try_append_with(|out| serde_json::to_writer(out, black_box(&EVENT)));
             Ok(appended?.filled_batch())
         })
     }),
-    ("try_append(to_vec)", |threads| {
-        batcher::<CasAccumulator>(threads, |writer| {
+    ("try_append(to_vec)", |load| {
+        batcher::<CasAccumulator>(load, |writer| {
             let bytes = serde_json::to_vec(black_box(&EVENT)).unwrap();
             Ok(writer.try_append(bytes)?.filled_batch())
         })
@@ -232,8 +247,8 @@ const SERIALISING: [Row; 2] = [
 ];
 
 /// Prints the rows, and how each of the first `ours` compares with the best of the others.
-fn compare(rows: &[Row], ours: usize, threads: usize, goal: Goal, probes: &mut Probes) {
-    let rates = interleave(rows.len(), ROUNDS, probes, |row| rows[row].1(threads));
+fn compare(rows: &[Row], ours: usize, load: Load, goal: Goal, probes: &mut Probes) {
+    let rates = interleave(rows.len(), ROUNDS, probes, |row| rows[row].1(load));
     let view = View::all_of(&Vec::from_iter(&rates))[0];
     let by_median = |a: &&Series, b: &&Series| a.median(view).total_cmp(&b.median(view));
     let best = rates[ours..].iter().max_by(by_median).unwrap();
@@ -243,19 +258,27 @@ fn compare(rows: &[Row], ours: usize, threads: usize, goal: Goal, probes: &mut P
             false => String::new(),
         };
         let (rate, cores) = (series.level(best, view), view.name());
-        println!("| {threads} | {name} | {rate:.1} | {cores} | {verdict} |");
+        let Load {
+            threads,
+            work_nanos,
+        } = load;
+        println!("| {threads} | {work_nanos} | {name} | {rate:.1} | {cores} | {verdict} |");
     }
 }
 
 fn main() {
     println!("Lines of 100 bytes; medians of {ROUNDS} interleaved rounds.\n");
     println!(
-        "| Threads | Way | Millions a second | Cores | Over the best other |\n|--:|---|--:|---|---|"
+        "| Threads | Work, ns | Way | Millions a second | Cores | Over the best other |\n|--:|--:|---|--:|---|---|"
     );
     let (rows, probes) = ([OURS, THEIRS].concat(), &mut Probes::default());
-    for (threads, goal) in [(1, 0.9), (8, 2.0)] {
-        compare(&rows, OURS.len(), threads, Goal::AtLeast(goal), probes);
+    let load = |threads, work_nanos| Load {
+        threads,
+        work_nanos,
+    };
+    for (load, goal) in [(load(1, 0), 0.9), (load(8, 0), 2.0), (load(8, 100), 2.0)] {
+        compare(&rows, OURS.len(), load, Goal::AtLeast(goal), probes);
     }
-    compare(&SERIALISING, 1, 1, Goal::AtLeast(1.2), probes);
+    compare(&SERIALISING, 1, load(1, 0), Goal::AtLeast(1.2), probes);
     println!("\n{}", probes.summary());
 }
