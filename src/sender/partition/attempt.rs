@@ -136,6 +136,10 @@ impl Attempt<'_> {
         let Some(index) = self.answer(answer) else {
             return;
         };
+        let is_stamp_refused = matches!(answer, Answer::Refused | Answer::Forgotten);
+        if is_stamp_refused && self.scope.partition_stops.is_some() {
+            self.refuse_later_pieces();
+        }
         let Self { queue, scope, .. } = self;
         let (broker, code) = (&scope.brokers[self.sent.broker], result.error);
         let mut message = format!("{broker} answered {code} for {}", queue.id);
@@ -146,9 +150,7 @@ impl Attempt<'_> {
         let error = Error::new(ErrorKind::Broker, message).with_broker_code(code.0);
         match verdict {
             // Only the refusal of a fresh start is a reason not to hurry the next.
-            _ if matches!(answer, Answer::Refused | Answer::Forgotten)
-                && stamp.is_some_and(|it| it.sequence > 0) =>
-            {
+            _ if is_stamp_refused && stamp.is_some_and(|it| it.sequence > 0) => {
                 queue.unstage();
             }
             Verdict::Corrupt if queue.batches[index].retries >= CORRUPT_RETRIES => {
@@ -161,6 +163,18 @@ impl Attempt<'_> {
                 queue.fail_culprits(index, named, error.with_kind(kind), scope);
             }
             _ => self.retry(index, error),
+        }
+    }
+
+    /// With `stop.on.failure` one batch is sent at a time, so any others in doubt are pieces of the
+    /// same request, and the refusal speaks for them. Sent by itself, one could be stored behind
+    /// a gap by a broker that has forgotten the producer.
+    fn refuse_later_pieces(&mut self) {
+        let (sequencer, refused) = (self.queue.sequencer(), self.sent.id);
+        let others = (self.queue.batches.iter().map(|it| it.id)).filter(|id| *id != refused);
+        for id in Vec::from_iter(others.filter(|id| sequencer.may_be_written(*id))) {
+            self.queue.apply(Input::Sent(id), self.scope);
+            (self.queue).apply(Input::Answered(id, Answer::Refused), self.scope);
         }
     }
 

@@ -48,6 +48,22 @@ fn a_broker_that_has_forgotten_us_gets_no_batch_behind_one_that_it_refuses() {
 }
 
 #[test]
+fn no_piece_of_a_batch_in_doubt_is_sent_behind_one_that_is_refused() {
+    let mut sim = Sim::start(cluster(1, 1), STOP);
+    for code in [
+        ErrorCode::REQUEST_TIMED_OUT,
+        ErrorCode::MESSAGE_TOO_LARGE,
+        ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+    ] {
+        (sim.cluster).script(T, 0, Answer::Refuse(code));
+    }
+    let sent = sim.send(0, 6);
+    sim.wait_for_all();
+    assert_eq!(sim.stored(0), Vec::from_iter(sent));
+    sim.finish_with_all_delivered();
+}
+
+#[test]
 fn the_records_before_a_bad_one_in_its_batch_are_stored_and_no_others() {
     for (len, has_key, kind) in [
         (400, true, ErrorKind::RecordTooLarge),
