@@ -304,6 +304,7 @@ impl<A: Accumulator> Run<A> {
         self.repair();
         let world = &mut self.world;
         world.faults.stop();
+        world.record_age_ms = 0;
         world.run_until(secs(121), |world| world.ledger.unresolved == 0);
         // Long enough for whatever is still delayed or silent to end.
         world.run_for(secs(3));

@@ -8,7 +8,7 @@ use crate::accumulator::{Accumulator, CasAccumulator, Delivered, SegmentedAccumu
 use crate::config::Acks;
 use crate::error::{Error, ErrorKind};
 use crate::sim::disk::Flaw;
-use crate::sim::ledger::id_of;
+use crate::sim::ledger::{Sent, id_of};
 use crate::sim::seeded::{Run, TOPICS, number_from};
 use crate::sim::world::{config, ms, secs};
 use crate::spool::MemoryDisk;
@@ -121,6 +121,16 @@ impl<A: Accumulator> SpooledRun<A> {
         } = &mut self.run;
         let set_aside = world.set_aside();
         let mut spooled = 0;
+        // A batch that a power cut has torn, or that a kill took from memory, may have been sent.
+        // That can leave no way to settle its neighbours.
+        let is_damaged = |path: &std::path::PathBuf| path.extension() == Some("damaged".as_ref());
+        let was_torn = world.disk().files().keys().any(is_damaged);
+        let was_killed = |sent: &&Sent| matches!(&sent.result, Some((_, Err(error))) if error.kind() == ErrorKind::Abandoned);
+        let killed = world.ledger.records.iter().filter(was_killed);
+        let unknowable = BTreeSet::from_iter(
+            (killed.filter(|_| self.was_cramped && !world.cluster.may_read))
+                .map(|sent| (sent.topic.clone(), sent.partition)),
+        );
         for (id, sent) in world.ledger.records.iter_mut().enumerate() {
             let (_, result) = sent.result.as_mut().expect("the close saw to it");
             spooled += usize::from(matches!(result, Ok(Delivered::Spooled { .. })));
@@ -134,6 +144,8 @@ impl<A: Accumulator> SpooledRun<A> {
             };
             // A kill can leave a batch that had no result on disk, and not yet in the journal.
             let is_set_aside = set_aside.contains(&id) && result.is_ok();
+            let is_set_aside = is_set_aside
+                && !(was_torn || unknowable.contains(&(sent.topic.clone(), sent.partition)));
             if *is_gentle && (is_set_aside || result.as_ref().is_err_and(|it| !is_excused(it))) {
                 return Err(format!(
                     "needless: record {id} was set aside, or failed: {result:?}"
