@@ -1,5 +1,6 @@
 //! Where records go that may go anywhere.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use batchwright::Record;
@@ -12,6 +13,7 @@ on_all!([
     each_writer_fills_a_batch_of_its_own,
     short_lived_writers_still_batch_and_spread,
     a_slow_partition_gets_no_more_than_its_share,
+    a_backlog_is_kept_in_few_partitions,
     stalled_partitions_are_avoided_while_another_will_do,
     the_partition_count_is_followed_up_and_down,
 ]);
@@ -84,6 +86,19 @@ fn a_slow_partition_gets_no_more_than_its_share<A: Accumulator>() {
     }
     assert!((1..=1000).contains(&records[0]), "{records:?}");
     assert!(records[1..].iter().all(|n| *n >= 1000), "{records:?}");
+}
+
+fn a_backlog_is_kept_in_few_partitions<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(Settings::default(), MIB, 100);
+    let _backlog = rig.pool.try_take(MIB / 8 * 5).unwrap();
+    // They take 20 lingers, and several buffers.
+    let used = BTreeSet::from_iter((0..1000).map(|_| {
+        rig.pass(Duration::from_micros(100));
+        partition_of(&mut rig)
+    }));
+    assert_eq!(used.len(), 1, "{used:?}");
+    rig.pass(Duration::from_millis(100));
+    assert!(!used.contains(&partition_of(&mut rig)));
 }
 
 fn stalled_partitions_are_avoided_while_another_will_do<A: Accumulator>() {

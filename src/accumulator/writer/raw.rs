@@ -234,8 +234,8 @@ impl<Q: Queue> RawWriter<Q> {
         let mut events = Events::NONE;
         // A partition that the topic has lost is no error here.
         if let Some(Ok(step)) = (self.current_stay(now.instant)).map(|at| self.join(at, run)) {
-            let pool = self.view.partition(step.partition).pool();
-            if step.attempt.count > 0 || sticky::stays_on(pool, &self.view.core.settings) {
+            let current = self.view.partition(step.partition);
+            if step.attempt.count > 0 || sticky::stays_on(current, &self.view.core.settings) {
                 return Ok(step);
             }
             events = step.attempt.events;
