@@ -28,6 +28,8 @@ pub struct Network {
     pub deepest_pipeline: usize,
     /// A request has been served after its connection was closed.
     pub has_late_landing: bool,
+    /// How many ever have.
+    pub late_landings: usize,
 }
 
 struct Connection {
@@ -264,6 +266,7 @@ impl Network {
         let connection = &mut self.connections[index];
         let (_, frame) = connection.requests.pop_front()?;
         self.has_late_landing |= connection.id.is_none();
+        self.late_landings += usize::from(connection.id.is_none());
         let mut call = Call {
             broker: connection.broker?,
             now,

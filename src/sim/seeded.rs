@@ -199,6 +199,7 @@ impl<A: Accumulator> Run<A> {
         world.trace(format_args!(
             "upset {kind}: {broker} {other} {topic}-{partition} {flip}"
         ));
+        let is_search_likely = self.old_share > 0.0 || world.client.config.transactions.is_some();
         let cluster = &mut world.cluster;
         match kind {
             0 | 1 => {
@@ -229,8 +230,8 @@ impl<A: Accumulator> Run<A> {
                     .append_foreign(Stamp::NONE, 0);
             }
             10 => {}
-            // A search for old records relies on the topic's id to show that the log is the same.
-            11 | 12 if cluster.release < Release::V3_3 && self.old_share > 0.0 => {}
+            // A search relies on the topic's id to show that the log is the same.
+            11 | 12 if cluster.release < Release::V3_3 && is_search_likely => {}
             11 | 12 => {
                 world.network.drop_stragglers();
                 match kind == 11 && flip {

@@ -282,9 +282,10 @@ impl Cluster {
         match write.transactional_id {
             _ if !stamp.transactional => Ok(()),
             None => Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED),
-            Some(_)
-                if self.release < Release::V3_7 || self.log(topic, partition).is_open(holder) =>
-            {
+            Some(_) if self.log(topic, partition).is_open(holder) => Ok(()),
+            Some(_) if self.release < Release::V3_7 => {
+                let member = Member::Partition(topic.into(), partition);
+                self.transactions.has_stray_batch |= self.join(write, holder, member, now).is_err();
                 Ok(())
             }
             Some(_) => self.join(

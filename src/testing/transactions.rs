@@ -29,6 +29,8 @@ pub struct Transactions {
     /// The generation of each group and member id.
     pub group_members: BTreeMap<(String, String), i32>,
     pub by_id: BTreeMap<String, Transaction>,
+    /// An older leader has let in a batch that was in no open transaction.
+    pub has_stray_batch: bool,
 }
 
 pub struct Transaction {

@@ -109,7 +109,8 @@ impl Progress {
     /// Only while no attempt is under way.
     pub(super) fn note_renewal_time(&mut self, cx: &mut Context) {
         if self.renews_until.is_some_and(|until| until <= cx.now) {
-            self.change(Input::RenewalIsLate, cx);
+            let error = Error::new(ErrorKind::TimedOut, "no new epoch came in time");
+            self.apply(Input::RenewalIsLate, &error, cx);
         }
     }
 
@@ -142,7 +143,7 @@ impl Progress {
             _ if self.fault.is_some() => None,
             (Phase::Fenced, _) => {
                 let mut message = format!("another producer has taken over transactional.id={id}");
-                if before == Phase::Confirming {
+                if before == Phase::Confirming || input == Input::RenewalIsLate {
                     message += ", or may have: this one was cut off while it asked for a new epoch";
                 } else if self.machine.is_overdue() {
                     message += &format!(", or may have: {}", self.timed_out());

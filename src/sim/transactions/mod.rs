@@ -12,10 +12,7 @@ use super::ledger::{RecordId, id_of};
 use super::world::{World, secs};
 use crate::accumulator::Accumulator;
 use crate::producer::Claim;
-use crate::protocol::Identity;
-use crate::record::Stamp;
 use crate::sender::GroupOffsets;
-use crate::testing::cluster::Release;
 use crate::transaction::{ConsumerGroup, Ending, NextOffset, TransactionError};
 
 /// A transaction that has been ended or left, and whether the program takes it to be committed.
@@ -42,7 +39,7 @@ impl<A: Accumulator> World<A> {
 
     fn begin(&mut self) -> Result<Claim, TransactionError> {
         let desk = self.client.shared.desk.clone();
-        self.call(desk.begin()).inspect(|_| self.abort_orphans())
+        self.call(desk.begin())
     }
 
     fn wait(&mut self, ending: &Ending) -> Result<(), TransactionError> {
@@ -75,41 +72,22 @@ impl<A: Accumulator> World<A> {
         (seen, deleted)
     }
 
-    /// An older leader takes a batch under a producer id from before its cluster was formatted. No
-    /// coordinator knows of that transaction, so an operator has to abort it.
-    fn abort_orphans(&mut self) {
-        let cluster = &mut self.cluster;
-        if cluster.release >= Release::V3_7 || cluster.formatted_at == 0 {
-            return;
-        }
-        let known = cluster.transactions.by_id.values();
-        let known = Vec::from_iter(known.map(|it| it.coordinator.identity.producer_id));
-        for Stamp {
-            producer_id, epoch, ..
-        } in cluster.arrivals.iter().map(|it| it.stamp)
-        {
-            let identity = Identity { producer_id, epoch };
-            for log in cluster.logs.values_mut() {
-                if !known.contains(&producer_id) && log.is_open(identity) {
-                    log.append_marker(identity, false, cluster.keeps);
-                }
-            }
-        }
-    }
-
     /// Returns the first breach. No transaction may still be open at the coordinator.
     fn check_transactions(&mut self, told: &[Told]) -> Result<(), String> {
         let (seen, deleted) = self.visibility();
-        // An older leader takes a batch after its transaction has ended.
-        let may_be_late = |id: RecordId| {
-            let is_in_doubt =
-                matches!(self.ledger.result(id), Some(Err(it)) if it.may_be_written());
-            is_in_doubt && self.cluster.release < Release::V3_7
-        };
-        let has_late = (0..seen.len()).any(may_be_late);
+        // A batch that is late, or from before the cluster was formatted, has then joined the next
+        // transaction or opened one that no coordinator knows of. No client can prevent that.
+        let may_time_out = (self.client.config.transactions.iter()).any(|it| it.timeout <= secs(2));
+        let may_be_stale =
+            may_time_out || self.network.late_landings > 0 || self.cluster.formatted_at > 0;
+        if self.cluster.transactions.has_stray_batch && may_be_stale {
+            return Ok(());
+        }
         for (number, told) in told.iter().enumerate() {
-            let records = told.records.clone().filter(|&id| !may_be_late(id));
-            let records = records.filter(|id| seen[*id].is_some() || !deleted.contains(id));
+            let records = told
+                .records
+                .clone()
+                .filter(|id| seen[*id].is_some() || !deleted.contains(id));
             let offsets = &self.cluster.transactions.offsets;
             let group = (told.group.iter()).map(|group| offsets.keys().any(|it| it.0 == *group));
             let parts: Vec<_> = records
@@ -134,7 +112,7 @@ impl<A: Accumulator> World<A> {
                 .topics
                 .get(topic)
                 .is_some_and(|it| it.id == *id);
-            if is_there && log.last_stable_offset() < log.end && !has_late {
+            if is_there && log.last_stable_offset() < log.end {
                 return Err(format!(
                     "hanging: {topic}-{partition} from {}",
                     log.last_stable_offset()

@@ -225,6 +225,39 @@ fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
 }
 
 #[test]
+fn a_commit_that_the_coordinator_no_longer_remembers_is_not_reported_as_aborted() {
+    let mut sim = start(Release::V4_4, 0);
+    let ending = sim.holding().commit(Vec::new());
+    sim.faults.lost_reply = 1.0;
+    sim.run_for(ms(5));
+    sim.faults.lost_reply = 0.0;
+    // As a late copy of the request for this epoch leaves it.
+    let state = std::mem::replace(&mut sim.coordinator().state, State::Empty);
+    assert_eq!(state, State::Complete(true));
+    let outcome = sim.wait(&ending);
+    assert!(
+        matches!(outcome, Err(TransactionError::Unknown(_))),
+        "{outcome:?}"
+    );
+    let next = sim.holding();
+    sim.commit(next).unwrap();
+    sim.check_each(&[true, true]).unwrap();
+}
+
+#[test]
+fn a_producer_that_is_cut_off_in_the_last_epoch_is_told_to_stop() {
+    let mut sim = start(Release::V4_4, 2);
+    sim.cluster.next_epoch = i16::MAX - 1;
+    let slow = sim.holding();
+    sim.now += secs(70);
+    assert_eq!(sim.coordinator().identity.epoch, i16::MAX);
+    drop(slow);
+    assert!(sim.run_until(secs(5), |sim| sim.phase() == Phase::Renewing));
+    sim.stop_cluster(Some(secs(600)));
+    assert!(matches!(sim.begin(), Err(TransactionError::Fenced(_))));
+}
+
+#[test]
 fn idle_topics_cost_an_epoch_only_when_there_are_very_many() {
     for (topics, epoch) in [(3, 0), (1001, 1)] {
         let mut sim = start_with(Release::V4_4, 0, "metadata.max.idle.ms=5000");

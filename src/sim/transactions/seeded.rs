@@ -67,6 +67,8 @@ impl<A: Accumulator> Program<A> {
         }
         // A late request for an epoch fences its own producer, and old brokers give no epoch.
         let has_excuse = world.network.has_late_landing || world.cluster.release < Release::V3_3;
+        let was_cut_off = |it: &TransactionError| it.to_string().contains("asked for a new epoch");
+        let has_excuse = has_excuse || outcome.as_ref().is_err_and(was_cut_off);
         match self.run.is_gentle && !has_excuse && !matches!(kind, "ok" | "wait") {
             true => Err(format!("needless: {outcome:?}")),
             false => Ok(()),

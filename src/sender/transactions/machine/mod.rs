@@ -279,6 +279,10 @@ impl Machine {
                 self.fate = Fate::Committed;
                 self.ended(next, support);
             }
+            // A late copy of the request for this epoch wipes the coordinator's record of a commit.
+            (Committing, Answer::WrongState) if is_v1 && self.latest.may_have_ended => {
+                (self.phase, self.fate) = (Aborting, Fate::Unknown);
+            }
             (Committing, Answer::WrongState) => {
                 // In protocol 2 this is how the epoch before the current one is answered.
                 self.latest.has_lost_epoch = true;
