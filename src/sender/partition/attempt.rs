@@ -140,6 +140,9 @@ impl Attempt<'_> {
         if is_stamp_refused && self.scope.partition_stops.is_some() {
             self.refuse_later_pieces();
         }
+        if self.route.leader != Some(self.sent.broker) {
+            self.queue.apply(Input::LeaderChanged, self.scope);
+        }
         let Self { queue, scope, .. } = self;
         let (broker, code) = (&scope.brokers[self.sent.broker], result.error);
         let mut message = format!("{broker} answered {code} for {}", queue.id);

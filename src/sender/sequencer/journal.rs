@@ -92,7 +92,8 @@ impl Sequencer {
             batch.fate = match (batch.fate, kept) {
                 // A batch that was only in memory may have been acknowledged since.
                 (Fate::Void, Some(_)) if may_be_overtaken => Fate::Disputed,
-                (Fate::Stored(_), Some(_)) => Fate::InDoubt,
+                // The leader that refused it may have changed since.
+                (Fate::Stored(_) | Fate::Disputed, Some(_)) => Fate::InDoubt,
                 (fate, Some(_)) | (fate @ Fate::Stored(_), None) => fate,
                 (Fate::Void, None) => Fate::Dropped,
                 (_, None) => Fate::Abandoned,

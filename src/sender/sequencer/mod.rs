@@ -6,7 +6,8 @@
 //! 2. Batches are pipelined only to a leader that has just acknowledged one, as a broker with no
 //!    memory of the producer takes any sequence. A batch in doubt goes alone, oldest first.
 //! 3. A batch in doubt is sent again only while the broker's memory can be trusted, or once the log
-//!    has been searched for it. A refusal of its stamp proves nothing: the log is searched.
+//!    has been searched for it. A refusal of its stamp proves nothing: the log is searched. The
+//!    refusal holds only for that leader, and until an earlier batch is stored.
 //! 4. A batch that a later one has overtaken is neither sent nor acknowledged out of order.
 //! 5. A failure or a refusal ends the numbering. The next begins, under an identity that this
 //!    partition has not used, once nothing is in doubt.
@@ -218,7 +219,10 @@ impl Sequencer {
             Input::Amended(id) => self.void(self.index(id)),
             Input::GivenUp(id) => drop(self.give_up(self.index(id))),
             Input::EpochChanged => self.end_numbering(Numbering::Ended),
-            Input::LeaderChanged => self.may_pipeline = false,
+            Input::LeaderChanged => {
+                self.may_pipeline = false;
+                self.withdraw_refusals(0);
+            }
             Input::Idled if !self.batches.is_empty() => {}
             Input::Idled => (self.may_pipeline, self.predecessor) = (false, None),
             Input::LogReplaced => self.log_replaced(out),
@@ -355,6 +359,14 @@ impl Sequencer {
         }
         let end = (place.offset).map(|offset| offset.saturating_add(batch.records.into()));
         batch.fate = Fate::Stored(end);
+        self.withdraw_refusals(index + 1);
+    }
+
+    /// A stamp that was refused may fit after all: at another leader, which can lack the last one's
+    /// latest records, or once a batch before it is stored.
+    fn withdraw_refusals(&mut self, from: usize) {
+        let disputed = (self.batches.range_mut(from..)).filter(|it| it.fate == Fate::Disputed);
+        disputed.for_each(|it| it.fate = Fate::InDoubt);
     }
 
     fn void(&mut self, index: usize) {

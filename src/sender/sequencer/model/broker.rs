@@ -147,7 +147,7 @@ impl Broker {
 
     pub fn delete_records(&mut self, below: i64) {
         self.log_start = self.log_start.max(below);
-        self.forget(|(_, offset)| *offset < below);
+        self.forget(|(last, offset)| offset + i64::from(last.records) <= below);
     }
 
     pub fn append_foreign(&mut self) {

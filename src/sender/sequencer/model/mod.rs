@@ -8,6 +8,8 @@ mod system;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
+use super::{Answer, Fate, Input, Place, Sequencer};
+use crate::record::Stamp;
 use broker::{FRESH, OLD};
 use system::{Event, Outcome, System};
 
@@ -186,5 +188,40 @@ fn each_faulty_rule_is_caught() {
         let path = checker.spawn_dfs().join().discovery(property);
         let path = path.unwrap_or_else(|| panic!("{flaw:?} does not break {property:?}"));
         println!("{flaw:?} breaks {property:?}: {:?}", path.into_actions());
+    }
+}
+
+/// Each of these takes four faults to matter, which is more than the usual run allows.
+#[test]
+fn a_refusal_does_not_outlast_its_leader_or_the_gap_before_it() {
+    let stored = Input::Answered(0, Answer::Stored(Place::default()));
+    for change in [&[Input::LeaderChanged][..], &[Input::Sent(0), stored]] {
+        let (mut sequencer, out) = (Sequencer::default(), &mut Vec::new());
+        let inputs = [
+            Input::Numbered {
+                id: 0,
+                records: 2,
+                timestamp: FRESH,
+                first: Stamp {
+                    producer_id: 1,
+                    epoch: 0,
+                    sequence: 0,
+                    transactional: false,
+                },
+            },
+            Input::Sent(0),
+            Input::Answered(0, Answer::MayBeWritten),
+            Input::Split {
+                id: 0,
+                kept: 1,
+                rest: 1,
+            },
+            Input::Sent(1),
+            Input::Answered(1, Answer::Refused),
+        ];
+        inputs.iter().for_each(|it| sequencer.apply(*it, out));
+        assert_eq!(sequencer.batch(1).fate, Fate::Disputed);
+        change.iter().for_each(|it| sequencer.apply(*it, out));
+        assert_eq!(sequencer.batch(1).fate, Fate::InDoubt);
     }
 }
