@@ -13,6 +13,8 @@ use crate::sender::context::Context;
 
 /// The first wait for the markers of the last transaction, which take about a round trip.
 const MARKER_WAIT: Duration = Duration::from_millis(1);
+/// The pause between questions about them, beside each question's own round trip.
+const MARKER_POLL: Duration = Duration::from_micros(100);
 const MAX_REMEMBERED: usize = 1024;
 
 /// A group or, as `None`, the transactional id.
@@ -140,6 +142,6 @@ impl Coordinators {
 
     /// A pause that does not grow, for a question that is only asked for a short while.
     pub fn pause(&mut self, cx: &Context) {
-        self.retry.at = Some(cx.now + MARKER_WAIT);
+        self.retry.at = Some(cx.now + MARKER_POLL);
     }
 }
