@@ -49,6 +49,10 @@ pub struct Options {
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results.json"))]
     pub output: PathBuf,
 
+    /// Keep the loads that the output file has from an interrupted run with the same options
+    #[arg(long)]
+    pub resume: bool,
+
     /// Print the tables for a saved file instead of running anything
     #[arg(long, value_name = "FILE", exclusive = true)]
     pub report: Option<PathBuf>,

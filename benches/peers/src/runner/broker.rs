@@ -1,7 +1,7 @@
 //! The cluster, the ways to it, the current load's topics, and a bound on what they hold.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -120,7 +120,17 @@ impl Broker {
 
     /// So that freeing the memory is not charged to the next client's turn.
     fn wait_until_empty(&self) {
-        wait_until("the broker has freed its log", || self.log_bytes() == 0);
+        wait_until("the broker has freed its log", || {
+            for node in self.cluster.nodes() {
+                let is_up = TcpStream::connect(node.address()).is_ok();
+                assert!(
+                    is_up,
+                    "a broker has stopped; --resume goes on:\n{}",
+                    node.output()
+                );
+            }
+            self.log_bytes() == 0
+        });
     }
 
     /// Files vanish while this looks, so one that cannot be read counts as gone.

@@ -28,7 +28,7 @@ use crate::timing::distance::Probes;
 const ALONE_BATCH_SIZE: usize = 16 * 1024;
 
 pub fn run(options: &Options) -> Result<Results> {
-    let plan = plan(options)?;
+    let mut plan = plan(options)?;
     let programs = Programs::build(plan.iter().flat_map(|(_, clients)| clients), &options.set)?;
     let mut results = Results {
         machine: machine::describe()?,
@@ -41,6 +41,15 @@ pub fn run(options: &Options) -> Result<Results> {
         settings: options.set.clone(),
         samples: Vec::new(),
     };
+    if options.resume {
+        let earlier = Results::load(&options.output)?;
+        (results.samples, results.core_distance) = (earlier.samples, earlier.core_distance);
+        plan.retain(|(load, _)| results.samples.iter().all(|it| it.load != load.name));
+        ensure!(
+            !plan.is_empty(),
+            "that run is complete: see it with --report"
+        );
+    }
     let started = Instant::now();
     let mut runner = Runner {
         options,
@@ -56,7 +65,9 @@ pub fn run(options: &Options) -> Result<Results> {
         results
             .samples
             .extend(samples.with_context(|| format!("load {} failed", load.name))?);
-        results.core_distance = runner.probes.summary();
+        if load.kind == Kind::Accumulator {
+            results.core_distance = runner.probes.summary();
+        }
         // After every load, so that an interrupted run keeps what it has.
         results.save(&options.output)?;
     }
