@@ -49,8 +49,7 @@ impl Scratch {
         self.bytes.clear();
         self.has_overflowed = false;
         match serialize(self) {
-            // `buf` can leave more capacity than the limit, which a later write may fill.
-            _ if self.has_overflowed || self.bytes.len() > self.limit => Err(self.too_much()),
+            _ if self.has_overflowed => Err(self.too_much()),
             Ok(()) => Ok(&self.bytes),
             Err(cause) => Err(refused("the serialiser failed", cause.into())),
         }
@@ -58,19 +57,13 @@ impl Scratch {
 
     #[inline(always)]
     fn room(&self) -> usize {
-        self.limit.saturating_sub(self.bytes.len())
+        self.limit - self.bytes.len()
     }
 
     #[cold]
-    fn grow_and_write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if bytes.len() > self.room() {
-            self.has_overflowed = true;
-            return Err(io::Error::other(self.too_much()));
-        }
-        let doubling = self.bytes.capacity().min(self.room());
-        self.bytes.reserve_exact(bytes.len().max(doubling));
-        self.bytes.extend_from_slice(bytes);
-        Ok(())
+    fn overflow(&mut self) -> io::Error {
+        self.has_overflowed = true;
+        io::Error::other(self.too_much())
     }
 
     #[cold]
@@ -96,9 +89,8 @@ impl io::Write for Scratch {
 
     #[inline(always)]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // The capacity stands in for the limit, so that each small write takes one test.
-        if bytes.len() > self.bytes.capacity() - self.bytes.len() {
-            return self.grow_and_write(bytes);
+        if bytes.len() > self.room() {
+            return Err(self.overflow());
         }
         self.bytes.extend_from_slice(bytes);
         Ok(())
