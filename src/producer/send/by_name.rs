@@ -71,7 +71,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     /// Accepts records in order, stopping at the first that is refused. Neighbours bound for one
-    /// partition are appended as a run, which is the fastest way to send. Each may wait for up to
+    /// partition are appended as a run, which is faster than one by one. Each may wait for up to
     /// `max.block.ms`. If `deliveries` is given, it gains one for each record accepted.
     pub fn send_many(
         &self,
