@@ -5,10 +5,19 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use bytes::Bytes;
 use kafka_protocol::records::{self as kafka, RecordBatchDecoder, RecordBatchEncoder};
 
-use super::cluster::Keep;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, DecodedBatch, HEADER_LEN, Stamp};
+
+/// How much the cluster remembers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    /// Also each earlier view, request and value, for the simulation to check.
+    Everything,
+    Records,
+    /// Only offsets and sequences. Records are not even decoded.
+    Nothing,
+}
 
 /// The low byte of a header's attributes, and the bit in it that only a broker may set.
 const ATTRIBUTES_AT: usize = 22;

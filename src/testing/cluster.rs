@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::time::Instant;
 
+use super::batch::Keep;
 use super::log::Log;
 use super::transactions::Transactions;
 use crate::error::Error;
@@ -87,16 +88,6 @@ pub struct View {
     /// By node id.
     pub brokers: Vec<Broker>,
     pub topics: BTreeMap<String, Topic>,
-}
-
-/// How much the cluster remembers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Keep {
-    /// Also each earlier view, request and value, for the simulation to check.
-    Everything,
-    Records,
-    /// Only offsets and sequences. Records are not even decoded.
-    Nothing,
 }
 
 /// What a broker does with a batch instead of simply storing it.

@@ -7,7 +7,8 @@ use std::{fmt, io};
 
 use parking_lot::Mutex;
 
-use super::cluster::{Cluster, Keep, Release};
+use super::batch::Keep;
+use super::cluster::{Cluster, Release};
 use super::listener::{Listener, Reserved};
 use super::script::{Fault, Injected, Target};
 use super::server::Server;

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::batch::{self, Batch};
-use super::cluster::Keep;
+use super::batch::{self, Batch, Keep};
 use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, Stamp};
 

@@ -16,9 +16,9 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{self as kafka, ApiKey};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
-use super::batch::Batch;
+use super::batch::{Batch, Keep};
 use super::call::Call;
-use super::cluster::{Answer, Arrival, Cluster, Keep, Release};
+use super::cluster::{Answer, Arrival, Cluster, Release};
 use super::coordinate::Write;
 use crate::accumulator::admission;
 use crate::protocol::ErrorCode;

@@ -29,6 +29,7 @@ include!("../../../src/accumulator/designs/list.rs");
 pub const SEGMENTED: Row = Row::of::<Shipped<SegmentedAccumulator>>("segmented");
 pub const CAS: Row = Row::of::<Shipped<CasAccumulator>>("cas");
 pub const LANES: Row = Row::of::<Shipped<LaneAccumulator>>("lanes");
+#[allow(dead_code, reason = "the research takes it from `ROWS`")]
 pub const GLOBAL: Row = Row::of::<Shipped<GlobalLockAccumulator>>("global");
 pub const GLOBAL_STD: Row = Row::of::<global_std::GlobalLock>("global-std");
 pub const FLOOR: Row = Row::of::<floor::Floor>("floor");
