@@ -14,6 +14,7 @@ use crate::spool::layout::LOCK;
 /// As many again may be lent out.
 const MAX_OPEN_FILES: usize = 64;
 /// The share of the process's limit that those may be.
+#[cfg(unix)]
 const OPEN_FILES_DIVISOR: u64 = 16;
 /// The most that is allocated for a read before the file shows that it has more.
 const MAX_READ_GUESS: usize = 2 << 20;
