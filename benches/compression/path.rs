@@ -80,14 +80,8 @@ fn bare(codec: Codec) -> Bare {
     match codec {
         Codec::None => unreachable!("not a codec to measure"),
         Codec::Gzip => {
-            let mut context = flate2::Compress::new_gzip(flate2::Compression::default(), 15);
-            Box::new(move |body, output| {
-                context.reset();
-                context
-                    .compress(body, output, flate2::FlushCompress::Finish)
-                    .unwrap();
-                context.total_out() as usize
-            })
+            let mut context = libdeflater::Compressor::default();
+            Box::new(move |body, output| context.gzip_compress(body, output).unwrap())
         }
         Codec::Snappy => {
             let mut context = snap::raw::Encoder::new();

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::partition::Partition;
+use super::settings::Settings;
 use crate::sync::{Arc, AtomicUsize, Mutex, Ordering};
 
 /// How many partitions are compared when all have a backlog.
@@ -20,6 +21,14 @@ const BACKLOG_FACTOR: u32 = 32;
 pub(super) struct Stay {
     pub partition: u32,
     pub until: Instant,
+}
+
+/// Whether a writer whose batch has ended opens another in the same partition. A short pool gives
+/// smaller buffers the more partitions are busy, so moving on after each would keep them all small.
+pub(super) fn stays_on<Q>(partition: &Partition<Q>, settings: &Settings) -> bool {
+    let pool = partition.pool();
+    !(pool.is_plentiful() || pool.is_stalled() || partition.id.has_waitlist())
+        && (1..settings.batch_size / 2).contains(&pool.held())
 }
 
 pub(super) struct Rotation {

@@ -10,8 +10,12 @@ use crate::sync::Arc;
 const HELD_PER_FREE: usize = 4;
 /// Partitions known to be stalled leave this fraction of the budget alone.
 const STALLED_RESERVE_DIVISOR: usize = 8;
-/// A buffer is sized so that every busy partition could hold this many.
-const BUFFERS_PER_PARTITION: usize = 4;
+/// A buffer is sized so that every busy partition could hold two: one to fill, and one to send.
+const BUFFERS_PER_PARTITION: usize = 2;
+/// Its first is half as large, since while partitions are arriving, the later ones are not counted yet.
+const FIRST_BUFFERS_PER_PARTITION: usize = 4;
+/// However few are busy, the budget is this many buffers, so that several can be in flight.
+const MIN_BUFFERS: usize = 16;
 /// A batch gets a larger block than it asked for only if that is under this fraction of the budget.
 const OVERSIZE_DIVISOR: usize = 64;
 
@@ -34,9 +38,19 @@ impl Size {
         round_up(self.preferred.max(self.min))
     }
 
-    /// What it gets of `total` bytes among `busy` partitions, going over `most` only if it must.
-    pub(super) fn fair_capacity(self, total: usize, busy: usize, most: usize) -> usize {
-        let fair = most.min(total / (BUFFERS_PER_PARTITION * busy.max(4)));
+    /// What it gets of `total` bytes among `busy` partitions, with `available` of them not lent.
+    pub(super) fn fair_capacity(
+        self,
+        account: Option<&Account>,
+        (total, available): (usize, usize),
+        busy: usize,
+    ) -> usize {
+        let (each, most) = match account.map_or(0, Account::held) {
+            // A partition with nothing takes a small buffer now rather than wait for a large one.
+            0 => (FIRST_BUFFERS_PER_PARTITION, available / 2),
+            _ => (BUFFERS_PER_PARTITION, total),
+        };
+        let fair = most.min(total / (each * busy).max(MIN_BUFFERS));
         let wanted = if self.preferred <= fair {
             self.preferred
         } else {
@@ -55,8 +69,8 @@ pub(super) struct Grant {
 
 impl Grant {
     /// Called with no lock held, since it may allocate.
-    pub fn into_block(self) -> Box<Block> {
-        (self.block).unwrap_or_else(|| Block::allocate(self.capacity))
+    pub fn into_block(self, budget: usize) -> Box<Block> {
+        (self.block).unwrap_or_else(|| Block::allocate(self.capacity, budget))
     }
 }
 
@@ -186,30 +200,18 @@ impl Budget {
         }
     }
 
-    /// Once the whole budget is allocated, a batch makes do with a free block of about its size.
-    /// Trading blocks for others at every change of size would fragment the heap.
-    fn nearest_free(&self, capacity: usize, min: usize) -> Option<usize> {
-        let most = capacity.max(self.total / OVERSIZE_DIVISOR);
-        let near = [
-            capacity,
-            capacity / 2,
-            capacity.saturating_mul(2),
-            capacity / 4,
-        ];
-        near.into_iter()
-            .find(|&near| (min..=most).contains(&near) && self.free.has(near))
-    }
-
     fn capacity_for(&self, account: Option<&Account>, size: Size) -> usize {
-        // A partition with nothing takes a small buffer now rather than wait for a large one.
-        let most = match account.map_or(0, Account::held) {
-            0 => self.available() / 2,
-            _ => usize::MAX,
-        };
-        let capacity = size.fair_capacity(self.total, self.shards.busy_partitions(), most);
-        if account.is_some() && self.free.bytes() + capacity > self.available() {
-            return self.nearest_free(capacity, size.min).unwrap_or(capacity);
+        let room = (self.total, self.available());
+        let capacity = size.fair_capacity(account, room, self.shards.busy_partitions());
+        // Once the whole budget is allocated, a batch takes a free block of twice its size rather
+        // than have that traded for a new one. A smaller one would keep its partition from growing.
+        let double = capacity.saturating_mul(2);
+        let must_trade =
+            !self.free.has(capacity) && self.free.bytes() + capacity > self.available();
+        let may_double = account.is_some() && double <= self.total / OVERSIZE_DIVISOR;
+        match must_trade && may_double && self.free.has(double) {
+            true => double,
+            false => capacity,
         }
-        capacity
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use super::account::Account;
 use super::free_lists::Block;
 use super::home::Home;
+use super::memory::Memory;
 use crate::sync::{Arc, Shadow};
 
 /// Memory from a [`BufferPool`](super::BufferPool), which gets it back on drop.
@@ -13,7 +14,7 @@ use crate::sync::{Arc, Shadow};
 /// [`BatchBuilder`](crate::accumulator::BatchBuilder), which shows only what it wrote.
 pub struct Buffer {
     /// Out of their block meanwhile, so that an append follows one pointer fewer.
-    bytes: Vec<u8>,
+    bytes: Memory,
     shadow: Shadow,
     /// `None` only as it is dropped.
     block: Option<Box<Block>>,

@@ -1,22 +1,25 @@
 //! Spare memory, kept by size class.
 
+use super::memory::Memory;
 use crate::sync::Shadow;
 
 const MIN_CAPACITY: usize = 128;
-/// Eight classes to each doubling, so that rounding up wastes at most an eighth.
+/// Eight classes to each doubling, so that rounding up wastes at most an eighth, or under a page.
 const STEP_BITS: u32 = 3;
+/// Larger blocks are whole pages of the usual size, so that they can be [mapped](Memory).
+const PAGE: usize = 4096;
 
 /// An allocation. Every byte is initialised, though it may be left over from an earlier batch.
 pub(crate) struct Block {
-    pub bytes: Vec<u8>,
+    pub bytes: Memory,
     pub shadow: Shadow,
 }
 
 impl Block {
     /// Boxed, so that a shard can swap it in one step.
-    pub(super) fn allocate(capacity: usize) -> Box<Self> {
+    pub(super) fn allocate(capacity: usize, budget: usize) -> Box<Self> {
         Box::new(Self {
-            bytes: vec![0; capacity],
+            bytes: Memory::new(capacity, budget),
             shadow: Shadow::new(capacity),
         })
     }
@@ -33,8 +36,11 @@ fn step_bits(size: usize) -> u32 {
 /// The smallest class size that holds `size` bytes.
 pub(super) fn round_up(size: usize) -> usize {
     let size = size.max(MIN_CAPACITY);
-    size.checked_next_multiple_of(1 << step_bits(size))
-        .unwrap_or(size)
+    let step = match 1 << step_bits(size) {
+        step if size > PAGE => PAGE.max(step),
+        step => step,
+    };
+    size.checked_next_multiple_of(step).unwrap_or(size)
 }
 
 fn class_of(capacity: usize) -> usize {

@@ -90,8 +90,8 @@ impl Home {
             None
         };
         // Counting the busy partitions visits every shard, so it waits for a miss.
-        let fair =
-            || size.fair_capacity(shared.budget, shared.shards.busy_partitions(), usize::MAX);
+        let room = (shared.budget, shared.budget);
+        let fair = || size.fair_capacity(account, room, shared.shards.busy_partitions());
         let block = take(size.full_capacity()).or_else(|| take(fair()))?;
         shard.debit(account, block.capacity());
         Some(block)

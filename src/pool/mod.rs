@@ -6,6 +6,7 @@ mod buffer;
 mod free_lists;
 mod home;
 mod line;
+mod memory;
 mod shards;
 mod state;
 mod take;
@@ -279,7 +280,7 @@ impl BufferPool {
             return Ok(buffer);
         }
         let grant = (self.shared()).update(|state| state.try_charge(self.account(), size))?;
-        Ok(self.buffer(grant.into_block()))
+        Ok(self.buffer(grant.into_block(self.budget())))
     }
 
     fn announce_shortage(&self) {

@@ -44,7 +44,7 @@ impl Take {
             Denied::Closed => closed(),
             Denied::Refused(_) => self.pool.out_of_time(),
         })?;
-        Ok(self.pool.buffer(grant.into_block()))
+        Ok(self.pool.buffer(grant.into_block(self.pool.budget())))
     }
 }
 

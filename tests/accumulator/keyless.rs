@@ -91,9 +91,9 @@ fn a_slow_partition_gets_no_more_than_its_share<A: Accumulator>() {
 fn a_backlog_is_kept_in_few_partitions<A: Accumulator>() {
     let mut rig = Rig::<A>::with(Settings::default(), MIB, 100);
     let _backlog = rig.pool.try_take(MIB / 8 * 5).unwrap();
-    // They take 20 lingers.
-    let used = BTreeSet::from_iter((0..100).map(|_| {
-        rig.pass(Duration::from_millis(1));
+    // They take 20 lingers, and several buffers.
+    let used = BTreeSet::from_iter((0..1000).map(|_| {
+        rig.pass(Duration::from_micros(100));
         partition_of(&mut rig)
     }));
     assert_eq!(used.len(), 1, "{used:?}");

@@ -7,7 +7,7 @@ use super::view::View;
 use super::waiting::Waiting;
 use crate::accumulator::appended::Appended;
 use crate::accumulator::designs::{Attempt, Events, InputOf, Queue, RunOf, Sharing};
-use crate::accumulator::sticky::Stay;
+use crate::accumulator::sticky::{self, Stay};
 use crate::accumulator::table::{Core, TopicEntry};
 use crate::accumulator::waitlist::{Caller, Patience};
 use crate::error::Result;
@@ -234,7 +234,8 @@ impl<Q: Queue> RawWriter<Q> {
         let mut events = Events::NONE;
         // A partition that the topic has lost is no error here.
         if let Some(Ok(step)) = (self.current_stay(now.instant)).map(|at| self.join(at, run)) {
-            if step.attempt.count > 0 {
+            let current = self.view.partition(step.partition);
+            if step.attempt.count > 0 || sticky::stays_on(current, &self.view.core.settings) {
                 return Ok(step);
             }
             events = step.attempt.events;

@@ -1,33 +1,28 @@
-//! gzip: one ordinary member.
+//! gzip: one ordinary member. libdeflate writes it, as on a whole buffer it beats zlib's family
+//! for speed at the same size. flate2 reads it, as that needs no size in advance.
 
 use std::io::{self, Read};
 
-use flate2::{Compress, Compression, FlushCompress, Status};
+use libdeflater::{CompressionLvl, Compressor};
 
-const WINDOW_BITS: u8 = 15;
-
-pub(super) struct Gzip(Compress);
+pub(super) struct Gzip(Compressor);
 
 impl Gzip {
     pub fn new(level: Option<i32>) -> Self {
-        let level = level.and_then(|level| u32::try_from(level).ok());
-        let level = level.map_or_else(Compression::default, Compression::new);
-        Self(Compress::new_gzip(level, WINDOW_BITS))
+        let level = level.filter(|level| *level >= 0).map(CompressionLvl::new);
+        Self(Compressor::new(
+            level.and_then(Result::ok).unwrap_or_default(),
+        ))
     }
 }
 
 impl super::Encoder for Gzip {
-    fn bound(&self, len: usize) -> usize {
-        // Level 1 uses fixed codes, which spend up to nine bits on a byte.
-        len + len / 8 + len / 64 + 64
+    fn bound(&mut self, len: usize) -> usize {
+        self.0.gzip_compress_bound(len)
     }
 
     fn encode(&mut self, body: &[u8], output: &mut [u8]) -> io::Result<usize> {
-        self.0.reset();
-        match self.0.compress(body, output, FlushCompress::Finish)? {
-            Status::StreamEnd => Ok(self.0.total_out() as usize),
-            Status::Ok | Status::BufError => Err(io::ErrorKind::WriteZero.into()),
-        }
+        self.0.gzip_compress(body, output).map_err(io::Error::other)
     }
 }
 

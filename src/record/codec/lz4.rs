@@ -22,7 +22,7 @@ impl Lz4 {
 }
 
 impl super::Encoder for Lz4 {
-    fn bound(&self, len: usize) -> usize {
+    fn bound(&mut self, len: usize) -> usize {
         // No block ends up longer than its input, but the last needs room for the attempt.
         let attempt = get_maximum_output_size(len.min(BLOCK_LEN));
         FRAME_HEADER.len() + len + 4 * len.div_ceil(BLOCK_LEN) + attempt + END_MARK.len()

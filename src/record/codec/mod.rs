@@ -89,7 +89,7 @@ impl From<Codec> for Compression {
 /// One codec's reusable context.
 trait Encoder: Send {
     /// The most that `len` bytes can become.
-    fn bound(&self, len: usize) -> usize;
+    fn bound(&mut self, len: usize) -> usize;
 
     /// Writes a whole stream into `output`, which has room for the bound, and returns its length.
     fn encode(&mut self, body: &[u8], output: &mut [u8]) -> io::Result<usize>;

@@ -20,7 +20,7 @@ impl Snappy {
 }
 
 impl super::Encoder for Snappy {
-    fn bound(&self, len: usize) -> usize {
+    fn bound(&mut self, len: usize) -> usize {
         HEADER.len() + len.div_ceil(BLOCK_LEN) * (4 + max_compress_len(len.min(BLOCK_LEN)))
     }
 

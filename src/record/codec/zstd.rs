@@ -19,7 +19,7 @@ impl Zstd {
 }
 
 impl super::Encoder for Zstd {
-    fn bound(&self, len: usize) -> usize {
+    fn bound(&mut self, len: usize) -> usize {
         compress_bound(len)
     }
 
