@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -19,37 +19,42 @@ use crate::sync::wait;
 #[must_use = "this is the record's only result: read it, or use `enqueue`, which makes none"]
 pub struct Delivery {
     completion: Arc<Completion>,
-    index: u32,
-    position: Option<u32>,
-    /// Relaxed: it only keeps a failure from being counted as read twice.
-    was_read: AtomicBool,
+    /// From the lowest bit: its index, [`POSITION_SHIFT`] and [`WAS_READ`]. In one word, a delivery
+    /// moves in two registers; small fields would stall each copy on the stores that made them.
+    /// Relaxed: all that changes while it is shared only keeps a failure from being counted twice.
+    state: AtomicU64,
 }
+
+/// One more than its position among the batch's waiters, or zero.
+const POSITION_SHIFT: u32 = 32;
+const WAS_READ: u64 = 1 << 63;
 
 impl Delivery {
     #[inline]
     pub(crate) fn new(completion: Arc<Completion>, index: u32) -> Self {
-        Self {
-            completion,
-            index,
-            position: None,
-            was_read: AtomicBool::new(false),
-        }
+        let state = AtomicU64::new(index.into());
+        Self { completion, state }
+    }
+
+    #[inline]
+    pub(crate) fn index(&self) -> u32 {
+        self.state.load(Ordering::Relaxed) as u32
     }
 
     /// Its batch's results, and its index there.
     pub(crate) fn place(&self) -> (&Arc<Completion>, u32) {
-        (&self.completion, self.index)
+        (&self.completion, self.index())
     }
 
     /// The result, if it has come.
     #[inline]
     pub fn try_result(&self) -> Option<Result<Delivered>> {
-        let usual = self.completion.usual_result(self.index);
-        (usual.map(Ok)).or_else(|| self.read(self.completion.result(self.index)))
+        let usual = self.completion.usual_result(self.index());
+        (usual.map(Ok)).or_else(|| self.read(self.completion.result(self.index())))
     }
 
     fn read(&self, result: Option<Result<Delivered>>) -> Option<Result<Delivered>> {
-        let is_first = |_: &_| !self.was_read.swap(true, Ordering::Relaxed);
+        let is_first = |_: &_| self.state.fetch_or(WAS_READ, Ordering::Relaxed) < WAS_READ;
         (result.as_ref().filter(is_first)).inspect(|result| self.completion.note_read(result));
         result
     }
@@ -58,6 +63,15 @@ impl Delivery {
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead, and the record goes on its way.
     #[inline]
     pub fn wait(mut self) -> Result<Delivered> {
+        let index = *self.state.get_mut() as u32;
+        match self.completion.usual_result(index) {
+            Some(delivered) => Ok(delivered),
+            None => self.block(),
+        }
+    }
+
+    #[inline(never)]
+    fn block(mut self) -> Result<Delivered> {
         self.try_result().unwrap_or_else(|| {
             wait::block(|cx| Pin::new(&mut self).poll(cx))
                 .unwrap_or_else(|error| Err(error.with_may_be_written(true)))
@@ -103,14 +117,18 @@ impl Delivery {
         self.completion.usual_result(index)
     }
 
-    #[cfg(feature = "producer")]
-    pub(crate) fn index(&self) -> u32 {
-        self.index
+    /// The result if there is one. Otherwise `waiter` takes the place of any that it left before.
+    fn result_or_wait(&mut self, waiter: &mut Option<Waiter>) -> Option<Result<Delivered>> {
+        let (index, state) = (self.index(), self.state.get_mut());
+        let mut position = (((*state & !WAS_READ) >> POSITION_SHIFT) as u32).checked_sub(1);
+        let result = self.completion.result_or_wait(index, &mut position, waiter);
+        *state |= position.map_or(0, |at| u64::from(at + 1) << POSITION_SHIFT);
+        result
     }
 
     fn leave_to(mut self, waiter: Waiter) {
         let mut waiter = Some(waiter);
-        let result = (self.completion).result_or_wait(self.index, &mut self.position, &mut waiter);
+        let result = self.result_or_wait(&mut waiter);
         if let (Some(result), Some(waiter)) = (result, waiter) {
             self.completion.tell(waiter, result);
         }
@@ -122,13 +140,11 @@ impl Future for Delivery {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        if let Some(delivered) = this.completion.usual_result(this.index) {
+        if let Some(delivered) = this.completion.usual_result(this.index()) {
             return Poll::Ready(Ok(delivered));
         }
         let mut waiter = Some(Waiter::Task(cx.waker().clone()));
-        let result = this
-            .completion
-            .result_or_wait(this.index, &mut this.position, &mut waiter);
+        let result = this.result_or_wait(&mut waiter);
         this.read(result).map_or(Poll::Pending, Poll::Ready)
     }
 }

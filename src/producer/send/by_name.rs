@@ -19,18 +19,14 @@ impl<A: Accumulator> Producer<A> {
     /// was refused, and will never be written.
     #[inline]
     pub fn send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self.send_one(topic, &record, Mode::Block, &mut slot);
-        delivery_outcome(slot, result)
+        self.send_for_delivery(topic, &record, Mode::Block)
     }
 
     /// As [`send`](Self::send), but fails with [`PoolFull`](crate::ErrorKind::PoolFull) rather than
     /// wait or pass a send that waits. A record for a topic that is not known yet is accepted, and keeps its order.
     #[inline]
     pub fn try_send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self.send_one(topic, &record, Mode::Try, &mut slot);
-        delivery_outcome(slot, result)
+        self.send_for_delivery(topic, &record, Mode::Try)
     }
 
     /// As [`send`](Self::send), waiting without blocking, on any executor. Safe to cancel: the
@@ -56,13 +52,13 @@ impl<A: Accumulator> Producer<A> {
     /// [batch handler](crate::ProducerBuilder::on_batch) say so.
     #[inline]
     pub fn enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
-        self.send_one(topic, &record, Mode::Block, &mut ())
+        self.enqueue_one(topic, &record, Mode::Block)
     }
 
     /// [`try_send`](Self::try_send) with no result for the record.
     #[inline]
     pub fn try_enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
-        self.send_one(topic, &record, Mode::Try, &mut ())
+        self.enqueue_one(topic, &record, Mode::Try)
     }
 
     /// [`send_async`](Self::send_async) with no result for the record.
@@ -116,15 +112,15 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn send_one(
-        &self,
-        topic: &str,
-        record: &Record<'_>,
-        mode: Mode,
-        results: &mut impl Results,
-    ) -> Result<()> {
+    fn send_for_delivery(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<Delivery> {
         let shared = self.shared();
-        self.with_route(topic, |route| route.send_one(shared, record, mode, results))
+        self.with_route(topic, |route| route.send_for_delivery(shared, record, mode))
+    }
+
+    #[inline(always)]
+    fn enqueue_one(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<()> {
+        let shared = self.shared();
+        self.with_route(topic, |route| route.send_one(shared, record, mode, &mut ()))
     }
 
     async fn send_one_async(

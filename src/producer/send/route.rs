@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use super::attempt::{Mode, Stuck, append_run};
 use super::clock::Clock;
+use super::delivery_outcome;
 use super::job::{Job, Results, Wait};
 use crate::accumulator::waitlist::{Caller, Patience};
-use crate::accumulator::{Accumulator, Writer};
+use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;
@@ -148,6 +149,24 @@ impl<A: Accumulator> Route<A> {
             Ok(()) => Ok(()),
             Err(routed) => self.finish_one(shared, record, routed, mode, results),
         }
+    }
+
+    /// As [`send_one`](Self::send_one), for the record's delivery.
+    #[inline(always)]
+    pub fn send_for_delivery(
+        &mut self,
+        shared: &Shared<A>,
+        record: &Record<'_>,
+        mode: Mode,
+    ) -> Result<Delivery> {
+        let mut slot = None;
+        let Err(routed) = self.append_one(shared, record, &mut slot) else {
+            return delivery_outcome(slot, Ok(()));
+        };
+        // A slot of its own, so that the first can stay in registers.
+        let mut slot = None;
+        let result = self.finish_one(shared, record, routed, mode, &mut slot);
+        delivery_outcome(slot, result)
     }
 
     pub async fn send_one_async(

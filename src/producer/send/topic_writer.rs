@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::attempt::Mode;
-use super::job::{Job, Results};
+use super::job::Job;
 use super::route::Route;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
@@ -99,21 +99,13 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     /// See [`Producer::send`].
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self
-            .route
-            .send_one(&self.shared, &record, Mode::Block, &mut slot);
-        delivery_outcome(slot, result)
+        (self.route).send_for_delivery(&self.shared, &record, Mode::Block)
     }
 
     /// See [`Producer::try_send`].
     #[inline]
     pub fn try_send(&mut self, record: Record<'_>) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self
-            .route
-            .send_one(&self.shared, &record, Mode::Try, &mut slot);
-        delivery_outcome(slot, result)
+        (self.route).send_for_delivery(&self.shared, &record, Mode::Try)
     }
 
     /// See [`Producer::send_async`].
@@ -165,9 +157,8 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self.send_serialized(record, serialize, Mode::Block, &mut slot);
-        delivery_outcome(slot, result)
+        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.route).send_for_delivery(&self.shared, &record, Mode::Block)
     }
 
     /// As [`try_send`](Self::try_send), with a value as in [`send_with`](Self::send_with).
@@ -177,9 +168,8 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery> {
-        let mut slot = None;
-        let result = self.send_serialized(record, serialize, Mode::Try, &mut slot);
-        delivery_outcome(slot, result)
+        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.route).send_for_delivery(&self.shared, &record, Mode::Try)
     }
 
     /// As [`send_async`](Self::send_async), with a value as in [`send_with`](Self::send_with).
@@ -201,7 +191,8 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<()> {
-        self.send_serialized(record, serialize, Mode::Block, &mut ())
+        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.route).send_one(&self.shared, &record, Mode::Block, &mut ())
     }
 
     /// See [`Producer::send_many`].
@@ -231,18 +222,6 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         let mut job = Job::new(records);
         poll_fn(|cx| (self.route).poll_finish(&self.shared, &mut job, cx, &mut deliveries)).await?;
         Ok(job.accepted)
-    }
-
-    #[inline(always)]
-    fn send_serialized<E: Into<Refusal>>(
-        &mut self,
-        record: Record<'_>,
-        serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
-        mode: Mode,
-        results: &mut impl Results,
-    ) -> Result<()> {
-        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
-        self.route.send_one(&self.shared, &record, mode, results)
     }
 
     fn send_job(
