@@ -102,7 +102,10 @@ impl Ledger {
                 self.meter.lock().count_failure(topic, records);
                 let readers = self.count_failure(|it| it.failures.add(Some(topic), error, records));
                 let partition = outcome.partition();
-                tracing::error!(topic, partition, records, %error, "records were not delivered");
+                tracing::error!(
+                    target: "batchwright::undelivered",
+                    topic, partition, records, %error, "records were not delivered"
+                );
                 Some(readers)
             }
         };

@@ -161,6 +161,8 @@ fn a_line_that_fails_is_reported_by_number_and_the_rest_go_on() {
             done.stderr
         );
     }
+    // Each failure once, and the counts.
+    assert_eq!(done.stderr.lines().count(), 6, "{}", done.stderr);
     assert_eq!(values(kafka, &topic), ["1", "3", "6", "9"]);
 }
 

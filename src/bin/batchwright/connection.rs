@@ -75,9 +75,7 @@ pub fn pairs<'a>(flag: &str, values: &'a [String]) -> Outcome<Vec<(&'a str, &'a 
 }
 
 pub fn start(config: &Config) -> Outcome<Producer> {
-    let builder = Producer::builder(config.clone());
-    // The commands report failures themselves; with no handler the producer would log them too.
-    Ok(builder.on_batch(|_| {}).build()?)
+    Ok(Producer::new(config.clone())?)
 }
 
 /// A producer that has found `topic`, so that a wrong address or password shows before any input.
@@ -89,9 +87,7 @@ pub fn connect(config: &Config, topic: &str) -> Outcome<Producer> {
 
 /// As [`connect`], for settings that have a `transactional.id`.
 pub fn connect_transactional(config: &Config, topic: &str) -> Outcome<TransactionalProducer> {
-    // The transaction's own error tells of a failed record.
-    let builder = Producer::builder(config.clone()).on_batch(|_| {});
-    let producer = builder.build_transactional()?;
+    let producer = TransactionalProducer::new(config.clone())?;
     producer.partitions_for(topic, config.max_block())?;
     Ok(producer)
 }

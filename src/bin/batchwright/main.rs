@@ -10,7 +10,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{ArgAction, Parser, Subcommand};
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// How a command ends, or the message with which it gives up.
 type Outcome<T = ExitCode> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -43,12 +44,15 @@ fn main() -> ExitCode {
         1 => LevelFilter::DEBUG,
         _ => LevelFilter::TRACE,
     };
-    tracing_subscriber::fmt()
-        .with_max_level(level)
+    // The commands report failed records themselves.
+    let shown = Targets::new()
+        .with_default(level)
+        .with_target("batchwright::undelivered", LevelFilter::OFF);
+    let log = tracing_subscriber::fmt::layer()
         .with_target(false)
         .log_internal_errors(false)
-        .with_writer(io::stderr)
-        .init();
+        .with_writer(io::stderr);
+    tracing_subscriber::registry().with(shown).with(log).init();
     let outcome = match arguments.command {
         Command::Produce(arguments) => produce::run(&arguments),
         Command::Perf(arguments) => perf::run(&arguments),

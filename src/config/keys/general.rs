@@ -77,7 +77,7 @@ pub(super) const KEYS: Table<Options> = Table {
         ],
         passed_over: LIBRDKAFKA_PASSED_OVER,
         refused: &[
-            ("enable.gapless.guarantee", &["false"], "a failed batch does not stop the producer here"),
+            ("enable.gapless.guarantee", &["false"], "stop.on.failure=true stops a partition at its first failure instead"),
             ("queuing.strategy", &["fifo"], "records are always sent oldest first"),
             ("topic.blacklist", &[], "topics cannot be hidden from the producer"),
             ("plugin.library.paths interceptors", &[], NO_PLUGINS),
