@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Wake, Waker};
 use std::time::Instant;
 
-use crate::accumulator::{Accumulator, Settings, Writer};
+use crate::accumulator::{Accumulator, Settings, Writer, new_ordered};
 use crate::config::Config;
 use crate::pool::BufferPool;
 use crate::producer::{Ledger, Liaison, Metrics, Shared};
@@ -48,7 +48,8 @@ impl<A: Accumulator> Client<A> {
             linger: config.linger,
             ..Settings::default()
         };
-        let (accumulator, mut drainer) = A::new(settings, BufferPool::new(config.buffer_memory));
+        let pool = BufferPool::new(config.buffer_memory);
+        let (accumulator, mut drainer) = new_ordered::<A>(settings, pool, None).unwrap();
         let (ledger, woken) = (
             Arc::new(Ledger::new(Vec::new(), &config)),
             Arc::<Woken>::default(),

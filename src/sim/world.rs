@@ -9,8 +9,9 @@ use super::disk::Spool;
 use super::faults::Faults;
 use super::ledger::{Ledger, RecordId, Sent, Turn, value_of};
 use super::network::{Dial, Network};
+use super::settings::secs;
 use crate::accumulator::{Accumulator, Delivery, Writer};
-use crate::config::{Config, SpoolConfig, SpoolSync};
+use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::{Parking, Readiness};
 use crate::record::{Compressor, Record, Stamp};
@@ -24,48 +25,6 @@ use crate::time::Now;
 const MAX_STEPS_AT_ONE_TIME: u32 = 20_000;
 const PRODUCER_EXPIRATION_MS: i64 = 86_400_000;
 const START_UNIX_MS: i64 = 1_700_000_000_000;
-
-pub fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
-
-pub fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
-
-/// `settings` are `name=value`, separated by white space.
-pub fn config(cluster: &Cluster, settings: &str) -> Config {
-    let (mut builder, mut spool) = (Config::builder(), None);
-    if !settings.contains("bootstrap.servers") {
-        builder = builder.bootstrap_servers(cluster.bootstrap_servers());
-    }
-    for setting in settings.split_whitespace() {
-        let (name, value) = setting.split_once('=').unwrap();
-        // Set by hand, as the simulation has a disk with or without the feature.
-        let number = || value.parse().unwrap();
-        match (name, &mut spool) {
-            ("spool.dir", _) => {
-                spool = Some(SpoolConfig {
-                    dir: value.into(),
-                    sync: SpoolSync::Interval(ms(100)),
-                    max_bytes: 1 << 30,
-                    segment_bytes: 16 << 20,
-                    sendfile: false,
-                });
-            }
-            ("spool.sync", Some(spool)) if value == "always" => spool.sync = SpoolSync::Always,
-            ("spool.sync", Some(spool)) => spool.sync = SpoolSync::Interval(ms(number())),
-            ("spool.max.bytes", Some(spool)) => {
-                (spool.max_bytes, spool.segment_bytes) = (number(), number() / 8);
-            }
-            ("spool.segment.bytes", Some(spool)) => spool.segment_bytes = number(),
-            _ => builder = builder.set(name, value),
-        }
-    }
-    let mut config = builder.build().unwrap();
-    config.spool = spool;
-    config
-}
 
 pub struct World<A: Accumulator> {
     pub now: Instant,

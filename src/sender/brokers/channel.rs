@@ -130,6 +130,11 @@ pub(in crate::sender) struct Channel {
     active_at: Instant,
     /// A serial from before its last answer, or from before it connected.
     heard_after: u64,
+    /// How long the quickest and the latest Produce requests took.
+    quickest: Duration,
+    latest: Duration,
+    /// For how many more replies new batches may be left to fill.
+    replies_to_fill_for: usize,
 }
 
 impl Channel {
@@ -159,6 +164,9 @@ impl Channel {
             next_correlation_id: 0,
             active_at: cx.now,
             heard_after: id.0,
+            quickest: Duration::MAX,
+            latest: Duration::ZERO,
+            replies_to_fill_for: 0,
         }
     }
 
@@ -183,6 +191,20 @@ impl Channel {
             && self.requests.len() < cx.config.max_in_flight_per_connection
             && self.throttled_until <= Some(cx.now)
             && !self.is_expiring(cx.now)
+    }
+
+    /// Batches have been taken for its next request. If they were small, those that follow may be
+    /// left to fill until that is answered, and no longer, whatever else keeps it busy.
+    pub fn note_intake(&mut self, is_small: bool) {
+        self.replies_to_fill_for = if is_small { self.requests.len() + 1 } else { 0 };
+    }
+
+    /// A broker serves a connection's requests one at a time. While its replies are late, a new
+    /// request would only wait there, and its records do better to wait here and share a later one.
+    /// Distance slows the quickest reply too, so a long link is kept full.
+    pub fn should_let_batches_fill(&self) -> bool {
+        let is_late = self.latest.saturating_sub(self.quickest) > self.quickest / 2;
+        is_late && self.replies_to_fill_for > 0 && !self.requests.is_empty()
     }
 
     /// Since when the broker has owed us something. It serves one request at a time, and reads
@@ -300,11 +322,13 @@ impl Channel {
             cx.meter.lock().throttle_time += pause;
         }
         if let Purpose::Produce(_) = request.purpose {
-            let latency = cx.now.saturating_duration_since(request.sent_at);
-            cx.meter.lock().count_latency(request.node, latency);
+            self.latest = cx.now.saturating_duration_since(request.sent_at);
+            self.quickest = self.quickest.min(self.latest);
+            cx.meter.lock().count_latency(request.node, self.latest);
         }
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);
         self.heard_after = cx.serial();
+        self.replies_to_fill_for = self.replies_to_fill_for.saturating_sub(1);
     }
 
     /// Whether the broker has answered since `serial`. If not, and no answer is due, this asks for one.

@@ -297,7 +297,7 @@ impl<A: Accumulator> Partitions<A> {
                 }
                 continue;
             };
-            let has_intake = leader.has_intake;
+            let has_intake = leader.has_intake && !channel.should_let_batches_fill();
             let is_free = !channel.is_unidentified && channel.can_take_request(&scope.cx);
             // One at a time, so that searches leave the connection to the other partitions.
             let may_search = is_free && !channel.awaited().any(Purpose::is_search);
@@ -350,6 +350,14 @@ impl<A: Accumulator> Partitions<A> {
         // Until the next survey, only a drain that found something is worth repeating.
         let leader = self.table.leaders.get_mut(&id).expect("it leads");
         leader.has_intake = !self.taken.is_empty();
+        if let Some(channel) = scope.brokers.channel(id).filter(|_| leader.has_intake) {
+            let sizes = || self.taken.iter().map(SealedBatch::size);
+            let could_grow = sizes().all(|size| size < scope.cx.config.batch_size / 2)
+                && sizes().sum::<usize>() < room / 2
+                && self.accumulator.pool().is_plentiful();
+            // Records that come one at a time would gain no company by waiting.
+            channel.note_intake(could_grow && self.taken.iter().any(|it| it.record_count() > 1));
+        }
         self.admit_taken(scope);
     }
 }

@@ -17,7 +17,8 @@ use std::time::Duration;
 
 use super::faults::Faults;
 use super::ledger::{RecordId, id_of};
-use super::world::{World, config, ms, secs};
+use super::settings::{config, ms, secs};
+use super::world::World;
 use crate::accumulator::{Accumulator, CasAccumulator};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::ErrorCode;

@@ -75,6 +75,47 @@ fn batches_keep_filling_while_the_connection_is_busy() {
 }
 
 #[test]
+fn batches_with_room_keep_filling_behind_a_late_broker_but_not_a_distant_one() {
+    // For four bursts in one round trip, when each leg took `quickest` at first and takes 20 ms now.
+    let requests = |settings, quickest, burst| {
+        let mut sim = Sim::start(cluster(1, 1), settings);
+        for latency in [quickest, ms(20)] {
+            sim.faults.latency = latency;
+            sim.deliver(0, burst);
+        }
+        for _ in 0..4 {
+            sim.send(0, burst);
+            sim.run_for(ms(1));
+        }
+        sim.wait_for_all();
+        let requests = sim.cluster.produce_requests - 2;
+        sim.finish_with_all_delivered();
+        requests
+    };
+    assert_eq!(requests("", ms(1), 3), 2);
+    assert_eq!(requests("", ms(15), 3), 4);
+    assert_eq!(requests("", ms(1), 1), 4);
+    assert_eq!(requests("batch.size=256", ms(1), 3), 4);
+}
+
+#[test]
+fn no_batch_is_left_filling_for_as_long_as_other_partitions_are_busy() {
+    let mut sim = Sim::start(cluster(1, 3), "max.in.flight.batches.per.partition=1");
+    // The pieces of two batches, out of step, keep a late request in flight for many seconds.
+    sim.cluster.max_message_bytes = 200;
+    sim.deliver(2, 2);
+    sim.faults.latency = ms(20);
+    let split = sim.send(0, 300);
+    sim.run_for(ms(10));
+    sim.send(1, 300);
+    sim.run_for(secs(1));
+    let other = sim.deliver(2, 2).start;
+    assert_eq!(sim.latency(other), ms(40));
+    assert!(sim.ledger.result(split.end - 1).is_none());
+    sim.finish_with_all_delivered();
+}
+
+#[test]
 fn partitions_take_turns_and_a_held_one_is_passed_over() {
     let settings = "batch.size=200 max.request.size=200 max.in.flight.requests.per.connection=1";
     let mut sim = Sim::start(cluster(2, 4), settings);

@@ -8,7 +8,8 @@ use crate::protocol::ErrorCode;
 use crate::sender::Notice;
 use crate::sim::faults::Faults;
 use crate::sim::ledger::id_of;
-use crate::sim::world::{World, config, ms, secs};
+use crate::sim::settings::{config, ms, secs};
+use crate::sim::world::World;
 use crate::spool::MemoryDisk;
 use crate::testing::cluster::{Answer, Cluster, Release};
 

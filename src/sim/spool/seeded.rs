@@ -9,8 +9,9 @@ use crate::config::Acks;
 use crate::error::{Error, ErrorKind};
 use crate::sim::disk::Flaw;
 use crate::sim::ledger::{Sent, id_of};
-use crate::sim::seeded::{Run, TOPICS, number_from};
-use crate::sim::world::{config, ms, secs};
+use crate::sim::run::{Run, TOPICS};
+use crate::sim::seeded::number_from;
+use crate::sim::settings::{config, ms, secs};
 use crate::spool::MemoryDisk;
 use crate::testing::cluster::View;
 

@@ -3,7 +3,7 @@
 
 use super::scenarios::start;
 use crate::sender::probe::{Flaw, Sabotage};
-use crate::sim::world::secs;
+use crate::sim::settings::secs;
 use crate::testing::cluster::Release;
 
 /// KAFKA-17754.

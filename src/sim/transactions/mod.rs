@@ -9,7 +9,8 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use super::ledger::{RecordId, id_of};
-use super::world::{World, secs};
+use super::settings::secs;
+use super::world::World;
 use crate::accumulator::Accumulator;
 use crate::producer::Claim;
 use crate::sender::GroupOffsets;

@@ -9,8 +9,9 @@ use super::{Told, offsets};
 use crate::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
 use crate::producer::Claim;
 use crate::sender::probe::{Flaw, Sabotage};
-use crate::sim::seeded::{Run, TOPICS, number_from};
-use crate::sim::world::{ms, secs};
+use crate::sim::run::{Run, TOPICS};
+use crate::sim::seeded::number_from;
+use crate::sim::settings::{ms, secs};
 use crate::testing::cluster::Release;
 use crate::transaction::{Ending, TransactionError};
 
