@@ -16,6 +16,8 @@ pub enum Client {
     Lanes,
     /// batchwright as `cas`, but outside transactions in the loads that have them
     CasPlain,
+    /// batchwright as `cas`, but with a chain of callbacks for each task, as Java has
+    CasCallbacks,
     /// batchwright with no setting but the broker's address
     Defaults,
     /// `batchwright produce`, with no setting but the broker's address
@@ -30,7 +32,13 @@ pub enum Client {
 
 impl Client {
     /// Those that are held to the targets.
-    pub const OURS: [Self; 4] = [Self::Cas, Self::Segmented, Self::Lanes, Self::Command];
+    pub const OURS: [Self; 5] = [
+        Self::Cas,
+        Self::CasCallbacks,
+        Self::Segmented,
+        Self::Lanes,
+        Self::Command,
+    ];
     pub const PEERS: [Self; 4] = [Self::FranzGo, Self::Java, Self::Rdkafka, Self::Kcat];
 }
 

@@ -187,7 +187,8 @@ pub const LOADS: &[Load] = &[
         name: "1000-tasks",
         tasks: 1_000,
         linger_ms: 0,
-        ..NO_FLOOR
+        clients: &[Cas, CasCallbacks, FranzGo, Java, Rdkafka],
+        ..BASE
     },
     Load {
         name: "tls",
@@ -222,6 +223,7 @@ pub const LOADS: &[Load] = &[
     Load {
         name: "latency-linger-0",
         linger_ms: 0,
+        clients: BASE.clients,
         targets: &[PeerLatency(0.5)],
         ..LATENCY
     },

@@ -2,6 +2,7 @@
 
 use std::iter::Take;
 use std::path::Path;
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Barrier, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -119,15 +120,39 @@ impl Work {
         S: Future<Output = Result<u64>> + Send + 'static,
     {
         static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("no threads"));
+        self.time_tasks(length, |all| {
+            RUNTIME.block_on(async {
+                let tasks = all.into_iter().map(|numbers| task(self.clone(), numbers));
+                JoinSet::from_iter(tasks).join_all().await
+            })
+        })
+    }
+
+    /// The same with no runtime. `begin` starts a chain of callbacks, which sends its count as it ends.
+    pub fn in_chains(
+        self: &Arc<Self>,
+        length: Duration,
+        begin: impl Fn(Arc<Self>, Numbers, Sender<Result<u64>>),
+    ) -> Result<Turn> {
+        self.time_tasks(length, |all| {
+            let (ended, counts) = mpsc::channel();
+            (all.into_iter()).for_each(|numbers| begin(self.clone(), numbers, ended.clone()));
+            drop(ended);
+            counts.iter().collect()
+        })
+    }
+
+    fn time_tasks(
+        &self,
+        length: Duration,
+        run: impl FnOnce(Vec<Numbers>) -> Vec<Result<u64>>,
+    ) -> Result<Turn> {
         let start = Instant::now();
         let numbers = |task: usize| Numbers {
             next: task * 1_009,
             deadline: start + length,
         };
-        let sent = RUNTIME.block_on(async {
-            let tasks = (0..self.job.tasks).map(|n| task(self.clone(), numbers(n)));
-            JoinSet::from_iter(tasks).join_all().await
-        });
+        let sent = run((0..self.job.tasks).map(numbers).collect());
         Ok(Turn {
             records: sent.into_iter().sum::<Result<u64>>()?,
             nanos: start.elapsed().as_nanos() as u64,

@@ -1,18 +1,19 @@
 //! The wire floor: one thread that encodes records in place, checksums them and writes. It has no
 //! clock per record, queue, retry or metadata, so its rate is about the broker's limit.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::Worker;
-use super::feed::{Feed, Item, Work};
+use super::feed::{Feed, Item, Latencies, Work};
 use crate::job::{Job, Turn};
 
 const PRODUCE: [i16; 2] = [0, 7];
@@ -91,10 +92,33 @@ impl Floor {
             tail,
         })))
     }
+
+    /// No other thread is woken: it writes all that is due, and waits for the reply itself.
+    fn run_paced(&self, work: &Work, length: Duration) -> Result<Turn> {
+        let gap = Duration::from_secs(1) / work.job.rate;
+        let (latencies, unsent) = (Latencies::default(), RefCell::new(Vec::new()));
+        let flush = || {
+            self.0.lock().unwrap().flush()?;
+            (unsent.borrow_mut().drain(..)).for_each(|due| latencies.acknowledged(due));
+            Ok(())
+        };
+        let send = |item: Item<'_>, due: Instant| {
+            let mut sender = self.0.lock().unwrap();
+            let Sender { batches, tail, .. } = &mut *sender;
+            batches[0].append(item, tail);
+            drop(sender);
+            unsent.borrow_mut().push(due);
+            if due.elapsed() < gap { flush() } else { Ok(()) }
+        };
+        work.paced(length, &latencies, send, flush)
+    }
 }
 
 impl Worker for Floor {
     fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
+        if work.job.rate > 0 {
+            return self.run_paced(work, length);
+        }
         let send = |feed: &mut Feed<'_>| self.0.lock().unwrap().send_all(feed, work.job.batch_size);
         work.flat_out(length, send, || self.0.lock().unwrap().flush())
     }

@@ -63,9 +63,12 @@ fn open(client: Client, job: &Job, settings: &[(String, String)]) -> Result<Box<
         }
         Client::Lanes if job.accumulator_only => Box::new(Alone::<LaneAccumulator>::new(job)?),
         Client::Cas if job.transactions.is_some() => Box::new(Transactional::new(job, settings)?),
-        Client::Cas | Client::CasPlain | Client::Segmented | Client::Lanes | Client::Defaults => {
-            Box::new(Batchwright::new(client, job, settings)?)
-        }
+        Client::Cas
+        | Client::CasPlain
+        | Client::CasCallbacks
+        | Client::Segmented
+        | Client::Lanes
+        | Client::Defaults => Box::new(Batchwright::new(client, job, settings)?),
         Client::Floor => Box::new(floor::Floor::connect(job)?),
         #[cfg(feature = "rdkafka")]
         Client::Rdkafka if job.tasks > 0 => Box::new(rdkafka::RdkafkaTasks::new(job)?),

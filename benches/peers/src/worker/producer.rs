@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use batchwright::{Config, ConfigBuilder, Delivery, Header, Producer, Record, TopicWriter};
 
 use super::Worker;
-use super::feed::{Feed, Item, Latencies, Work};
+use super::feed::{Feed, Item, Latencies, Numbers, Work};
 use crate::client::Client;
 use crate::job::{Job, Turn};
 
@@ -21,7 +22,7 @@ impl Batchwright {
     pub fn new(client: Client, job: &Job, settings: &[(String, String)]) -> Result<Self> {
         let config = match client {
             Client::Defaults => Config::builder().bootstrap_servers(&job.bootstrap),
-            Client::CasPlain => tuning(job, settings),
+            Client::CasPlain | Client::CasCallbacks => tuning(job, settings),
             _ => tuning(job, settings).set("accumulator", client.to_string()),
         };
         Ok(Self(Producer::new(config.build()?)?, client))
@@ -54,6 +55,19 @@ impl Batchwright {
 
 impl Worker for Batchwright {
     fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
+        if self.1 == Client::CasCallbacks {
+            return work.in_chains(length, |work, numbers, ended| {
+                let producer = self.0.clone();
+                Box::new(Chain {
+                    producer,
+                    work,
+                    numbers,
+                    sent: 0,
+                    ended,
+                })
+                .go_on();
+            });
+        }
         if work.job.tasks > 0 {
             return work.in_tasks(length, |work, numbers| {
                 let producer = self.0.clone();
@@ -86,6 +100,34 @@ impl Worker for Batchwright {
             Ok(())
         };
         work.paced(length, &latencies, send, || self.flush())
+    }
+}
+
+/// A task whose every record is sent by the last one's callback.
+struct Chain {
+    producer: Producer,
+    work: Arc<Work>,
+    numbers: Numbers,
+    sent: u64,
+    ended: Sender<Result<u64>>,
+}
+
+impl Chain {
+    fn go_on(mut self: Box<Self>) {
+        let Some(number) = self.numbers.next() else {
+            return drop(self.ended.send(Ok(self.sent)));
+        };
+        let record = record(self.work.item(number), &[]);
+        match self.producer.try_send(&self.work.job.topics[0], record) {
+            Ok(delivery) => delivery.on_result(move |result| match result {
+                Ok(delivered) => {
+                    self.sent += u64::from(delivered.offset().is_some());
+                    self.go_on();
+                }
+                Err(error) => drop(self.ended.send(Err(error.into()))),
+            }),
+            Err(error) => drop(self.ended.send(Err(error.into()))),
+        }
     }
 }
 
