@@ -16,7 +16,7 @@ const BUFFERS_PER_PARTITION: usize = 2;
 const FIRST_BUFFERS_PER_PARTITION: usize = 4;
 /// However few are busy, the budget is this many buffers, so that several can be in flight.
 const MIN_BUFFERS: usize = 16;
-/// A batch gets a larger block than it asked for only if that is under this fraction of the budget.
+/// A block is larger than was asked for by no more than this fraction of the budget.
 const OVERSIZE_DIVISOR: usize = 64;
 
 /// A request for at least `min` bytes, and for `preferred` if memory is plentiful.
@@ -203,15 +203,12 @@ impl Budget {
     fn capacity_for(&self, account: Option<&Account>, size: Size) -> usize {
         let room = (self.total, self.available());
         let capacity = size.fair_capacity(account, room, self.shards.busy_partitions());
-        // Once the whole budget is allocated, a batch takes a free block of twice its size rather
-        // than have that traded for a new one. A smaller one would keep its partition from growing.
-        let double = capacity.saturating_mul(2);
-        let must_trade =
-            !self.free.has(capacity) && self.free.bytes() + capacity > self.available();
-        let may_double = account.is_some() && double <= self.total / OVERSIZE_DIVISOR;
-        match must_trade && may_double && self.free.has(double) {
-            true => double,
-            false => capacity,
+        if account.is_none() || self.free.bytes() + capacity <= self.available() {
+            return capacity;
         }
+        // The whole budget is allocated, so a batch takes a somewhat larger free block rather than
+        // have that traded for a new one. A smaller one would keep its partition from growing.
+        let most = capacity + capacity.min(self.total / OVERSIZE_DIVISOR);
+        self.free.smallest_in(capacity..=most).unwrap_or(capacity)
     }
 }

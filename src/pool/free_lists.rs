@@ -1,5 +1,7 @@
 //! Spare memory, kept by size class.
 
+use std::ops::RangeInclusive;
+
 use super::memory::Memory;
 use crate::sync::Shadow;
 
@@ -71,12 +73,11 @@ impl FreeLists {
         self.classes[class].push(block);
     }
 
-    pub fn has(&self, capacity: usize) -> bool {
-        let top = self
-            .classes
-            .get(class_of(capacity))
-            .and_then(|class| class.last());
-        top.is_some_and(|block| block.capacity() == capacity)
+    /// The least capacity in the range that a free block has.
+    pub fn smallest_in(&self, range: RangeInclusive<usize>) -> Option<usize> {
+        let classes = self.classes.get(class_of(*range.start())..)?;
+        let smallest = classes.iter().find_map(|class| class.last())?;
+        Some(smallest.capacity()).filter(|capacity| range.contains(capacity))
     }
 
     pub fn pop(&mut self, capacity: usize) -> Option<Box<Block>> {

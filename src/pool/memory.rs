@@ -10,6 +10,8 @@ use memmap2::{MmapMut, MmapOptions};
 
 /// A quarter of Linux's default limit for a process.
 const MAX_MAPPINGS: usize = 16_384;
+/// A smaller pool trades its blocks too often for a system call each, and has little to scatter.
+const MIN_MAPPED_BUDGET: usize = 8 << 20;
 
 /// Zeroed at first.
 pub(crate) enum Memory {
@@ -20,7 +22,9 @@ pub(crate) enum Memory {
 impl Memory {
     /// `len` bytes for a pool of `budget`.
     pub fn new(len: usize, budget: usize) -> Self {
-        let is_mapped = len.is_multiple_of(page_size::get()) && len >= budget / MAX_MAPPINGS;
+        let is_mapped = budget >= MIN_MAPPED_BUDGET
+            && len.is_multiple_of(page_size::get())
+            && len >= budget / MAX_MAPPINGS;
         // All pages at once cost less than a fault for each.
         let map = || MmapOptions::new().len(len).populate().map_anon();
         // Some targets have no mappings. If memory has run out, the allocator says so.

@@ -36,8 +36,7 @@ fn joining_a_batch_allocates_nothing<A: Accumulator>() {
 }
 
 fn a_batch_costs_a_few_small_allocations<A: Accumulator>() {
-    // Under a page, so that a buffer that was not recycled would come from the allocator.
-    let mut rig = Rig::<A>::with(fixed_size(3 << 10), MIB, 4);
+    let mut rig = Rig::<A>::with(fixed_size(16 << 10), MIB, 4);
     let mut pump = || {
         let mut batches = 0;
         for n in 0..20_000 {
