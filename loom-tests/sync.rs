@@ -120,16 +120,15 @@ impl<T> ArcSwap<T> {
     }
 }
 
-/// Its swap is AcqRel, as crossbeam's is.
-pub(crate) struct AtomicCell<T>(AtomicU8, std::sync::Mutex<T>);
+pub(crate) struct AtomicOptionBox<T>(AtomicU8, std::sync::Mutex<Option<Box<T>>>);
 
-impl<T> AtomicCell<T> {
-    pub fn new(value: T) -> Self {
-        Self(AtomicU8::new(0), value.into())
+impl<T> AtomicOptionBox<T> {
+    pub fn none() -> Self {
+        Self(AtomicU8::new(0), None.into())
     }
 
-    pub fn swap(&self, value: T) -> T {
-        self.0.swap(0, Ordering::AcqRel);
+    pub fn swap(&self, value: Option<Box<T>>, order: Ordering) -> Option<Box<T>> {
+        self.0.swap(0, order);
         std::mem::replace(&mut self.1.lock().unwrap(), value)
     }
 }

@@ -24,7 +24,8 @@ impl Memory {
     pub fn new(len: usize, budget: usize) -> Self {
         let is_mapped = budget >= MIN_MAPPED_BUDGET
             && len.is_multiple_of(page_size::get())
-            && len >= budget / MAX_MAPPINGS;
+            && len >= budget / MAX_MAPPINGS
+            && !cfg!(miri);
         // All pages at once cost less than a fault for each.
         let map = || MmapOptions::new().len(len).populate().map_anon();
         // Some targets have no mappings. If memory has run out, the allocator says so.

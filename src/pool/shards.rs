@@ -7,7 +7,8 @@
 use super::account::Account;
 use super::free_lists::Block;
 use crate::sync::{
-    AtomicBool, AtomicCell, AtomicUsize, CachePadded, Gauge, Ordering, POOL_SHARDS, SHARD_SLOTS,
+    AtomicBool, AtomicOptionBox, AtomicUsize, CachePadded, Gauge, Ordering, POOL_SHARDS,
+    SHARD_SLOTS,
 };
 
 const EMPTY: usize = 0;
@@ -30,14 +31,14 @@ pub(super) struct Shard {
 struct Slot {
     /// Only a hint, so Relaxed. A race may leave it wrong until the slot is next used.
     capacity: AtomicUsize,
-    block: AtomicCell<Option<Box<Block>>>,
+    block: AtomicOptionBox<Block>,
 }
 
 impl Shards {
     pub fn new() -> Self {
         let slot = |_| Slot {
             capacity: AtomicUsize::new(EMPTY),
-            block: AtomicCell::new(None),
+            block: AtomicOptionBox::none(),
         };
         let shard = |_| Shard {
             bytes: Gauge::default(),
@@ -113,7 +114,8 @@ impl Shard {
         }
         let hint = new.as_ref().map_or(EMPTY, |new| new.capacity());
         slot.capacity.store(hint, Ordering::Relaxed);
-        let old = slot.block.swap(new)?;
+        // AcqRel hands the block's bytes over, and with them a closing that came before.
+        let old = slot.block.swap(new, Ordering::AcqRel)?;
         self.bytes.subtract(old.capacity() as u64);
         Some(old)
     }

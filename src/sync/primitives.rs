@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub(crate) use arc_swap::ArcSwap;
-pub(crate) use crossbeam::atomic::AtomicCell;
+// crossbeam's `AtomicCell` would pass the box through an integer, which loses its provenance.
+pub(crate) use atomicbox::AtomicOptionBox;
 pub(crate) use crossbeam::epoch;
 pub(crate) use crossbeam::queue::SegQueue;
 pub(crate) use crossbeam::utils::CachePadded;

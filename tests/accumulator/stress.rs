@@ -19,6 +19,8 @@ on_all!([
 on!(segmented_order: SegmentedAccumulator, [ order_holds_between_writers]);
 on!(cas_order: CasAccumulator, [ order_holds_between_writers]);
 
+/// Miri is thousands of times slower.
+const RECORDS: u32 = if cfg!(miri) { 800 } else { 1_000_000 };
 const PARTITIONS: usize = 4;
 /// Records that may go anywhere are numbered as if for one more partition.
 const STREAMS: usize = PARTITIONS + 1;
@@ -107,7 +109,7 @@ fn a_million_records_arrive_once_and_in_order_in_a_roomy_pool<A: Accumulator>() 
 fn records_arrive_once_and_in_order<A: Accumulator>(budget: usize) {
     let cores = thread::available_parallelism().unwrap().get();
     let threads = (2 * cores).clamp(8, 255);
-    let each = 1_000_000u32.div_ceil(threads as u32);
+    let each = RECORDS.div_ceil(threads as u32);
     let rig = hurried::<A>(budget, PARTITIONS as u32);
     let mut received = vec![[0u32; STREAMS]; threads];
     let mut keyless = vec![vec![false; each as usize]; threads];
@@ -171,6 +173,7 @@ fn order_holds_between_threads_that_name_no_writer<A: Accumulator>() {
 /// Each record names one whose append had returned before its own began, and must follow it.
 fn order_holds_between_threads<A: Accumulator>(append: fn(&A, &mut Writer<A>, &Record<'_>)) {
     let rig = hurried::<A>(CRAMPED, 1);
+    let each = (RECORDS as usize / 100).max(40);
     let latest_returned = AtomicU64::new(0);
     let mut seen = std::collections::HashSet::from([0]);
     let check = |_, value: &[u8]| {
@@ -186,7 +189,7 @@ fn order_holds_between_threads<A: Accumulator>(append: fn(&A, &mut Writer<A>, &R
                 let (mut writer, latest_returned) = (rig.writer.clone(), &latest_returned);
                 let accumulator = &rig.accumulator;
                 scope.spawn(move || {
-                    for id in (thread << 32..).take(10_000) {
+                    for id in (thread << 32..).take(each) {
                         let after = latest_returned.load(Ordering::Acquire);
                         let value = [id.to_le_bytes(), after.to_le_bytes()];
                         let record = Record::new(value.as_flattened());
@@ -197,5 +200,5 @@ fn order_holds_between_threads<A: Accumulator>(append: fn(&A, &mut Writer<A>, &R
             }
         });
     });
-    assert_eq!(seen.len(), 80_001);
+    assert_eq!(seen.len(), 1 + 8 * each);
 }
