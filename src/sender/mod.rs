@@ -26,6 +26,8 @@ mod context;
 mod health;
 mod interface;
 mod metadata;
+#[cfg(test)]
+mod model_check;
 mod partition;
 mod partitions;
 #[cfg(test)]

@@ -6,10 +6,11 @@
 mod broker;
 mod system;
 
-use stateright::{Checker, HasDiscoveries, Model, Property};
+use stateright::{HasDiscoveries, Model, Property};
 
 use super::{Answer, Fate, Input, Place, Sequencer};
 use crate::record::Stamp;
+use crate::sender::model_check::{assert_broken, assert_holds, faults_or};
 use broker::{FRESH, OLD};
 use system::{Event, Outcome, System};
 
@@ -145,24 +146,9 @@ impl Model for Check {
 
 #[test]
 fn no_order_of_faults_breaks_the_guarantee() {
-    let faults = std::env::var("BATCHWRIGHT_MODEL_FAULTS").map(|it| it.parse().unwrap());
-    let faults = faults.unwrap_or(DEFAULT_FAULTS);
-    let checker = Check { flaw: None, faults }
-        .checker()
-        .finish_when(HasDiscoveries::Any);
-    let checker = checker.spawn_dfs().join();
-    println!(
-        "{} states with {faults} faults",
-        checker.unique_state_count()
-    );
-    if let Some((property, path)) = checker.discoveries().into_iter().next() {
-        let start = path.clone().into_states().remove(0);
-        panic!(
-            "{property:?} is broken by {:?}\nfrom {start:?}",
-            path.into_actions()
-        );
-    }
-    assert!(checker.unique_state_count() > 10_000);
+    let faults = faults_or(DEFAULT_FAULTS);
+    let checker = Check { flaw: None, faults }.checker();
+    assert_holds(checker.finish_when(HasDiscoveries::Any).spawn_dfs());
 }
 
 #[test]
@@ -185,9 +171,7 @@ fn each_faulty_rule_is_caught() {
         }
         .checker();
         let checker = checker.finish_when(HasDiscoveries::AnyOf([property].into()));
-        let path = checker.spawn_dfs().join().discovery(property);
-        let path = path.unwrap_or_else(|| panic!("{flaw:?} does not break {property:?}"));
-        println!("{flaw:?} breaks {property:?}: {:?}", path.into_actions());
+        assert_broken(checker.spawn_dfs(), flaw, property);
     }
 }
 

@@ -5,9 +5,10 @@
 
 mod system;
 
-use stateright::{Checker, HasDiscoveries, Model, Property};
+use stateright::{HasDiscoveries, Model, Property};
 
 use super::{Fate, Flaw, Phase};
+use crate::sender::model_check::{assert_broken, assert_holds, faults_or};
 use system::{Event, Successor, System, TRANSACTIONS, Write};
 
 const DEFAULT_FAULTS: u8 = 2;
@@ -104,25 +105,9 @@ impl Model for Check {
 
 #[test]
 fn no_order_of_faults_tears_or_misreports_a_transaction() {
-    let faults = std::env::var("BATCHWRIGHT_MODEL_FAULTS").map(|it| it.parse().unwrap());
-    let faults = faults.unwrap_or(DEFAULT_FAULTS);
+    let faults = faults_or(DEFAULT_FAULTS);
     let checker = Check { flaw: None, faults }.checker();
-    let checker = checker.finish_when(HasDiscoveries::Any).spawn_bfs().join();
-    println!(
-        "{} states with {faults} faults",
-        checker.unique_state_count()
-    );
-    if let Some((property, path)) = checker.discoveries().into_iter().next() {
-        let (start, end) = (
-            path.clone().into_states().remove(0),
-            path.last_state().clone(),
-        );
-        panic!(
-            "{property:?} is broken by {:?}\nfrom {start:?}\nto {end:?}",
-            path.into_actions()
-        );
-    }
-    assert!(checker.unique_state_count() > 10_000);
+    assert_holds(checker.finish_when(HasDiscoveries::Any).spawn_bfs());
 }
 
 #[test]
@@ -137,8 +122,6 @@ fn each_faulty_rule_is_caught() {
         let flaw = Some(flaw);
         let checker = Check { flaw, faults }.checker();
         let checker = checker.finish_when(HasDiscoveries::AnyOf([property].into()));
-        let path = checker.spawn_bfs().join().discovery(property);
-        let path = path.unwrap_or_else(|| panic!("{flaw:?} does not break {property:?}"));
-        println!("{flaw:?} breaks {property:?}: {:?}", path.into_actions());
+        assert_broken(checker.spawn_bfs(), flaw, property);
     }
 }
