@@ -43,7 +43,7 @@ impl Holder {
     }
 
     fn keep(&mut self, size: usize, buffer: Buffer) {
-        assert!((size..=rounded_at_most(size)).contains(&buffer.capacity()));
+        assert!((size..=(size + size / 8).max(128)).contains(&buffer.capacity()));
         self.buffers.push(buffer);
     }
 
@@ -64,15 +64,9 @@ impl Holder {
         assert_eq!(stats.waiters, self.line.len());
         if let Some((size, _)) = self.line.front() {
             let free = stats.budget - stats.in_use;
-            assert!(free < rounded_at_most(*size), "it waits for nothing");
+            assert!(free < (size + size / 8).max(128), "it waits for nothing");
         }
     }
-}
-
-/// By an eighth, or to whole pages.
-fn rounded_at_most(size: usize) -> usize {
-    let whole_pages = size.next_multiple_of(4096) * usize::from(size > 4096);
-    (size + size / 8).max(whole_pages).max(128)
 }
 
 fn ops() -> impl Strategy<Value = Vec<Op>> {

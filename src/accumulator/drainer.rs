@@ -454,6 +454,12 @@ impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
         self.reschedule();
     }
 
+    /// Just after a drain, whether a batch that can grow no more is next in the partition.
+    #[cfg(feature = "producer")]
+    pub(crate) fn has_sealed(&self, partition: &TopicPartition) -> bool {
+        matches!(self.schedule.status(partition.slot()), Status::Ready(_))
+    }
+
     /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
     /// result of its first record. It runs before the records' callbacks, under the same rules.
     pub fn observe(

@@ -23,12 +23,12 @@ pub(super) struct Stay {
     pub until: Instant,
 }
 
-/// Whether a writer whose batch has ended opens another in the same partition. A short pool gives
+/// Whether a writer that has filled its batch opens another in the same partition. A short pool gives
 /// smaller buffers the more partitions are busy, so moving on after each would keep them all small.
 pub(super) fn stays_on<Q>(partition: &Partition<Q>, settings: &Settings) -> bool {
     let pool = partition.pool();
     !(pool.is_plentiful() || pool.is_stalled() || partition.id.has_waitlist())
-        && (1..settings.batch_size / 2).contains(&pool.held())
+        && pool.held() < settings.batch_size / 2
 }
 
 pub(super) struct Rotation {

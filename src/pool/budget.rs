@@ -1,7 +1,7 @@
 //! Who may have how many bytes: the budget's arithmetic, under the pool's lock.
 
 use super::account::Account;
-use super::free_lists::{Block, FreeLists, round_up};
+use super::free_lists::{Block, FreeLists, capacity_of};
 use super::shards::Shards;
 use crate::sync::Arc;
 
@@ -34,8 +34,8 @@ impl Size {
         }
     }
 
-    pub(super) fn full_capacity(self) -> usize {
-        round_up(self.preferred.max(self.min))
+    pub(super) fn full_capacity(self, total: usize) -> usize {
+        capacity_of(self.preferred.max(self.min), total)
     }
 
     /// What it gets of `total` bytes among `busy` partitions, with `available` of them not lent.
@@ -57,7 +57,7 @@ impl Size {
             // Powers of two, so that few classes are in use and blocks are recycled.
             1 << fair.max(1).ilog2()
         };
-        round_up(wanted.max(self.min)).min(total)
+        capacity_of(wanted.max(self.min), total)
     }
 }
 
@@ -153,7 +153,7 @@ impl Budget {
         let held = account.held();
         // A buffer that cannot be smaller is judged by what was free before it, or a few large
         // records could never use the whole pool.
-        let for_share = if held == 0 || capacity <= round_up(size.min) {
+        let for_share = if held == 0 || capacity <= capacity_of(size.min, self.total) {
             held / HELD_PER_FREE
         } else {
             capacity + (held + capacity) / HELD_PER_FREE

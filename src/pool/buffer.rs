@@ -54,7 +54,7 @@ impl Buffer {
         &mut self.bytes
     }
 
-    /// Stays valid when the buffer moves, until its bytes are next borrowed.
+    /// Stays valid when the buffer moves, until its bytes are next borrowed, as they are by `capacity` too.
     pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
         self.bytes.as_mut_ptr()
     }

@@ -6,10 +6,8 @@ use super::memory::Memory;
 use crate::sync::Shadow;
 
 const MIN_CAPACITY: usize = 128;
-/// Eight classes to each doubling, so that rounding up wastes at most an eighth, or under a page.
+/// Eight classes to each doubling, so that rounding up wastes at most an eighth.
 const STEP_BITS: u32 = 3;
-/// Larger blocks are whole pages of the usual size, so that they can be [mapped](Memory).
-const PAGE: usize = 4096;
 
 /// An allocation. Every byte is initialised, though it may be left over from an earlier batch.
 pub(crate) struct Block {
@@ -35,14 +33,16 @@ fn step_bits(size: usize) -> u32 {
     size.ilog2() - STEP_BITS
 }
 
+/// The capacity of the block for `size` bytes in a pool of `budget`.
+pub(super) fn capacity_of(size: usize, budget: usize) -> usize {
+    round_up(Memory::mappable_len(size, budget)).min(budget)
+}
+
 /// The smallest class size that holds `size` bytes.
-pub(super) fn round_up(size: usize) -> usize {
+fn round_up(size: usize) -> usize {
     let size = size.max(MIN_CAPACITY);
-    let step = match 1 << step_bits(size) {
-        step if size > PAGE => PAGE.max(step),
-        step => step,
-    };
-    size.checked_next_multiple_of(step).unwrap_or(size)
+    size.checked_next_multiple_of(1 << step_bits(size))
+        .unwrap_or(size)
 }
 
 fn class_of(capacity: usize) -> usize {

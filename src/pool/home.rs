@@ -92,7 +92,7 @@ impl Home {
         // Counting the busy partitions visits every shard, so it waits for a miss.
         let room = (shared.budget, shared.budget);
         let fair = || size.fair_capacity(account, room, shared.shards.busy_partitions());
-        let block = take(size.full_capacity()).or_else(|| take(fair()))?;
+        let block = take(size.full_capacity(shared.budget)).or_else(|| take(fair()))?;
         shard.debit(account, block.capacity());
         Some(block)
     }

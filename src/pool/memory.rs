@@ -12,6 +12,8 @@ use memmap2::{MmapMut, MmapOptions};
 const MAX_MAPPINGS: usize = 16_384;
 /// A smaller pool trades its blocks too often for a system call each, and has little to scatter.
 const MIN_MAPPED_BUDGET: usize = 8 << 20;
+/// Not the system's own, so that buffers have the same sizes everywhere.
+const USUAL_PAGE: usize = 4096;
 
 /// Zeroed at first.
 pub(crate) enum Memory {
@@ -20,6 +22,13 @@ pub(crate) enum Memory {
 }
 
 impl Memory {
+    /// `len`, made up to whole pages if it is over one and this pool maps its blocks.
+    pub fn mappable_len(len: usize, budget: usize) -> usize {
+        let is_rounded = budget >= MIN_MAPPED_BUDGET && len > USUAL_PAGE;
+        let pages = len.checked_next_multiple_of(USUAL_PAGE);
+        pages.filter(|_| is_rounded).unwrap_or(len)
+    }
+
     /// `len` bytes for a pool of `budget`.
     pub fn new(len: usize, budget: usize) -> Self {
         let is_mapped = budget >= MIN_MAPPED_BUDGET

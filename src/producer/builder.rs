@@ -78,7 +78,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
 
     /// Has `handler` see how every batch ends, with the records of a failed one. Handlers run
     /// in the order in which they were given. Failures are logged all the same, under the `tracing`
-    /// target `batchwright::undelivered`.
+    /// target `batchwright::producer::undelivered`.
     ///
     /// It runs on the I/O thread, so keep it short. As in any callback, a panic is contained and a
     /// call that would wait for deliveries returns [`WouldDeadlock`](ErrorKind::WouldDeadlock).

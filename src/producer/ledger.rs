@@ -103,7 +103,7 @@ impl Ledger {
                 let readers = self.count_failure(|it| it.failures.add(Some(topic), error, records));
                 let partition = outcome.partition();
                 tracing::error!(
-                    target: "batchwright::undelivered",
+                    target: "batchwright::producer::undelivered",
                     topic, partition, records, %error, "records were not delivered"
                 );
                 Some(readers)

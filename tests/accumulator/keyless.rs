@@ -14,6 +14,8 @@ on_all!([
     short_lived_writers_still_batch_and_spread,
     a_slow_partition_gets_no_more_than_its_share,
     a_backlog_is_kept_in_few_partitions,
+    a_short_pool_does_not_keep_a_writer_at_a_slow_partition,
+    a_writer_moves_on_rather_than_be_refused_its_share,
     stalled_partitions_are_avoided_while_another_will_do,
     the_partition_count_is_followed_up_and_down,
 ]);
@@ -99,6 +101,27 @@ fn a_backlog_is_kept_in_few_partitions<A: Accumulator>() {
     assert_eq!(used.len(), 1, "{used:?}");
     rig.pass(Duration::from_millis(100));
     assert!(!used.contains(&partition_of(&mut rig)));
+}
+
+fn a_short_pool_does_not_keep_a_writer_at_a_slow_partition<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(Settings::default(), MIB, 4);
+    let _backlog = rig.pool.try_take(MIB / 8 * 5).unwrap();
+    let first = partition_of(&mut rig);
+    let _unanswered = rig.flushed();
+    assert_ne!(partition_of(&mut rig), first);
+}
+
+fn a_writer_moves_on_rather_than_be_refused_its_share<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(Settings::default(), MIB, 4);
+    let _backlog = rig.pool.try_take(MIB / 16 * 15).unwrap();
+    // Over 16 KiB, and the 64 KiB that would come next are too many.
+    let used = BTreeSet::from_iter((0..20).map(|_| {
+        let appended = rig
+            .writer
+            .try_append(None, &Record::new(&[0; 1000]), &rig.now);
+        appended.unwrap().receipt().partition
+    }));
+    assert_eq!(used.len(), 2);
 }
 
 fn stalled_partitions_are_avoided_while_another_will_do<A: Accumulator>() {

@@ -173,7 +173,7 @@ impl<Q: Queue> RawWriter<Q> {
         }
         let Step { partition, attempt } = match target {
             Some(partition) => self.join(partition, run)?,
-            None => self.join_anywhere(run, now)?,
+            None => self.join_anywhere(run, now, events)?,
         };
         let attempt = attempt.after(events);
         if attempt.count > 0 {
@@ -229,16 +229,24 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     /// Finds keyless records their partition: where this writer or a dropped one was, or the next.
-    fn join_anywhere(&mut self, run: &RunOf<'_, Q>, now: &Now) -> Result<Step> {
+    fn join_anywhere(&mut self, run: &RunOf<'_, Q>, now: &Now, mut events: Events) -> Result<Step> {
         self.stay = self.stay.or_else(|| self.view.topic.rotation.resume());
-        let mut events = Events::NONE;
         // A partition that the topic has lost is no error here.
         if let Some(Ok(step)) = (self.current_stay(now.instant)).map(|at| self.join(at, run)) {
-            let current = self.view.partition(step.partition);
-            if step.attempt.count > 0 || sticky::stays_on(current, &self.view.core.settings) {
+            if step.attempt.count > 0 {
                 return Ok(step);
             }
-            events = step.attempt.events;
+            events |= step.attempt.events;
+            let Step { partition, .. } = step;
+            let current = self.view.partition(partition);
+            if events.has_any(Events::FILLED)
+                && sticky::stays_on(current, &self.view.core.settings)
+                && let Some(buffer) =
+                    (current.pool()).take_spare(self.view.buffer_size(partition, run))
+            {
+                let attempt = self.view.open(partition, buffer, run, now)?.after(events);
+                return Ok(Step { partition, attempt });
+            }
         }
         let partition = self.next_stay(now.instant);
         let attempt = self.join(partition, run)?.attempt.after(events);

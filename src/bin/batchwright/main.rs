@@ -47,7 +47,7 @@ fn main() -> ExitCode {
     // The commands report failed records themselves.
     let shown = Targets::new()
         .with_default(level)
-        .with_target("batchwright::undelivered", LevelFilter::OFF);
+        .with_target("batchwright::producer::undelivered", LevelFilter::OFF);
     let log = tracing_subscriber::fmt::layer()
         .with_target(false)
         .log_internal_errors(false)

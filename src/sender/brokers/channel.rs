@@ -14,6 +14,8 @@ use crate::sender::interface::{Action, Chunk, ConnectionId};
 
 /// A bound on a broker's request to pause, against a nonsensical one.
 const MAX_THROTTLE: Duration = Duration::from_secs(300);
+/// How long the quickest reply is gone by, as a route may lengthen.
+const QUICKEST_LASTS: Duration = Duration::from_secs(30);
 /// However short its session, a connection gets time to carry a request.
 const MIN_SESSION: Duration = Duration::from_millis(50);
 
@@ -133,6 +135,7 @@ pub(in crate::sender) struct Channel {
     /// How long the quickest and the latest Produce requests took.
     quickest: Duration,
     latest: Duration,
+    quickest_until: Instant,
     /// For how many more replies new batches may be left to fill.
     replies_to_fill_for: usize,
 }
@@ -166,6 +169,7 @@ impl Channel {
             heard_after: id.0,
             quickest: Duration::MAX,
             latest: Duration::ZERO,
+            quickest_until: cx.now,
             replies_to_fill_for: 0,
         }
     }
@@ -193,10 +197,10 @@ impl Channel {
             && !self.is_expiring(cx.now)
     }
 
-    /// Batches have been taken for its next request. If they were small, those that follow may be
+    /// Batches have been taken for its next request. If they had room, those that follow may be
     /// left to fill until that is answered, and no longer, whatever else keeps it busy.
-    pub fn note_intake(&mut self, is_small: bool) {
-        self.replies_to_fill_for = if is_small { self.requests.len() + 1 } else { 0 };
+    pub fn note_intake(&mut self, had_room: bool) {
+        self.replies_to_fill_for = if had_room { self.requests.len() + 1 } else { 0 };
     }
 
     /// A broker serves a connection's requests one at a time. While its replies are late, a new
@@ -323,7 +327,9 @@ impl Channel {
         }
         if let Purpose::Produce(_) = request.purpose {
             self.latest = cx.now.saturating_duration_since(request.sent_at);
-            self.quickest = self.quickest.min(self.latest);
+            if self.latest <= self.quickest || self.quickest_until <= cx.now {
+                (self.quickest, self.quickest_until) = (self.latest, cx.now + QUICKEST_LASTS);
+            }
             cx.meter.lock().count_latency(request.node, self.latest);
         }
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);

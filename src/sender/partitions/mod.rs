@@ -351,9 +351,13 @@ impl<A: Accumulator> Partitions<A> {
         let leader = self.table.leaders.get_mut(&id).expect("it leads");
         leader.has_intake = !self.taken.is_empty();
         if let Some(channel) = scope.brokers.channel(id).filter(|_| leader.has_intake) {
-            let sizes = || self.taken.iter().map(SealedBatch::size);
-            let could_grow = sizes().all(|size| size < scope.cx.config.batch_size / 2)
-                && sizes().sum::<usize>() < room / 2
+            let had_room = |it: &SealedBatch| {
+                let record = it.size() / it.record_count() as usize;
+                it.size() + 2 * record <= it.size_limit()
+                    && !self.drainer.has_sealed(it.partition())
+            };
+            let could_grow = self.taken.iter().all(had_room)
+                && self.taken.iter().map(SealedBatch::size).sum::<usize>() < room / 2
                 && self.accumulator.pool().is_plentiful();
             // Records that come one at a time would gain no company by waiting.
             channel.note_intake(could_grow && self.taken.iter().any(|it| it.record_count() > 1));

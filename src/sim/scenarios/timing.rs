@@ -95,7 +95,24 @@ fn batches_with_room_keep_filling_behind_a_late_broker_but_not_a_distant_one() {
     assert_eq!(requests("", ms(1), 3), 2);
     assert_eq!(requests("", ms(15), 3), 4);
     assert_eq!(requests("", ms(1), 1), 4);
-    assert_eq!(requests("batch.size=256", ms(1), 3), 4);
+    assert_eq!(requests("batch.size=200", ms(1), 3), 4);
+}
+
+#[test]
+fn batches_that_a_flush_has_sealed_follow_each_other_to_a_late_broker() {
+    let mut sim = Sim::start(cluster(1, 1), "");
+    sim.deliver(0, 2);
+    sim.faults.latency = ms(20);
+    sim.deliver(0, 2);
+    let flushed = (0..4).map(|_| {
+        let id = sim.send(0, 2).start;
+        drop(sim.client.accumulator.flush());
+        id
+    });
+    let last = flushed.last().unwrap();
+    sim.wait_for_all();
+    assert_eq!(sim.latency(last), ms(40));
+    sim.finish_with_all_delivered();
 }
 
 #[test]
