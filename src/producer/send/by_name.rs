@@ -114,13 +114,21 @@ impl<A: Accumulator> Producer<A> {
     #[inline(always)]
     fn send_for_delivery(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<Delivery> {
         let shared = self.shared();
-        self.with_route(topic, |route| route.send_for_delivery(shared, record, mode))
+        self.with_route(
+            topic,
+            #[inline(always)]
+            |route| route.send_for_delivery(shared, record, mode),
+        )
     }
 
     #[inline(always)]
     fn enqueue_one(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<()> {
         let shared = self.shared();
-        self.with_route(topic, |route| route.send_one(shared, record, mode, &mut ()))
+        self.with_route(
+            topic,
+            #[inline(always)]
+            |route| route.send_one(shared, record, mode, &mut ()),
+        )
     }
 
     async fn send_one_async(
