@@ -15,7 +15,7 @@ const MIN_STAY: Duration = Duration::from_millis(1);
 /// longer than a linger, and moving on would only leave a small one in every partition.
 const BACKLOG_FACTOR: u32 = 32;
 
-/// A writer's stay at a partition. It ends when the batch does, or at `until`: a slow broker
+/// A writer's stay at a partition. It [usually](stays_on) ends when the batch does, or at `until`: a slow broker
 /// takes its batches late, and must not get more records for it.
 #[derive(Clone, Copy)]
 pub(super) struct Stay {

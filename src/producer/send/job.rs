@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::accumulator::{Appended, Delivery, Waiting};
-use crate::error::{Error, ErrorKind};
+use crate::accumulator::{Accumulator, Appended, Delivery, Waiting};
+use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::{Routed, Routing, Unroutable};
+use crate::producer::shared::Shared;
 use crate::producer::topics::TopicWait;
 use crate::record::Record;
 use crate::stops::Ticket;
@@ -163,7 +164,21 @@ impl<'r> Job<'r> {
         }
     }
 
-    pub fn forget_routing(&mut self) {
+    /// Readies it to start again if the error is one that the caller need not see.
+    #[cold]
+    pub fn recover<A: Accumulator>(&mut self, shared: &Shared<A>, error: Error) -> Result<()> {
+        match error.kind() {
+            ErrorKind::Closed => Err(shared.topics.closed_error()),
+            // The topic was forgotten, or has lost partitions since the record was routed.
+            ErrorKind::UnknownTopic | ErrorKind::UnknownPartition if self.run().is_some() => {
+                self.forget_routing();
+                Ok(())
+            }
+            _ => Err(error),
+        }
+    }
+
+    fn forget_routing(&mut self) {
         (self.partition_count, self.unroutable) = (None, None);
         self.routed = self.accepted..self.accepted;
     }

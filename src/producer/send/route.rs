@@ -14,7 +14,7 @@ use super::delivery_outcome;
 use super::job::{Job, Results, Wait};
 use crate::accumulator::waitlist::{Caller, Patience};
 use crate::accumulator::{Accumulator, Delivery, Writer};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;
 use crate::producer::topics::{Parking, Readiness};
@@ -267,13 +267,13 @@ impl<A: Accumulator> Route<A> {
                 },
             };
             match stuck {
-                Stuck::Failed(error) => self.recover(shared, job, error)?,
+                Stuck::Failed(error) => job.recover(shared, error)?,
                 Stuck::Partition(_) if mode == Mode::Try => self.give_way(shared)?,
                 Stuck::Partition(target) => {
                     let (writer, _) = self.writer.as_mut().expect("it has just been used");
                     match writer.begin_wait(target, patience, Waker::noop().clone(), now) {
                         Ok(waiting) => job.wait = Some(Wait::Partition(waiting)),
-                        Err(error) => self.recover(shared, job, error)?,
+                        Err(error) => job.recover(shared, error)?,
                     }
                 }
                 Stuck::Topic(routed)
@@ -319,7 +319,7 @@ impl<A: Accumulator> Route<A> {
             },
             Wait::Partition(_) => ready!(self.poll_append(shared, job, cx, results)),
         };
-        outcome.or_else(|error| self.recover(shared, job, error))?;
+        outcome.or_else(|error| job.recover(shared, error))?;
         job.wait = None;
         Poll::Ready(Ok(()))
     }
@@ -449,20 +449,6 @@ impl<A: Accumulator> Route<A> {
         }
         std::thread::yield_now();
         Ok(())
-    }
-
-    /// Readies the job to start again if the error is one that the caller need not see.
-    #[cold]
-    fn recover(&mut self, shared: &Shared<A>, job: &mut Job<'_>, error: Error) -> Result<()> {
-        match error.kind() {
-            ErrorKind::Closed => Err(shared.topics.closed_error()),
-            // The topic was forgotten, or has lost partitions since the record was routed.
-            ErrorKind::UnknownTopic | ErrorKind::UnknownPartition if job.run().is_some() => {
-                job.forget_routing();
-                Ok(())
-            }
-            _ => Err(error),
-        }
     }
 
     /// Parks the job's next record, or takes a writer if the topic turns out to be ready.

@@ -14,7 +14,7 @@ use crate::sender::interface::{Action, Chunk, ConnectionId};
 
 /// A bound on a broker's request to pause, against a nonsensical one.
 const MAX_THROTTLE: Duration = Duration::from_secs(300);
-/// How long the quickest reply is gone by, as a route may lengthen.
+/// How long the quickest reply stays the standard, as a route may lengthen.
 const QUICKEST_LASTS: Duration = Duration::from_secs(30);
 /// However short its session, a connection gets time to carry a request.
 const MIN_SESSION: Duration = Duration::from_millis(50);
