@@ -74,13 +74,9 @@ pub fn pairs<'a>(flag: &str, values: &'a [String]) -> Outcome<Vec<(&'a str, &'a 
     values.iter().enumerate().map(split).collect()
 }
 
-pub fn start(config: &Config) -> Outcome<Producer> {
-    Ok(Producer::new(config.clone())?)
-}
-
 /// A producer that has found `topic`, so that a wrong address or password shows before any input.
 pub fn connect(config: &Config, topic: &str) -> Outcome<Producer> {
-    let producer = start(config)?;
+    let producer = Producer::new(config.clone())?;
     producer.partitions_for(topic, config.max_block())?;
     Ok(producer)
 }

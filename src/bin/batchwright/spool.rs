@@ -11,7 +11,7 @@ use batchwright::{Config, Producer};
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::connection::{self, Connection};
+use crate::connection::Connection;
 use crate::{Outcome, counted, say};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -108,7 +108,7 @@ fn list(dir: &Path) -> Outcome {
 }
 
 fn replay(config: &Config, waiting: u64) -> Outcome {
-    let producer = connection::start(config)?;
+    let producer = Producer::new(config.clone())?;
     let outcome = watch(&producer, config.delivery_timeout(), waiting);
     // With nothing moving there is nothing to wait for; what is left stays on disk.
     let closed = producer.close(if outcome.is_ok() {
