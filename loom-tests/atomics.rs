@@ -13,45 +13,48 @@ use loom::sync::atomic::{self, Ordering};
 use loom::thread::{self, ThreadId};
 
 /// The most that a model may have, its main one included.
-const THREADS: usize = 3;
+pub(crate) const THREADS: usize = 3;
+
+/// Numbers a model's threads as they come.
+#[derive(Default)]
+pub(crate) struct Threads(Mutex<Vec<ThreadId>>);
+
+impl Threads {
+    pub fn own_index(&self) -> usize {
+        let (me, mut known) = (thread::current().id(), self.0.lock().unwrap());
+        known
+            .iter()
+            .position(|other| *other == me)
+            .unwrap_or_else(|| {
+                known.push(me);
+                known.len() - 1
+            })
+    }
+}
 
 #[derive(Default)]
 struct Witnesses {
     marks: [atomic::AtomicBool; THREADS],
-    readers: Mutex<Readers>,
-}
-
-#[derive(Default)]
-struct Readers {
     /// Whose each mark is.
-    owners: Vec<ThreadId>,
+    owners: Threads,
     /// The marks of those who have loaded since the last write, the latest last.
-    since_write: Vec<usize>,
+    since_write: Mutex<Vec<usize>>,
 }
 
 impl Witnesses {
-    fn own_mark(&self) -> usize {
-        let me = thread::current().id();
-        let owners = &mut self.readers.lock().unwrap().owners;
-        if !owners.contains(&me) {
-            owners.push(me);
-        }
-        owners.iter().position(|owner| *owner == me).unwrap()
-    }
-
     fn around_load<T>(&self, load: impl FnOnce() -> T) -> T {
-        let own = self.own_mark();
+        let own = self.owners.own_index();
         self.marks[own].store(true, Ordering::Relaxed);
         let value = load();
-        let since_write = &mut self.readers.lock().unwrap().since_write;
+        let since_write = &mut *self.since_write.lock().unwrap();
         since_write.retain(|mark| *mark != own);
         since_write.push(own);
         value
     }
 
     fn before_write(&self) {
-        let own = self.own_mark();
-        let mut hidden = std::mem::take(&mut self.readers.lock().unwrap().since_write);
+        let own = self.owners.own_index();
+        let mut hidden = std::mem::take(&mut *self.since_write.lock().unwrap());
         hidden.pop(); // Loom sees the latest for itself.
         for mark in hidden.into_iter().filter(|mark| *mark != own) {
             self.marks[mark].store(true, Ordering::Relaxed);
@@ -60,10 +63,10 @@ impl Witnesses {
 }
 
 macro_rules! atomics {
-    ($($name:ident $(<$of:ident>)? ($value:ty)),*) => {$(
-        pub(crate) struct $name$(<$of>)?(atomic::$name$(<$of>)?, Witnesses);
+    ($($name:ident($value:ty)),*) => {$(
+        pub(crate) struct $name(atomic::$name, Witnesses);
 
-        impl$(<$of>)? $name$(<$of>)? {
+        impl $name {
             pub fn new(value: $value) -> Self {
                 Self(value.into(), Witnesses::default())
             }
@@ -74,8 +77,8 @@ macro_rules! atomics {
         }
 
         /// Every other operation writes.
-        impl$(<$of>)? Deref for $name$(<$of>)? {
-            type Target = atomic::$name$(<$of>)?;
+        impl Deref for $name {
+            type Target = atomic::$name;
 
             fn deref(&self) -> &Self::Target {
                 self.1.before_write();
@@ -86,18 +89,17 @@ macro_rules! atomics {
 }
 
 atomics! {
-    AtomicBool(bool), AtomicI64(i64), AtomicPtr<T>(*mut T),
-    AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize)
+    AtomicBool(bool), AtomicI64(i64), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize)
 }
 
-impl AtomicUsize {
+impl AtomicU64 {
     /// Loom's own loop would load unwitnessed.
     pub fn fetch_update(
         &self,
         set: Ordering,
         fetch: Ordering,
-        update: impl Fn(usize) -> Option<usize>,
-    ) -> Result<usize, usize> {
+        update: impl Fn(u64) -> Option<u64>,
+    ) -> Result<u64, u64> {
         let mut old = self.load(fetch);
         while let Some(new) = update(old) {
             match self.compare_exchange(old, new, set, fetch) {

@@ -4,6 +4,7 @@
 //! `docs/correctness.md` says what the models cover and what they cannot.
 
 mod atomics;
+mod counts;
 mod models;
 mod mount;
 mod sync;

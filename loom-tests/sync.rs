@@ -3,36 +3,113 @@
 //! Loom cannot see inside other crates, so they have stand-ins here. None orders more than the
 //! real thing does, lest it hide a missing ordering in the code under test. Std's locks below are
 //! only storage: a model's threads take turns on one real thread, and loom does not see them.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use loom::cell::UnsafeCell;
-pub(crate) use loom::sync::atomic::{AtomicU8, AtomicU16, Ordering};
+pub(crate) use loom::sync::atomic::{AtomicU8, Ordering};
 pub(crate) use loom::thread::yield_now;
-/// Std's, so that reference counts neither multiply the schedules nor order anything.
+/// Std's, so that its counts neither multiply the schedules nor order anything.
 pub(crate) use std::sync::Arc;
 
-pub(crate) use crate::atomics::{
-    AtomicBool, AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
-};
+pub(crate) use crate::atomics::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use crate::counts::{ReferenceCount, Witness};
 use crate::record::HEADER_LEN;
-pub(crate) use crate::shipped_sync::{AtomicArc, Gauge, signal, wait, watermark};
+pub(crate) use crate::shipped_sync::{Gauge, counted, pile, signal, wait, watermark};
 
-/// All threads share one small shard, which is where they can race.
+/// All threads share one shard, which is where they can race.
 pub(crate) const POOL_SHARDS: usize = 1;
-pub(crate) const SHARD_SLOTS: usize = 1;
+pub(crate) const WORDS_PER_PAGE: usize = 1;
 
 pub(crate) fn own_shard() -> usize {
     0
 }
 
 /// One more look stands for any number.
-pub(crate) fn spin_until(is_done: impl Fn() -> bool) -> bool {
-    is_done()
+pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    look()
+}
+
+/// Each of a model's threads has its value from the start.
+macro_rules! declare_per_thread {
+    (mod $name:ident: $type:ident) => {
+        #[allow(dead_code, reason = "no user needs all of these")]
+        mod $name {
+            use super::$type;
+            use $crate::atomics::{THREADS, Threads};
+
+            loom::lazy_static! {
+                static ref ALL: ([$type; THREADS], Threads) =
+                    (std::array::from_fn($type::new), Threads::default());
+            }
+
+            pub(super) fn own() -> Option<&'static $type> {
+                get(ALL.1.own_index())
+            }
+
+            pub(super) fn peek() -> Option<&'static $type> {
+                own()
+            }
+
+            pub(super) fn with_own<R>(work: impl FnOnce(&'static $type) -> R) -> R {
+                work(own().unwrap())
+            }
+
+            pub(super) fn get(index: usize) -> Option<&'static $type> {
+                ALL.0.get(index)
+            }
+
+            pub(super) fn len() -> usize {
+                THREADS
+            }
+        }
+    };
+}
+
+pub(crate) use declare_per_thread;
+
+/// It makes only what is asked for, and orders nothing.
+pub(crate) struct Table<T>(std::sync::Mutex<BTreeMap<usize, Arc<T>>>);
+
+impl<T> Table<T> {
+    pub fn new() -> Self {
+        Self(Default::default())
+    }
+
+    pub fn get(&self, index: usize) -> Option<&T> {
+        let value = Arc::as_ptr(self.0.lock().unwrap().get(&index)?);
+        // SAFETY: nothing is ever removed.
+        Some(unsafe { &*value })
+    }
+
+    pub fn get_or_make(&self, index: usize, make: impl Fn(usize) -> T) -> &T {
+        (self.0.lock().unwrap().entry(index)).or_insert_with(|| make(index).into());
+        self.get(index).unwrap()
+    }
+}
+
+/// Loom's, but for `get_mut`, whose `&mut` may rest on a count that is not modelled.
+pub(crate) struct UnsafeCell<T>(loom::cell::UnsafeCell<()>, std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub fn new(value: T) -> Self {
+        Self(loom::cell::UnsafeCell::new(()), value.into())
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        self.1.get_mut()
+    }
+
+    pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        self.0.with(|_| read(self.1.get()))
+    }
+
+    pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        self.0.with_mut(|_| write(self.1.get()))
+    }
 }
 
 /// A model must take the same path each time it is replayed, so it cannot read a clock.
@@ -56,38 +133,6 @@ impl<T> Mutex<T> {
 
     pub fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
         self.0.try_lock().ok()
-    }
-
-    pub fn get_mut(&mut self) -> &mut T {
-        self.0.get_mut().unwrap()
-    }
-}
-
-/// The real `try_lock` begins with a Relaxed load, so it can fail on a hold that has ended.
-/// Loom's always sees the latest.
-pub(crate) struct WakerLock {
-    is_held: AtomicBool,
-    waker: Mutex<Option<Waker>>,
-}
-
-impl WakerLock {
-    pub fn new(waker: Option<Waker>) -> Self {
-        Self {
-            is_held: AtomicBool::new(false),
-            waker: Mutex::new(waker),
-        }
-    }
-
-    pub fn lock(&self) -> loom::sync::MutexGuard<'_, Option<Waker>> {
-        let guard = self.waker.lock();
-        self.is_held.store(true, Ordering::Relaxed);
-        self.is_held.store(false, Ordering::Relaxed);
-        guard
-    }
-
-    pub fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, Option<Waker>>> {
-        let seems_free = !self.is_held.load(Ordering::Relaxed);
-        seems_free.then(|| self.waker.try_lock()).flatten()
     }
 }
 
@@ -117,78 +162,6 @@ impl<T> ArcSwap<T> {
         let index = values.len() - 1;
         drop(values);
         self.current.store(index, Ordering::Release);
-    }
-}
-
-pub(crate) struct AtomicOptionBox<T>(AtomicU8, std::sync::Mutex<Option<Box<T>>>);
-
-impl<T> AtomicOptionBox<T> {
-    pub fn none() -> Self {
-        Self(AtomicU8::new(0), None.into())
-    }
-
-    pub fn swap(&self, value: Option<Box<T>>, order: Ordering) -> Option<Box<T>> {
-        self.0.swap(0, order);
-        std::mem::replace(&mut self.1.lock().unwrap(), value)
-    }
-}
-
-/// No epoch ends before the model does.
-pub(crate) mod epoch {
-    use std::cell::RefCell;
-
-    thread_local! {
-        static DEFERRED: RefCell<Vec<Box<dyn FnOnce()>>> = RefCell::default();
-    }
-
-    pub struct Guard;
-
-    pub fn pin() -> Guard {
-        Guard
-    }
-
-    impl Guard {
-        pub fn defer(&self, work: impl FnOnce() + 'static) {
-            DEFERRED.with_borrow_mut(|deferred| deferred.push(Box::new(work)));
-        }
-    }
-
-    pub fn end() {
-        DEFERRED.take().into_iter().for_each(|work| work());
-    }
-}
-
-/// For one consumer, which may miss a push that does not happen before its look.
-pub(crate) struct SegQueue<T> {
-    pushed: AtomicUsize,
-    /// How many were ever popped, and the rest.
-    items: std::sync::Mutex<(usize, VecDeque<T>)>,
-}
-
-impl<T> SegQueue<T> {
-    pub fn new() -> Self {
-        Self {
-            pushed: AtomicUsize::new(0),
-            items: (0, VecDeque::new()).into(),
-        }
-    }
-
-    pub fn push(&self, item: T) {
-        self.pushed.fetch_add(1, Ordering::Release);
-        self.items.lock().unwrap().1.push_back(item);
-    }
-
-    pub fn len(&self) -> usize {
-        let pushed = self.pushed.load(Ordering::Acquire);
-        pushed - self.items.lock().unwrap().0
-    }
-
-    /// Only for items that `len` has counted.
-    pub fn pop(&self) -> Option<T> {
-        let mut items = self.items.lock().unwrap();
-        let item = items.1.pop_front()?;
-        items.0 += 1;
-        Some(item)
     }
 }
 
@@ -226,6 +199,10 @@ pub(crate) struct Parker {
 }
 
 impl Parker {
+    pub fn with<T>(wait: impl FnOnce(&Arc<Self>) -> T) -> T {
+        wait(&Arc::default())
+    }
+
     /// Loom has no clock, so any deadline is due at once. Its schedules then put the time-out
     /// before and after the wake-up. With no deadline, a lost wake-up is reported as a deadlock.
     pub fn park(&self, deadline: Option<Instant>) -> bool {
@@ -246,27 +223,31 @@ loom::thread_local! {
     pub(crate) static MUST_NOT_BLOCK: Cell<bool> = Cell::new(false);
 }
 
-/// How many bytes of a body have a cell each. The header shares one, and the rest another.
-const TRACKED_BYTES: usize = 48;
-
 /// Loom reports two touches of a cell unless one happens before the other.
 #[derive(Clone)]
-pub(crate) struct Shadow(Arc<std::sync::Mutex<Vec<UnsafeCell<()>>>>);
-
-fn cell_of(byte: usize) -> usize {
-    (byte + 1).saturating_sub(HEADER_LEN).min(TRACKED_BYTES + 1)
+pub(crate) struct Shadow {
+    /// The bytes that have a cell each. Those before share one, and those after another.
+    tracked: Range<usize>,
+    cells: Arc<std::sync::Mutex<Vec<loom::cell::UnsafeCell<()>>>>,
 }
 
 impl Shadow {
+    /// The smallest buffers are raced for near their start, and larger ones where the smallest end.
     pub fn new(len: usize) -> Self {
-        let count = len.checked_sub(1).map_or(0, |last| cell_of(last) + 1);
-        let cells = (0..count).map(|_| UnsafeCell::new(()));
-        Self(Arc::new(Vec::from_iter(cells).into()))
+        let tracked = match len {
+            ..=128 => HEADER_LEN..HEADER_LEN + 48,
+            _ => HEADER_LEN + 56..HEADER_LEN + 144,
+        };
+        let cells = (0..tracked.len() + 2).map(|_| loom::cell::UnsafeCell::new(()));
+        let cells = Arc::new(Vec::from_iter(cells).into());
+        Self { tracked, cells }
     }
 
     pub fn touch(&self, bytes: Range<usize>) {
+        let cell_of =
+            |byte: usize| (byte.min(self.tracked.end) + 1).saturating_sub(self.tracked.start);
         if !bytes.is_empty() {
-            let cells = self.0.lock().unwrap();
+            let cells = self.cells.lock().unwrap();
             for cell in &cells[cell_of(bytes.start)..=cell_of(bytes.end - 1)] {
                 cell.with_mut(|_| ());
             }

@@ -1,5 +1,6 @@
 //! Properties, from a fixed seed. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` try others and more.
 
+mod carving;
 mod encoding;
 mod framings;
 mod hostile_batches;

@@ -43,7 +43,7 @@ impl Holder {
     }
 
     fn keep(&mut self, size: usize, buffer: Buffer) {
-        assert!((size..=(size + size / 8).max(128)).contains(&buffer.capacity()));
+        assert!((size..=most_for(size)).contains(&buffer.capacity()));
         self.buffers.push(buffer);
     }
 
@@ -64,9 +64,14 @@ impl Holder {
         assert_eq!(stats.waiters, self.line.len());
         if let Some((size, _)) = self.line.front() {
             let free = stats.budget - stats.in_use;
-            assert!(free < (size + size / 8).max(128), "it waits for nothing");
+            assert!(free < most_for(*size), "it waits for nothing");
         }
     }
+}
+
+/// A size is rounded up by an eighth at most, and to whole cache lines.
+fn most_for(size: usize) -> usize {
+    (size + size / 8).next_multiple_of(64).max(128)
 }
 
 fn ops() -> impl Strategy<Value = Vec<Op>> {

@@ -80,6 +80,8 @@ struct Group {
     number: u64,
     serials: Vec<usize>,
     sealed: bool,
+    /// It is ready, and goes on filling.
+    flushed: bool,
 }
 
 #[derive(Default)]
@@ -90,8 +92,8 @@ pub struct Reference {
     queues: [VecDeque<Group>; PARTITIONS],
     opened: [u64; PARTITIONS],
     in_flight: Vec<Group>,
-    /// How many records had been accepted when each began.
-    flushes: Vec<usize>,
+    /// How many batches each partition had opened when each began.
+    flushes: Vec<[u64; PARTITIONS]>,
     view: View,
 }
 
@@ -111,6 +113,7 @@ impl Reference {
                 for queue in &mut self.queues {
                     while let Some(front) = queue.front()
                         && (front.sealed
+                            || front.flushed
                             || self.closed
                             || self.records[front.serials[0]].1 + LINGER_MS <= self.now)
                     {
@@ -125,8 +128,8 @@ impl Reference {
             Op::Split(pick, mask) => self.split(pick % self.in_flight.len(), mask),
             Op::Flush => {
                 let queued = self.queues.iter_mut().flatten();
-                queued.for_each(|group| group.sealed = true);
-                self.flushes.push(self.records.len());
+                queued.for_each(|group| group.flushed = true);
+                self.flushes.push(self.opened);
             }
             Op::Close => self.closed = true,
         }
@@ -155,6 +158,7 @@ impl Reference {
                 number: self.opened[at],
                 serials: Vec::new(),
                 sealed: false,
+                flushed: false,
             });
             self.opened[at] += 1;
         }
@@ -211,7 +215,10 @@ impl Reference {
         };
         let view = &mut self.view;
         view.in_flight = self.in_flight.iter().map(batch).collect();
-        let is_done = |count: &usize| view.results[..*count].iter().all(Option::is_some);
+        let is_done = |opened: &[u64; PARTITIONS]| {
+            let mut unfinished = self.queues.iter().flatten().chain(&self.in_flight);
+            unfinished.all(|group| group.number >= opened[group.partition])
+        };
         view.flushes_done = self.flushes.iter().map(is_done).collect();
         view.queued = view.results.iter().filter(|r| r.is_none()).count();
         view.finished = self.closed && self.queues.iter().all(VecDeque::is_empty);

@@ -219,7 +219,7 @@ macro_rules! designs {
                 }
 
                 #[test]
-                fn it_agrees_with_the_lock_when_memory_is_short(ops in ops(), budget in 0..4000usize) {
+                fn it_agrees_with_the_lock_when_memory_is_short(ops in ops(), budget in 0..8000usize) {
                     agrees_with_the_lock::<accumulator::$name>(Order::$order, &ops, budget)?;
                 }
             }
@@ -234,8 +234,8 @@ proptest! {
 
     /// The budgets cover lanes that are apart, that share, and that go from one to the other.
     #[test]
-    fn each_of_two_lanes_keeps_its_order(ops in ops(), budget in 600..20_000usize) {
-        let mut lanes = Subject::<LaneAccumulator>::new(2, BATCH_SIZE, budget);
+    fn each_of_two_lanes_keeps_its_order(ops in ops(), budget in 600..30_000usize, grows: bool) {
+        let mut lanes = Subject::<LaneAccumulator>::new(2, if grows { 0 } else { BATCH_SIZE }, budget);
         for op in ops.iter().chain(&[Op::Flush, Op::TakeReady]) {
             lanes.step(op);
         }

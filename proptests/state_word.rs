@@ -1,7 +1,8 @@
 //! The state word of a shared batch: claims by addition get exactly the bytes that their records
 //! need, and no field spills into its neighbour, even at its limit.
 
-#[path = "../src/accumulator/designs/shared_batch/state_word.rs"]
+#[allow(unused, reason = "the flags need no arithmetic")]
+#[path = "../src/accumulator/batch/state_word.rs"]
 mod shipped;
 
 use batchwright::Record;
@@ -9,10 +10,10 @@ use batchwright::accumulator::{Accumulator, CasAccumulator, Settings};
 use batchwright::pool::BufferPool;
 use batchwright::record::{HEADER_LEN, MAX_BATCH_LEN, Stamp};
 use proptest::prelude::*;
-use shipped::{MAX_GUESTS, MAX_OVERSHOOTS, ONE_GUEST, SEALED};
+use shipped::{CLOSED, MAX_ADDED_COUNT, MAX_ADDED_LEN, MAX_ADDERS};
 
 use crate::encoding::{build, canonical_size};
-use crate::record::encode::{MAX_NOMINAL_LEN, MIN_RECORD_LEN, Measured};
+use crate::record::encode::{MIN_RECORD_LEN, Measured};
 use crate::reference::varint_len;
 
 type StateWord = shipped::StateWord<crate::accumulator::kafka::KafkaV2>;
@@ -32,8 +33,8 @@ fn word_of(count: u32, room: usize) -> StateWord {
     StateWord::new(count, (MAX_BATCH_LEN - room).max(least))
 }
 
-fn fields(word: StateWord) -> (u8, u32, usize) {
-    (word.guests(), word.count(), word.position())
+fn fields(word: StateWord) -> (u32, u64) {
+    (word.count(), word.position())
 }
 
 proptest! {
@@ -42,7 +43,7 @@ proptest! {
     #[test]
     fn a_claim_by_addition_gets_its_records_true_size(
         count in counts(),
-        value_len in prop_oneof![0..70usize, 8170..8200usize, 0..9000usize],
+        value_len in prop_oneof![0..70usize, 8170..8200usize, 1_048_550..1_048_580usize, 0..9000usize],
         delta in prop_oneof![-70..70i64, -9000..9000i64, any::<i32>().prop_map(i64::from)],
     ) {
         let value = vec![0; value_len];
@@ -55,39 +56,39 @@ proptest! {
         };
         prop_assert_eq!(plan.len_at(count) as usize, len_at(count));
         match plan.nominal_len() {
-            None => prop_assert!(len_at(0) + 3 < len_at(1 << 20) || len_at(0) > MAX_NOMINAL_LEN - 3),
+            None => prop_assert!(len_at(0) + 3 < len_at(1 << 20)),
             Some(nominal_len) => {
-                prop_assert!(nominal_len <= MAX_NOMINAL_LEN);
-                let before = word_of(count, 10_000);
+                let before = word_of(count, 2 << 20);
                 let range = before.next_range(nominal_len);
-                prop_assert_eq!((range.start, range.len()), (before.position(), len_at(count)));
-                let after = StateWord::of(before.0 + StateWord::addend(nominal_len));
-                prop_assert_eq!(fields(after), (0, count + 1, range.end));
+                prop_assert_eq!((range.start, range.end - range.start), (before.position(), len_at(count) as u64));
+                let after = StateWord::of(before.0 + StateWord::addend(1, nominal_len));
+                prop_assert_eq!(fields(after), (count + 1, range.end));
             }
         }
     }
 
     #[test]
-    fn a_guests_claim_and_commit_change_only_their_own_fields(
-        count in counts(),
-        guests in prop_oneof![0..3u8, MAX_GUESTS - 3..MAX_GUESTS],
-        (more, each) in (1..200u32, 10..100usize),
-    ) {
-        let word = StateWord::of(word_of(count, 20_000).0 + u64::from(guests) * ONE_GUEST);
-        let len = more as usize * each;
-        let claimed = word.with_guest(more, len);
-        prop_assert_eq!(fields(claimed), (guests + 1, count + more, word.position() + len));
-        let committed = StateWord::of(claimed.0 - ONE_GUEST);
-        prop_assert_eq!(fields(committed), (guests, count + more, word.position() + len));
+    fn a_run_gets_its_true_size_wherever_its_claim_lands(count in counts(), more in 1..200u32, each in 10..100usize) {
+        let before = word_of(count, 30_000);
+        let len: usize = (count..count + more).map(|index| each + varint_len(index.into()) - 1).sum();
+        prop_assert_eq!(more as usize * each + before.surplus_of_next(more), len);
+        let after = StateWord::of(before.0 + StateWord::addend(more, more as usize * each));
+        prop_assert_eq!(fields(after), (count + more, before.position() + len as u64));
+        prop_assert_eq!(after.0, before.with(more, len).0);
     }
 
     #[test]
-    fn the_most_overshoots_leave_a_batch_sealed(count in counts(), room in 0..7usize, by_bit: bool) {
+    fn the_most_overshoots_leave_a_word_past_its_limit(count in counts(), room in 0..7usize) {
         let mut word = word_of(count, room);
-        word.0 |= if by_bit { SEALED } else { 0 };
-        word.0 += MAX_OVERSHOOTS as u64 * StateWord::addend(MAX_NOMINAL_LEN);
-        prop_assert_eq!((word.guests(), word.count()), (0, count + MAX_OVERSHOOTS as u32));
-        prop_assert!(word.position() > MAX_BATCH_LEN);
+        word.0 += MAX_ADDERS as u64 * StateWord::addend(MAX_ADDED_COUNT, MAX_ADDED_LEN);
+        prop_assert_eq!(word.count(), count + MAX_ADDERS as u32 * MAX_ADDED_COUNT);
+        prop_assert!(word.position() > MAX_BATCH_LEN as u64);
+    }
+
+    #[test]
+    fn no_number_of_claims_changes_a_flag(bits: u64, claims: u64, len in 0..MAX_ADDED_LEN) {
+        let after = bits.wrapping_add(claims.wrapping_mul(StateWord::addend(1, len)));
+        prop_assert_eq!(StateWord::of(after).has(CLOSED), StateWord::of(bits).has(CLOSED));
     }
 }
 

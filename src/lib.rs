@@ -58,7 +58,6 @@ mod metrics;
 mod net;
 #[forbid(unsafe_code)]
 pub mod partitioner;
-#[forbid(unsafe_code)]
 pub mod pool;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]

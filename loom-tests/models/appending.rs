@@ -72,7 +72,7 @@ fn two_writers_rotate_at_once<A: Accumulator>() {
         let other = world.spawn(|writer, now| opens(writer, "x", now));
         let opened = opens(&mut world.writer, "c", world.now);
         assert_ne!(opened, other.join().unwrap(), "exactly one opens a batch");
-        assert_eq!(world.pool.stats().in_use, 2 * BUFFER, "the loser's is back");
+        assert_eq!(world.pool.stats().in_use, 2 * COST, "the loser's is back");
         assert_eq!(world.rest(), ["ab", if opened { "cx" } else { "xc" }]);
     });
 }

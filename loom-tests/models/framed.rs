@@ -55,7 +55,7 @@ impl<A: Accumulator> Sink<A> {
             batch_items,
             linger: LINGER,
         };
-        let (batcher, drainer) = Batcher::over(Brackets, limits, BufferPool::new(16 * BUFFER));
+        let (batcher, drainer) = Batcher::over(Brackets, limits, BufferPool::new(16 * COST));
         Self { batcher, drainer }
     }
 
@@ -102,7 +102,7 @@ fn two_writers_cross_the_count<A: Accumulator>() {
     check(2, || {
         let mut sink = Sink::<A>::new(5);
         // With half of the pool gone, lanes share a batch too.
-        let half = sink.batcher.pool().try_take(9 * BUFFER).unwrap();
+        let half = sink.batcher.pool().try_take(9 * COST).unwrap();
         let (mut own, mut other) = (sink.writer("ab"), sink.writer("xy"));
         let other = thread::spawn(move || append(&mut other, "z"));
         append(&mut own, "c");

@@ -77,7 +77,7 @@ fn two_lanes_rotate_when_memory_is_short() {
     check(2, || {
         let mut world = Lanes::with(2, 1, 8);
         let (mut own, other) = (lane(&world, "ab"), lane(&world, "wx"));
-        let hoard = world.pool.try_take(4 * BUFFER).unwrap();
+        let hoard = world.pool.try_take(4 * COST).unwrap();
         let other = world.spawn_sending_by(other, "y");
         put(&mut own, 0, "c", world.now);
         other.join().unwrap();
@@ -96,7 +96,7 @@ fn a_lanes_successor_against_the_drainer() {
         let first = lane(&world, "a");
         let successor = world.spawn(|writer, now| {
             let mut second = writer.clone().into_lane();
-            second.seal_batches();
+            second.order_lanes();
             put(&mut second, 0, "bcd", now);
         });
         let mut batches = vec![deliver(world.next_batch().unwrap())];

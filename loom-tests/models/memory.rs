@@ -9,6 +9,8 @@ use crate::accumulator::Accumulator;
 use crate::error::{ErrorKind, Result};
 use crate::pool::{Buffer, BufferPool, Take};
 use crate::record::Record;
+use crate::sync::Arc;
+use crate::sync::signal::Signal;
 
 on_all!([close_against_a_writer_waiting_for_memory]);
 
@@ -147,6 +149,44 @@ fn close_against_a_return_and_a_waiter() {
         assert_all_returned(&pool);
         assert_eq!(pool.stats().cached, 0);
     });
+}
+
+/// The lock's holder only looks, so the return must leave it the serving of the line.
+#[test]
+fn a_return_against_the_locks_holder() {
+    check(3, || {
+        let (pool, everything) = exhausted(1);
+        let first = queued(&pool);
+        let other = pool.clone();
+        let holder = thread::spawn(move || other.stats());
+        drop(everything);
+        holder.join().unwrap();
+        assert_eq!(pool.stats().in_use, BUFFER, "the waiter has no grant");
+        drop(first);
+        assert_all_returned(&pool);
+    });
+}
+
+/// Enough is free, but the waiter's partition has had its share until its own buffer comes back.
+#[test]
+fn a_partitions_return_against_its_waiter() {
+    check(3, || {
+        let pool = BufferPool::new(8 * COST);
+        let share = pool.partition_share(pool.admit(Arc::new(Listener(Signal::new()))));
+        let most = share.try_take(6 * COST).unwrap();
+        let returner = thread::spawn(move || drop(most));
+        drop(share.take(BUFFER, FOREVER).unwrap());
+        returner.join().unwrap();
+        assert_all_returned(&pool);
+    });
+}
+
+struct Listener(Signal);
+
+impl AsRef<Signal> for Listener {
+    fn as_ref(&self) -> &Signal {
+        &self.0
+    }
 }
 
 fn close_against_a_writer_waiting_for_memory<A: Accumulator>() {

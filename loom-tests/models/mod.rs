@@ -19,15 +19,18 @@ macro_rules! on {
     };
 }
 
+mod announcing;
 mod appending;
 mod closing;
+mod counting;
 mod draining;
 mod framed;
+mod free_lists;
+mod growing;
 mod lanes;
 mod memory;
 mod results;
 mod seats;
-mod shards;
 mod tables;
 mod waiting;
 mod waking;

@@ -6,6 +6,7 @@ use loom::thread;
 use super::world::*;
 use crate::accumulator::{Accumulator, SealedBatch};
 use crate::error::{Error, ErrorKind};
+use crate::pool::BufferPool;
 use crate::record::Record;
 use crate::sync::Arc;
 
@@ -108,7 +109,8 @@ fn the_pieces_of_a_split_against_a_waiter<A: Accumulator>() {
 /// first, and the result follows.
 fn an_early_release_of_memory_against_a_waiting_writer<A: Accumulator>() {
     check(3, || {
-        let mut world = World::<A>::with(2, 1, 1);
+        // The released batch still pays for its bookkeeping.
+        let mut world = World::<A>::sized((BUFFER, BUFFER), 1, BufferPool::new(COST + BUFFER));
         let delivery = world.send("a");
         let batch = take_all(&mut world);
         let writer = world.spawn(|writer, now| {

@@ -4,6 +4,7 @@ use loom::thread;
 
 use super::world::*;
 use crate::accumulator::{Accumulator, Writer};
+use crate::pool::BufferPool;
 use crate::record::{BatchHeader, Record, Stamp};
 
 macro_rules! on_shared_batches {
@@ -23,15 +24,17 @@ on_shared_batches!(
     a_seated_writer_against_a_seal_that_wakes_the_drainer,
     the_claim_that_seals_against_a_take,
     two_seated_writers_raise_the_maximum_timestamp,
-    a_guest_that_holds_up_a_take_says_so,
+    a_claim_by_exchange_against_an_addition_and_a_take,
+    an_opener_against_a_take,
 );
 
-/// A writer with a seat in the open batch, to which it has sent `letter`.
+/// Writers that have each sent a letter to the open batch. A seat is a thread's, so one that moves to
+/// another thread takes a new seat with its next append, and the steady path after that.
 fn seated<A: Accumulator, const N: usize>(
     world: &mut World<A>,
     letters: [&str; N],
 ) -> [Writer<A>; N] {
-    let mut writers = letters.map(|_| world.regular(world.writer.clone()));
+    let mut writers = letters.map(|_| world.writer.clone());
     for (writer, letter) in writers.iter_mut().zip(letters) {
         put(writer, 0, letter, world.now);
     }
@@ -90,7 +93,7 @@ fn a_seated_writer_against_a_take<A: Accumulator>() {
 fn taking_a_seat_against_a_take<A: Accumulator>() {
     check(2, || {
         let mut world = World::<A>::new(3);
-        let writer = world.regular(world.writer.clone());
+        let writer = world.writer.clone();
         world.put("a");
         let writer = world.spawn_sending_by(writer, "bc");
         let mut batches = take(&mut world);
@@ -182,18 +185,34 @@ fn two_seated_writers_raise_the_maximum_timestamp<A: Accumulator>() {
     });
 }
 
-/// A guest commits on the word itself, so it cannot miss the seal.
-fn a_guest_that_holds_up_a_take_says_so<A: Accumulator>() {
+/// A value of 55 bytes has no nominal length.
+fn a_claim_by_exchange_against_an_addition_and_a_take<A: Accumulator>() {
     check(3, || {
-        let mut world = World::<A>::new(3);
-        world.put("a");
-        let guest = world.spawn(|writer, now| {
-            let appended = writer.try_append(0, &Record::new("b"), &now);
-            appended.unwrap().filled_batch()
+        let mut world = World::<A>::sized((256, 256), 1, BufferPool::new(16 * COST));
+        world.put("abcdefg");
+        let large = "L".repeat(55);
+        let other = world.spawn(|writer, now| {
+            writer
+                .try_append(0, &Record::new(&[b'L'; 55]), &now)
+                .unwrap();
         });
+        world.put("h");
         let mut batches = take(&mut world);
-        assert!(guest.join().unwrap() || !batches.is_empty());
+        other.join().unwrap();
         batches.extend(world.rest());
-        assert_eq!(batches.concat(), "ab");
+        assert_interleaves(&batches, &["abcdefgh", &large]);
+    });
+}
+
+/// The drainer comes for the sealed batch, and finds the next published with its record unwritten.
+fn an_opener_against_a_take<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::new(2);
+        world.put("ab");
+        let opener = world.spawn_sending("c");
+        let mut batches = [take(&mut world), take(&mut world)].concat();
+        drop(opener.join().unwrap());
+        batches.extend(world.rest());
+        assert_eq!(batches, ["ab", "c"]);
     });
 }

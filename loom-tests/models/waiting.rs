@@ -28,7 +28,7 @@ type Send = Pin<Box<dyn Future<Output = Result<&'static str>>>>;
 /// The pool's one buffer is taken, and has room for every letter.
 fn exhausted<A: Accumulator>() -> (World<A>, Buffer) {
     let world = World::<A>::with(4, 1, 1);
-    let everything = world.pool.try_take(BUFFER).unwrap();
+    let everything = world.pool.try_take(COST).unwrap();
     (world, everything)
 }
 

@@ -12,6 +12,7 @@ on_all!([
     sleep_on_a_linger_against_a_batch_filling,
     sleep_against_the_last_writer_out_of_a_sealed_batch,
     sleep_against_a_flush,
+    sleep_on_a_linger_against_a_flush_that_overtakes_an_opener,
     sleep_against_two_partitions_filling,
     sleep_against_a_writer_waiting_for_memory,
 ]);
@@ -43,7 +44,7 @@ fn sleep_on_a_linger_against_a_batch_filling<A: Accumulator>() {
     });
 }
 
-/// The flush may seal the batch, and wake the drainer in vain, with the writer still inside.
+/// The drainer may seal the flushed batch with the writer still inside.
 fn sleep_against_the_last_writer_out_of_a_sealed_batch<A: Accumulator>() {
     check(2, || {
         let mut world = World::<A>::new(3);
@@ -70,7 +71,25 @@ fn sleep_against_a_flush<A: Accumulator>() {
     });
 }
 
-/// The second event finds the first still unread, or the waker already taken.
+/// The opener may have its ticket before the flush, and announce its batch after the drainer has dealt
+/// with the flush and gone to sleep on a later batch's linger.
+fn sleep_on_a_linger_against_a_flush_that_overtakes_an_opener<A: Accumulator>() {
+    check(2, || {
+        let mut world = World::<A>::with(2, 2, 16);
+        let opener = world.spawn_sending("a");
+        let mut flush = world.accumulator.flush();
+        put(&mut world.writer, 1, "z", world.now);
+        let mut batches = Vec::new();
+        while !is_ready(&mut flush) {
+            batches.push(deliver(world.next_batch().unwrap()));
+        }
+        drop(opener.join().unwrap());
+        batches.extend(world.rest());
+        assert_interleaves(&batches, &["a", "z"]);
+    });
+}
+
+/// The second event finds the first still unread, or the drainer already woken.
 fn sleep_against_two_partitions_filling<A: Accumulator>() {
     check(3, || {
         let mut world = World::<A>::with(1, 2, 16);

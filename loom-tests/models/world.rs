@@ -10,17 +10,19 @@ use loom::thread::{self, JoinHandle};
 
 use crate::accumulator::{self, Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer};
 use crate::error::Result;
-use crate::pool::BufferPool;
+use crate::pool::{BOOKKEEPING, BufferPool};
 use crate::record::{HEADER_LEN, Record};
-use crate::sync::{epoch, wait};
+use crate::sync::wait;
 use crate::time::Now;
 
 pub const TOPIC: &str = "t";
 pub const LINGER: Duration = Duration::from_secs(3600);
 /// A wait that only a wake-up ends. Any shorter one may time out at once.
 pub const FOREVER: Duration = Duration::MAX;
-/// The pool's smallest buffer, which is the only size used here.
+/// The pool's smallest buffer, which is the only size in most models.
 pub const BUFFER: usize = 128;
+/// What a batch in such a buffer is charged.
+pub const COST: usize = BUFFER + BOOKKEEPING;
 /// The encoded size of a one-letter record.
 pub const RECORD: usize = 8;
 
@@ -34,11 +36,15 @@ pub fn check(preemptions: usize, model: fn()) {
     builder.check(move || {
         counter.fetch_add(1, Ordering::Relaxed);
         model();
-        epoch::end();
     });
     let executions = executions.load(Ordering::Relaxed);
     assert!(executions > 1, "the model has no race in it");
     println!("{executions} executions at preemption bound {bound}");
+}
+
+/// As [`check`], with the reference counts in the search, and every use of what they guard checked.
+pub fn check_with_counts(preemptions: usize, model: fn()) {
+    crate::counts::modelled(|| check(preemptions, model));
 }
 
 pub struct World<A: Accumulator> {
@@ -56,9 +62,19 @@ impl<A: Accumulator> World<A> {
     }
 
     pub fn with(records_per_batch: usize, partitions: u32, buffers: usize) -> Self {
-        let pool = BufferPool::new(buffers * BUFFER);
+        let size = HEADER_LEN + records_per_batch * RECORD;
+        Self::sized((size, size), partitions, BufferPool::new(buffers * COST))
+    }
+
+    /// Batches grow from the first size to the second.
+    pub fn sized(
+        (min_batch_size, batch_size): (usize, usize),
+        partitions: u32,
+        pool: BufferPool,
+    ) -> Self {
         let settings = Settings {
-            batch_size: HEADER_LEN + records_per_batch * RECORD,
+            batch_size,
+            min_batch_size,
             linger: LINGER,
             ..Settings::default()
         };
@@ -103,13 +119,6 @@ impl<A: Accumulator> World<A> {
         let fresh = self.writer.clone();
         let (mut writer, now) = (std::mem::replace(&mut self.writer, fresh), self.now);
         thread::spawn(move || work(&mut writer, now))
-    }
-
-    /// A writer that has appended before, and so takes a seat in the next batch that it meets.
-    pub fn regular(&mut self, mut writer: Writer<A>) -> Writer<A> {
-        put(&mut writer, 0, ".", self.now);
-        assert_eq!(self.rest(), ["."]);
-        writer
     }
 
     pub fn spawn_sending_by(&self, mut writer: Writer<A>, letters: &'static str) -> JoinHandle<()> {

@@ -3,9 +3,8 @@
 
 use std::fmt;
 
-use super::designs::{Attempt, Events};
-use super::results::{Completion, Delivery};
-use crate::sync::Arc;
+use super::batch::{Attempt, Events, Hold, Place};
+use super::delivery::Delivery;
 
 /// Where the records of one append went: for keeping state of your own, to be matched with
 /// [`SealedBatch::number`](super::SealedBatch::number).
@@ -22,50 +21,50 @@ pub struct Receipt {
 /// A successful append. Ignoring it costs nothing.
 pub struct Appended<'w> {
     /// Always there. It is unwrapped only when asked for, so that other appends skip the check.
-    pub(super) completion: Option<&'w Arc<Completion>>,
+    pub(super) hold: Option<&'w Hold>,
     pub(super) attempt: Attempt,
 }
 
 impl Appended<'_> {
     #[inline(always)]
-    fn completion(&self) -> &Arc<Completion> {
-        self.completion
+    fn hold(&self) -> &Hold {
+        self.hold
             .expect("an append has left its batch in the writer's cache")
     }
 
     /// How many records were appended: one, or the leading part of a run.
     #[inline]
     pub fn count(&self) -> usize {
-        self.attempt.count as usize
+        self.attempt.place.count as usize
     }
 
     /// Where they went.
     #[inline]
     pub fn receipt(&self) -> Receipt {
         Receipt {
-            partition: self.completion().partition,
-            batch: self.completion().number,
-            index: self.attempt.index,
+            partition: self.hold().partition(),
+            batch: self.hold().number(),
+            index: self.attempt.place.index,
         }
     }
 
     /// The result to come of the first, or only, record.
     #[inline]
     pub fn delivery(&self) -> Delivery {
-        Delivery::new(self.completion().clone(), self.attempt.index)
+        Delivery::new(self.hold().results(), self.attempt.place.index)
     }
 
     /// Equal to [`Delivery::batch_id`] for the records of one batch.
     #[cfg(feature = "producer")]
     #[inline]
     pub(crate) fn batch_id(&self) -> usize {
-        Arc::as_ptr(self.completion()).addr()
+        self.hold().results_id()
     }
 
     /// The result to come of each record.
     pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
-        let Attempt { index, count, .. } = self.attempt;
-        (index..index + count).map(|index| Delivery::new(self.completion().clone(), index))
+        let Place { index, count } = self.attempt.place;
+        (index..index + count).map(|index| Delivery::new(self.hold().results(), index))
     }
 
     /// Whether this append made a batch ready to take: it sealed a full one, or was the last

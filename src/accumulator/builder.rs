@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 
-use super::designs::OwnedBatch;
+use super::batch::OwnedBatch;
 use super::kafka::{self, KafkaV2, Records};
 use crate::pool::Buffer;
 use crate::record::{BatchHeader, Codec, HEADER_LEN, Record, Stamp};

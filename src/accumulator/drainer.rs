@@ -2,17 +2,19 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::designs::{Front, NotTaken, Queue, Taken};
-use super::partition::{Partition, TopicPartition};
+use super::batch::{Front, NotTaken, OwnedBatch, SealReason};
+use super::designs::Queue;
+use super::duty::Duty;
+use super::partition::{SharedPartition, TopicPartition};
 use super::results::Delivered;
 use super::schedule::{Schedule, Status};
 use super::sealed_batch::{Observer, SealedBatch};
 use super::table::Core;
 use crate::error::Result;
-use crate::sync::{self, Arc, Ordering};
+use crate::sync::{self, Arc};
 use crate::sync::{signal, wait};
 
 /// How often the pool and the waitlists are told the time while anyone waits.
@@ -32,8 +34,8 @@ pub trait Drainable {
     type Context: Send + Sync + Unpin;
     #[doc(hidden)]
     fn batch(
-        taken: Taken<<Self::Queue as Queue>::Format>,
-        partition: TopicPartition,
+        batch: OwnedBatch<<Self::Queue as Queue>::Format>,
+        duty: Duty,
         context: &Self::Context,
     ) -> Self::Batch;
 }
@@ -58,19 +60,27 @@ pub struct Drainer<A: Drainable> {
     context: A::Context,
     /// Something has happened that the owner must look at before it sleeps.
     news: bool,
+    /// The start of the linger that the owner was last told to look at.
+    reported_linger: Option<Instant>,
     closed: bool,
+    /// Batches with lower tickets have been flushed.
+    flushed_below: u64,
+    ever_taken: u64,
+    /// The one that the signal has.
+    waker: Waker,
+    sleeps: u16,
     next_waiters_tick: Option<Instant>,
     /// The slots that `drain` has taken off the schedule. They are kept here, not on the stack,
     /// so that a panic in the caller's `choose` cannot lose them.
     passed: Vec<usize>,
     served: Vec<usize>,
+    announced: Vec<usize>,
 }
 
 /// A partition that has had a batch.
 struct Source<Q: Queue> {
-    partition: Arc<Partition<Q>>,
+    partition: SharedPartition<Q>,
     cursor: Q::Cursor,
-    ever_taken: u64,
 }
 
 impl<A: Drainable> Drainer<A> {
@@ -81,10 +91,16 @@ impl<A: Drainable> Drainer<A> {
             schedule: Schedule::default(),
             context,
             news: false,
+            reported_linger: None,
             closed: false,
+            flushed_below: 0,
+            ever_taken: 0,
+            waker: Waker::noop().clone(),
+            sleeps: 0,
             next_waiters_tick: None,
             passed: Vec::new(),
             served: Vec::new(),
+            announced: Vec::new(),
         }
     }
 
@@ -109,7 +125,7 @@ impl<A: Drainable> Drainer<A> {
         loop {
             let slot = self.schedule.next_turn()?;
             let taken = self.take_front(slot, usize::MAX);
-            self.examine(slot);
+            self.examine(slot, None);
             if let Ok(batch) = taken {
                 return Some(batch);
             }
@@ -119,15 +135,17 @@ impl<A: Drainable> Drainer<A> {
     /// The oldest batch of one partition, ready or not. `None` too while a writer is inside it.
     pub fn take(&mut self, partition: &TopicPartition) -> Option<A::Batch> {
         self.look_again_at_set_aside();
-        self.collect();
+        self.collect(None);
         let slot = partition.slot();
-        if matches!(self.schedule.status(slot), Status::Idle | Status::SetAside)
-            || !Arc::ptr_eq(&self.id(slot).0, &partition.0)
+        if matches!(
+            self.schedule.status(slot),
+            Status::Idle | Status::SetAside(_)
+        ) || !Arc::ptr_eq(&self.id(slot).0, &partition.0)
         {
             return None;
         }
         let taken = self.take_front(slot, usize::MAX);
-        self.examine(slot);
+        self.examine(slot, None);
         taken.ok()
     }
 
@@ -135,19 +153,19 @@ impl<A: Drainable> Drainer<A> {
     /// over full batches first, so there an older one may be found up to a linger late.
     pub fn take_expired(&mut self, cutoff: Instant, out: &mut Vec<A::Batch>) {
         self.look_again_at_set_aside();
-        self.collect();
+        self.collect(None);
         let slots: Vec<_> = self
             .schedule
             .ready()
             .chain(self.schedule.lingering())
             .collect();
         for (slot, _) in slots {
-            while let Status::Ready(opened_at) | Status::Lingering(opened_at) =
+            while let Status::Ready(opened_at, _) | Status::Lingering(opened_at) =
                 self.schedule.status(slot)
                 && opened_at <= cutoff
             {
                 out.extend(self.take_front(slot, usize::MAX));
-                self.examine(slot);
+                self.examine(slot, None);
             }
         }
     }
@@ -175,13 +193,11 @@ impl<A: Drainable> Drainer<A> {
     /// or sooner while someone waits for the pool or a writer is inside a sealed batch. Batches
     /// that you have already seen ready and left do not count.
     pub fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
-        if self.advance(now) {
+        if self.advance(now, self.due_by(now)) {
             return Some(now);
         }
-        let linger_end = self
-            .schedule
-            .oldest_lingering()
-            .map(|since| since + self.core.settings.linger);
+        let linger_end =
+            (self.schedule.oldest_lingering()).map(|since| since + self.core.settings.linger);
         let second_look = (self.schedule.set_aside().first()).map(|_| now + SET_ASIDE_TICK);
         let deadlines = [linger_end, self.next_waiters_tick, second_look];
         deadlines.into_iter().flatten().min()
@@ -194,16 +210,29 @@ impl<A: Drainable> Drainer<A> {
     /// Sleep no longer than that deadline, as a writer that leaves a sealed batch can fail to wake you.
     pub fn poll_changed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
-            self.collect();
+            self.collect(None);
+            let oldest_lingering = self.schedule.oldest_lingering();
+            self.news |=
+                std::mem::replace(&mut self.reported_linger, oldest_lingering) != oldest_lingering;
             if std::mem::take(&mut self.news) {
                 return Poll::Ready(());
             }
-            // A batch opened from now on lingers past the deadline that is already running.
-            let wanted = match self.schedule.oldest_lingering() {
-                Some(_) => signal::ANY & !signal::OPENED,
-                None => signal::ANY,
+            // A batch opened from now on lingers past the deadline that is already running, unless it
+            // had its ticket before a flush.
+            let hub = &self.core.hub;
+            let opened = match oldest_lingering.is_some() && !hub.tickets.is_flushing() {
+                true => signal::OPENED,
+                false => 0,
             };
-            if self.core.signal.arm(wanted, cx.waker()) {
+            let withdrawn = if self.closed { 0 } else { signal::WITHDRAWN };
+            if !self.waker.will_wake(cx.waker()) {
+                self.waker.clone_from(cx.waker());
+                hub.signal.set_waker(self.waker.clone());
+            }
+            // Never zero, which is what the signal has while we are awake.
+            self.sleeps = self.sleeps.checked_add(1).unwrap_or(1);
+            let wanted = signal::ANY & !opened & !withdrawn;
+            if hub.signal.arm(wanted, self.sleeps) {
                 return Poll::Pending;
             }
         }
@@ -226,14 +255,8 @@ impl<A: Drainable> Drainer<A> {
 
     /// Whether the accumulator is closed and its last batch has been taken.
     pub fn is_finished(&mut self) -> bool {
-        self.collect();
-        self.closed
-            && self
-                .core
-                .topics
-                .load_full()
-                .values()
-                .all(|topic| topic.gate.is_closed_and_empty())
+        self.collect(None);
+        self.closed && self.ever_taken == self.core.hub.tickets.batches()
     }
 
     /// Forgets a topic, and returns `true`, unless a record of it has no result or waits to be appended. Its
@@ -243,17 +266,7 @@ impl<A: Drainable> Drainer<A> {
         let Some(topic) = self.core.find(name) else {
             return true;
         };
-        // The gate vouches for batches still inside. Only we take batches out, so this check of
-        // those outside stays true.
-        let all_finished = |partition: &Arc<Partition<A::Queue>>| {
-            let source = self
-                .sources
-                .get(partition.id.slot())
-                .and_then(Option::as_ref);
-            partition.id.0.progress.finished_batches() == source.map_or(0, |of| of.ever_taken)
-                && !partition.id.has_waitlist()
-        };
-        if !topic.partitions.load_full().iter().all(all_finished) {
+        if (topic.partitions.load_full().iter()).any(|partition| partition.id.has_waitlist()) {
             return false;
         }
         let Some(partitions) = self.core.retire(&topic) else {
@@ -274,52 +287,81 @@ impl<A: Drainable> Drainer<A> {
     }
 
     /// Puts back on the schedule what `drain` took off it.
+    #[inline]
     fn reschedule(&mut self) {
-        self.schedule.restore_turns(&mut self.passed);
-        let mut served = std::mem::take(&mut self.served);
-        served.drain(..).for_each(|slot| self.examine(slot));
-        self.served = served;
+        if !(self.passed.is_empty() && self.served.is_empty()) {
+            self.schedule.restore_turns(&mut self.passed);
+            let mut served = std::mem::take(&mut self.served);
+            served.drain(..).for_each(|slot| self.examine(slot, None));
+            self.served = served;
+        }
     }
 
+    /// The lingers that began by this time have ended.
+    fn due_by(&self, now: Instant) -> Option<Instant> {
+        now.checked_sub(self.core.settings.linger)
+    }
+
+    #[inline]
     fn catch_up(&mut self, now: Instant) {
+        let due_by = self.due_by(now);
         self.look_again_at_set_aside();
-        self.collect();
-        self.advance(now);
+        self.collect(due_by);
+        self.advance(now, due_by);
     }
 
     /// Catches up with what writers have announced.
-    fn collect(&mut self) {
+    #[inline]
+    fn collect(&mut self, due_by: Option<Instant>) {
         self.reschedule();
-        let events = self.core.signal.take();
-        self.closed |= events & signal::CLOSED != 0;
-        self.news |= events & (signal::CLOSED | signal::SHORTAGE | signal::WAITING) != 0;
-        // Bounded, or busy writers could keep us here for ever. Later ones raise the signal again.
-        for _ in 0..self.core.changed.len() {
-            let Some(partition) = self.core.changed.pop() else {
-                break;
-            };
-            let slot = partition.id.slot();
-            if partition.gate.is_retired() || matches!(self.schedule.status(slot), Status::Ready(_))
-            {
-                continue;
-            }
-            if self.sources.len() <= slot {
-                self.sources.resize_with(slot + 1, || None);
-            }
-            self.sources[slot].get_or_insert_with(|| Source {
-                partition,
-                cursor: Default::default(),
-                ever_taken: 0,
-            });
-            self.examine(slot);
+        self.core.hub.discarded.empty();
+        let events = self.core.hub.signal.take();
+        if events != 0 {
+            self.hear(events, due_by);
         }
-        if self.closed || events & signal::SHORTAGE != 0 || self.core.pool.has_waiters() {
-            self.news |= self.schedule.promote(|_| true);
+        if self.closed {
+            self.news |= self.schedule.promote(SealReason::Close, |_| true);
+        } else if events & signal::SHORTAGE != 0 || self.core.pool.has_waiters() {
+            self.news |= self.schedule.promote(SealReason::Memory, |_| true);
         }
     }
 
+    fn hear(&mut self, events: u64, due_by: Option<Instant>) {
+        self.closed |= events & signal::CLOSED != 0;
+        self.news |= events & (signal::CLOSED | signal::SHORTAGE | signal::WAITING) != 0
+            || (self.closed && events & signal::WITHDRAWN != 0);
+        let mut slots = std::mem::take(&mut self.announced);
+        if events & signal::FLUSHED != 0 {
+            self.flushed_below = self.core.hub.tickets.flushed_below();
+            slots.extend(self.schedule.lingering().map(|(slot, _)| slot));
+        }
+        self.core.announcements.collect(events, &mut slots);
+        for slot in slots.drain(..) {
+            if !matches!(self.schedule.status(slot), Status::Ready(..)) && self.find_source(slot) {
+                self.examine(slot, due_by);
+            }
+        }
+        self.announced = slots;
+    }
+
+    /// Returns `false` if the slot's topic has been retired.
+    #[inline]
+    fn find_source(&mut self, slot: usize) -> bool {
+        if self.sources.len() <= slot {
+            self.sources.resize_with(slot + 1, || None);
+        }
+        if self.sources[slot].is_none() {
+            self.sources[slot] = (self.core.announced_partition(slot)).map(|partition| Source {
+                partition,
+                cursor: Default::default(),
+            });
+        }
+        self.sources[slot].is_some()
+    }
+
     /// Applies the passing of time. Returns whether a batch became ready.
-    fn advance(&mut self, now: Instant) -> bool {
+    #[inline]
+    fn advance(&mut self, now: Instant, due_by: Option<Instant>) -> bool {
         if !self.core.pool.has_waiters() && !self.core.waitlists.any() {
             self.next_waiters_tick = None;
         } else if self.next_waiters_tick.is_none_or(|tick| tick <= now) {
@@ -327,68 +369,69 @@ impl<A: Drainable> Drainer<A> {
             self.core.pool.tick(now);
             self.next_waiters_tick = Some(now + WAITERS_TICK);
         }
-        let linger = self.core.settings.linger;
-        let promoted = self.schedule.promote(|since| since + linger <= now);
+        let promoted = self
+            .schedule
+            .promote(SealReason::Linger, |since| Some(since) <= due_by);
         self.news |= promoted;
         promoted
     }
 
+    #[inline]
     fn look_again_at_set_aside(&mut self) {
-        for slot in self.schedule.set_aside().to_vec() {
-            let source = self.sources[slot].as_mut().expect("it has a batch");
-            if !matches!(
-                source.partition.queue.front(&mut source.cursor),
-                Front::Occupied
-            ) {
-                self.examine(slot);
+        if !self.schedule.set_aside().is_empty() {
+            for slot in self.schedule.set_aside().to_vec() {
+                self.examine(slot, None);
             }
         }
     }
 
     /// Schedules a partition by the state of its oldest batch.
-    fn examine(&mut self, slot: usize) {
-        let Source {
-            partition, cursor, ..
-        } = self.sources[slot]
+    fn examine(&mut self, slot: usize, due_by: Option<Instant>) {
+        let Source { partition, cursor } = self.sources[slot]
             .as_mut()
             .expect("an announced slot has a source");
         let mut front = partition.queue.front(cursor);
-        // Behind a sealed batch the announcements stay set, so that writers need not wake us:
-        // taking it brings us back here. Otherwise clear them first and then look again.
-        if !matches!(front, Front::Sealed(_)) {
-            // Acquire pairs with `Core::announce`.
-            partition.announced.swap(0, Ordering::Acquire);
+        // Behind a ready batch the announcements stay set, so that writers need not wake us: taking it
+        // brings us back here. Otherwise clear them first and then look again.
+        if !matches!(front, Front::Sealed(_)) && self.core.announcements.clear(slot) {
             front = partition.queue.front(cursor);
         }
         let status = match front {
             Front::Empty => Status::Idle,
-            Front::Open(opened_at) => Status::Lingering(opened_at),
-            Front::Sealed(opened_at) => Status::Ready(opened_at),
-            Front::Occupied => Status::SetAside,
+            Front::Open(opened) if opened.ticket < self.flushed_below => {
+                Status::Ready(opened.at, SealReason::Flush)
+            }
+            Front::Open(opened) if Some(opened.at) <= due_by => {
+                Status::Ready(opened.at, SealReason::Linger)
+            }
+            Front::Open(opened) => Status::Lingering(opened.at),
+            Front::Sealed(opened_at) => Status::Ready(opened_at, self.schedule.reason(slot)),
+            Front::Occupied => Status::SetAside(self.schedule.reason(slot)),
         };
-        let (status_before, linger_before) =
-            (self.schedule.status(slot), self.schedule.oldest_lingering());
+        self.news |= match status {
+            Status::Ready(..) => true,
+            Status::SetAside(_) => status != self.schedule.status(slot),
+            Status::Idle | Status::Lingering(_) => false,
+        };
         self.schedule.set(slot, status);
-        self.news |= matches!(status, Status::Ready(_))
-            || (status == Status::SetAside && status != status_before)
-            || self.schedule.oldest_lingering() != linger_before;
     }
 
     /// The caller must `examine` the slot afterwards, unless the batch was too large.
+    #[inline]
     fn take_front(&mut self, slot: usize, max_bytes: usize) -> Result<A::Batch, NotTaken> {
-        let Source {
-            partition,
-            cursor,
-            ever_taken,
-        } = self.sources[slot]
+        let Source { partition, cursor } = self.sources[slot]
             .as_mut()
             .expect("a scheduled slot has a source");
         let taken = partition.queue.take(cursor, max_bytes)?;
-        *ever_taken += 1;
-        partition.gate.leave();
-        partition.note_taken(taken.batch.len(), taken.batch.limit(), &self.core.settings);
+        self.ever_taken += 1;
         self.news = true;
-        Ok(A::batch(taken, partition.id.clone(), &self.context))
+        partition.note_taken(
+            taken.batch.len(),
+            taken.batch.buffer.capacity(),
+            &self.core.settings,
+        );
+        let (batch, duty) = Duty::new(taken, partition.id.clone(), self.schedule.reason(slot));
+        Ok(A::batch(batch, duty, &self.context))
     }
 }
 
@@ -445,7 +488,7 @@ impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
             for slot in lingering.drain(..) {
                 if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
                     // The take may have sealed it before finding that it had grown.
-                    self.examine(slot);
+                    self.examine(slot, None);
                     break;
                 }
             }
@@ -457,7 +500,7 @@ impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
     /// Just after a drain, whether a batch that can grow no more is next in the partition.
     #[cfg(feature = "producer")]
     pub(crate) fn has_sealed(&self, partition: &TopicPartition) -> bool {
-        matches!(self.schedule.status(partition.slot()), Status::Ready(_))
+        matches!(self.schedule.status(partition.slot()), Status::Ready(..))
     }
 
     /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
@@ -486,6 +529,9 @@ impl<A: Drainable> Drop for Drainer<A> {
                 sync::yield_now();
             }
         }
+        self.core.hub.signal.take();
+        self.core.hub.signal.set_waker(Waker::noop().clone());
+        self.core.hub.discarded.empty();
     }
 }
 

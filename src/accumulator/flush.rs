@@ -1,35 +1,32 @@
 //! Waiting for everything appended so far.
 #![forbid(unsafe_code)]
 
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::designs::Queue;
-use super::partition::TopicPartition;
-use super::table::Core;
+use super::hub::Hub;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::wait;
 use crate::sync::watermark::Target;
+use crate::sync::{Arc, signal, wait};
 
 /// Resolves when every record appended before the flush began has its result, good or bad, and
-/// its callback has run. The batches were made ready at the start; dropping this only stops waiting.
-#[derive(Debug)]
+/// its callback has run. The batches were made ready at the start, and go on filling until they are
+/// taken. Dropping this only stops waiting.
 pub struct Flush {
-    /// Each partition still waited for, with the number of batches that must finish.
-    targets: Vec<(TopicPartition, Target)>,
+    hub: Arc<Hub>,
+    tickets: Target,
 }
 
 impl Flush {
-    pub(super) fn begin<Q: Queue>(core: &Core<Q>) -> Self {
-        let mut targets = Vec::new();
-        core.for_each_partition(|partition| {
-            targets.extend(
-                core.seal(partition)
-                    .map(|batches| (partition.id.clone(), Target::new(batches))),
-            );
-        });
-        Self { targets }
+    pub(super) fn begin(hub: &Arc<Hub>) -> Self {
+        let tickets = Target::new(hub.tickets.begin_flush());
+        if hub.tickets.is_flushing() {
+            hub.signal.raise(signal::FLUSHED);
+        }
+        let hub = hub.clone();
+        Self { hub, tickets }
     }
 
     /// Blocks for up to `timeout`.
@@ -46,9 +43,7 @@ impl Flush {
 
 impl Drop for Flush {
     fn drop(&mut self) {
-        if let Some((partition, batches)) = self.targets.last() {
-            partition.0.progress.withdraw(batches);
-        }
+        self.hub.tickets.flushes.withdraw(&self.tickets);
     }
 }
 
@@ -56,10 +51,13 @@ impl Future for Flush {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        while let Some((partition, batches)) = self.targets.last_mut() {
-            ready!(partition.0.progress.poll_finished(batches, cx.waker()));
-            self.targets.pop();
-        }
-        Poll::Ready(())
+        let Self { hub, tickets } = &mut *self;
+        hub.tickets.flushes.poll(tickets, cx.waker())
+    }
+}
+
+impl fmt::Debug for Flush {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Flush").finish_non_exhaustive()
     }
 }

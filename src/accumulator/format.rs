@@ -2,17 +2,19 @@
 //!
 //! There are two formats: Kafka's, and the one that carries every user's framing. Their code runs
 //! under a lock or inside a claim, so it must not fail, wait or call a user's.
-#![forbid(unsafe_code)]
 
 use crate::error::Result;
+use crate::record::MAX_BATCH_LEN;
 use crate::time::Now;
 
-/// No record with a [nominal length](Plan::nominal_len) is longer.
-pub(crate) const MAX_NOMINAL_LEN: usize = (8 << 10) + 1;
 /// No batch has more records.
 pub(crate) const MAX_COUNT: u32 = 40_000_000;
 
-pub trait Format: Copy + Send + Sync + 'static {
+/// # Safety
+/// Shared batches give threads disjoint bytes only if [`index_surplus`](Self::index_surplus) is the sum
+/// that it says, every [`Fit`] is true, and no method here or in its runs appends to a batch.
+#[allow(unsafe_code)]
+pub unsafe trait Format: Copy + Send + Sync + 'static {
     /// What a caller gives to one append.
     type Input<'r>: Copy + Send + Sync;
     type Run<'r>: Run;
@@ -56,6 +58,9 @@ pub trait Run {
     /// The size of a batch that holds only the first record.
     fn lone_batch_len(&self) -> usize;
 
+    /// The first record's size in `slot`.
+    fn first_len(&self, slot: Slot) -> usize;
+
     /// The first record, sized for a batch whose first mark is given.
     fn plan(&self, first_mark: i64) -> impl Plan;
 
@@ -83,6 +88,14 @@ pub struct Bounds {
     pub max_count: u32,
 }
 
+impl Bounds {
+    /// Where records must end in a batch of `len` bytes.
+    #[inline(always)]
+    pub fn records_end(self, len: usize) -> usize {
+        (len.min(MAX_BATCH_LEN).saturating_sub(self.trailer_len)).max(self.header_len)
+    }
+}
+
 /// Where a record goes in a batch.
 #[derive(Clone, Copy)]
 pub struct Slot {
@@ -91,10 +104,24 @@ pub struct Slot {
     pub first_mark: i64,
 }
 
+impl Slot {
+    /// In a batch that `run` opens.
+    #[inline(always)]
+    pub fn first_of(run: &impl Run) -> Self {
+        Self {
+            index: 0,
+            max_count: run.bounds().max_count,
+            first_mark: run.mark(),
+        }
+    }
+}
+
 /// The leading records of a run that a batch has room for.
 #[derive(Clone, Copy)]
 pub struct Fit {
     pub count: u32,
     pub len: usize,
     pub top_mark: i64,
+    /// Whether each of them has a [nominal length](Plan::nominal_len).
+    pub has_nominal_len: bool,
 }

@@ -1,52 +1,94 @@
-//! Lets a topic be closed or retired with no batch slipping in behind the drainer's back.
-//!
-//! It counts batches from just before they are opened until they are handed over: once a batch,
-//! never once a record. The count and the flags share a word, and no other memory depends on it,
-//! so the word's own modification order is all that is needed and every access is Relaxed.
+//! Lets an accumulator be closed, or a topic retired, with no batch slipping in behind the drainer's
+//! back.
 #![forbid(unsafe_code)]
 
-use crate::sync::{AtomicUsize, Ordering};
+use super::hub::Hub;
+use crate::sync::{AtomicUsize, Gauge, Ordering, signal};
 
-const CLOSED: usize = 1;
-const RETIRED: usize = 2;
-const ONE_BATCH: usize = 4;
+const RETIRED: usize = 1;
+const ONE_BATCH: usize = 2;
 
-pub(super) struct Gate(AtomicUsize);
+/// Counts a topic's batches from just before they are opened until they have their results.
+pub(super) struct Gate {
+    /// The count and the flag share a word, and no other memory depends on it, so the word's own
+    /// modification order is all that is needed and every access is Relaxed.
+    word: AtomicUsize,
+    pub finished_records: Gauge,
+}
 
 impl Gate {
     pub fn new() -> Self {
-        Self(AtomicUsize::new(0))
+        Self {
+            word: AtomicUsize::new(0),
+            finished_records: Gauge::default(),
+        }
     }
 
-    /// Counts a batch about to be opened, unless the gate is shut.
-    pub fn enter(&self) -> bool {
-        let admit = |word| (word & (CLOSED | RETIRED) == 0).then_some(word + ONE_BATCH);
-        self.0
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, admit)
-            .is_ok()
+    #[inline]
+    fn enter(&self) -> bool {
+        self.word.fetch_add(ONE_BATCH, Ordering::Relaxed) & RETIRED == 0
     }
 
-    /// Returns `true` if that was a closed topic's last batch.
-    pub fn leave(&self) -> bool {
-        self.0.fetch_sub(ONE_BATCH, Ordering::Relaxed) == ONE_BATCH | CLOSED
+    #[inline]
+    pub fn leave(&self) {
+        self.word.fetch_sub(ONE_BATCH, Ordering::Relaxed);
     }
 
-    pub fn close(&self) {
-        self.0.fetch_or(CLOSED, Ordering::Relaxed);
-    }
-
-    /// Succeeds only if no batch is queued or being opened.
+    /// Succeeds only if no batch is unfinished or being opened.
     pub fn try_retire(&self) -> bool {
-        self.0
+        (self.word)
             .compare_exchange(0, RETIRED, Ordering::Relaxed, Ordering::Relaxed)
             .is_ok()
     }
 
     pub fn is_retired(&self) -> bool {
-        self.0.load(Ordering::Relaxed) & RETIRED != 0
+        self.word.load(Ordering::Relaxed) & RETIRED != 0
+    }
+}
+
+/// One append's right to open a batch, which it asks for only when it must.
+pub struct Admission<'w> {
+    gate: &'w Gate,
+    hub: &'w Hub,
+    answer: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    NotAsked,
+    Given(u64),
+    Refused,
+}
+
+impl<'w> Admission<'w> {
+    #[inline(always)]
+    pub(super) fn new(gate: &'w Gate, hub: &'w Hub) -> Self {
+        let answer = Answer::NotAsked;
+        Self { gate, hub, answer }
     }
 
-    pub fn is_closed_and_empty(&self) -> bool {
-        self.0.load(Ordering::Relaxed) == CLOSED
+    #[inline(always)]
+    pub(super) fn ticket(&mut self) -> Option<u64> {
+        if self.answer == Answer::NotAsked {
+            let ticket = self.gate.enter().then(|| self.hub.tickets.give()).flatten();
+            self.answer = ticket.map_or(Answer::Refused, Answer::Given);
+        }
+        match self.answer {
+            Answer::Given(ticket) => Some(ticket),
+            Answer::NotAsked | Answer::Refused => None,
+        }
+    }
+
+    /// For an append that has opened no batch. Returns whether that is because it was refused.
+    #[inline]
+    pub(super) fn withdraw(self) -> bool {
+        if self.answer != Answer::NotAsked {
+            self.gate.leave();
+        }
+        if let Answer::Given(ticket) = self.answer {
+            self.hub.tickets.withdraw(ticket);
+            self.hub.signal.raise(signal::WITHDRAWN);
+        }
+        self.answer == Answer::Refused
     }
 }

@@ -1,5 +1,4 @@
 //! Kafka's v2 record batch as an accumulator's format.
-#![forbid(unsafe_code)]
 
 use super::admission::{self, is_clearly_acceptable};
 use super::format::{self, Bounds, Fit, Format, Plan, Run, Slot};
@@ -16,7 +15,6 @@ pub(super) const BOUNDS: Bounds = Bounds {
     max_count: format::MAX_COUNT,
 };
 
-const _: () = assert!(encode::MAX_NOMINAL_LEN <= format::MAX_NOMINAL_LEN);
 const _: () = assert!(MAX_BATCH_LEN / encode::MIN_RECORD_LEN <= format::MAX_COUNT as usize);
 
 #[derive(Clone, Copy)]
@@ -38,7 +36,9 @@ impl<'r> Records<'r> {
     }
 }
 
-impl Format for KafkaV2 {
+// SAFETY: the encoder calls nothing else, and the property tests check its sizes at every step.
+#[allow(unsafe_code)]
+unsafe impl Format for KafkaV2 {
     type Input<'r> = &'r [Record<'r>];
     type Run<'r> = Records<'r>;
 
@@ -51,6 +51,7 @@ impl Format for KafkaV2 {
         is_clearly_acceptable(&run.first, max_len).then_some(run)
     }
 
+    #[inline]
     fn admit<'r>(
         records: Self::Input<'r>,
         now: &Now,
@@ -93,8 +94,14 @@ impl Run for Records<'_> {
         BOUNDS
     }
 
+    #[inline]
     fn lone_batch_len(&self) -> usize {
         self.first.lone_batch_len() as usize
+    }
+
+    #[inline]
+    fn first_len(&self, slot: Slot) -> usize {
+        self.first.plan(slot.first_mark).len_at(slot.index) as usize
     }
 
     #[inline(always)]
@@ -131,6 +138,7 @@ fn lay_out<'r>(
         count: 0,
         len: 0,
         top_mark: i64::MIN,
+        has_nominal_len: true,
     };
     let (mut record, mut rest) = (run.first, run.rest.iter());
     loop {
@@ -143,6 +151,7 @@ fn lay_out<'r>(
         fit.count += 1;
         fit.len = end as usize;
         fit.top_mark = fit.top_mark.max(record.timestamp);
+        fit.has_nominal_len &= plan.nominal_len().is_some();
         match rest.next() {
             Some(next) => record = encode::Measured::new(next, run.unix_ms),
             None => return fit,

@@ -29,14 +29,19 @@
 //! - Buffers never pass the pool's budget, and one partition cannot take all of it.
 
 pub(crate) mod admission;
+pub(crate) mod announcements;
 mod appended;
+pub(crate) mod batch;
 mod builder;
+mod delivery;
 mod designs;
 mod drainer;
+mod duty;
 mod flush;
 mod format;
 pub mod framed;
 mod gate;
+mod hub;
 mod kafka;
 mod partition;
 pub(crate) mod results;
@@ -47,18 +52,21 @@ mod settings;
 mod sticky;
 mod storage;
 mod table;
+mod tickets;
 pub(crate) mod waitlist;
 mod writer;
 
 use std::fmt;
 
 pub use appended::{Appended, Receipt};
+pub use batch::SealReason;
 pub use builder::BatchBuilder;
+pub use delivery::Delivery;
 pub use designs::any::AccumulatorKind;
 pub use drainer::{Drainable, Drainer};
 pub use flush::Flush;
 pub use partition::TopicPartition;
-pub use results::{Delivered, Delivery};
+pub use results::Delivered;
 pub use scratch::{Refusal, Scratch};
 pub use sealed_batch::{ReleasedBatch, SealedBatch};
 pub use settings::Settings;
@@ -71,7 +79,9 @@ use crate::pool::BufferPool;
 use crate::record::Record;
 use crate::sync::Arc;
 use crate::time::Now;
-use designs::{Queue, Sharing, Taken};
+use batch::OwnedBatch;
+use designs::{Queue, Sharing};
+use duty::Duty;
 use format::Format;
 use kafka::KafkaV2;
 use sealed_batch::Observer;
@@ -151,7 +161,7 @@ pub trait Accumulator:
 
     /// Makes every batch ready, and returns a way to wait for their results.
     fn flush(&self) -> Flush {
-        Flush::begin(self.core())
+        Flush::begin(&self.core().hub)
     }
 
     /// Refuses further records, turns away appends that wait for memory, and makes every batch
@@ -217,8 +227,9 @@ macro_rules! accumulator {
             type Queue = designs::$module::$queue<KafkaV2>;
             type Context = Option<Observer>;
 
-            fn batch(taken: Taken<KafkaV2>, of: TopicPartition, observer: &Self::Context) -> SealedBatch {
-                SealedBatch::new(taken, of, observer.clone())
+            #[inline(always)]
+            fn batch(batch: OwnedBatch<KafkaV2>, duty: Duty, observer: &Self::Context) -> SealedBatch {
+                SealedBatch::new(batch, duty, observer.clone())
             }
         }
 

@@ -4,11 +4,12 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use super::batch::Need;
 use super::gate::Gate;
-use super::results::Progress;
+use super::hub::Hub;
 use super::settings::Settings;
-use crate::pool::{BufferPool, Size};
-use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicUsize, CachePadded, Ordering};
+use crate::pool::BufferPool;
+use crate::sync::{Arc, AtomicBool, CachePadded, Gauge, Ordering};
 
 /// A partition of a topic in an accumulator. Cheap to clone; compares by name and index.
 #[derive(Clone)]
@@ -19,7 +20,8 @@ pub(super) struct Identity {
     pub index: u32,
     pub slot: usize,
     pub pool: BufferPool,
-    pub progress: Progress,
+    pub gate: Arc<CachePadded<Gate>>,
+    pub hub: Arc<Hub>,
     /// See [`Waitlists`](super::waitlist::Waitlists) for its ordering.
     pub has_waitlist: AtomicBool,
 }
@@ -83,62 +85,73 @@ impl fmt::Debug for TopicPartition {
     }
 }
 
+/// How many times larger a batch's next buffer is. The copies add up to a third of the last at most.
+const GROWTH_FACTOR: usize = 4;
+/// The most by which one small batch shrinks the next one's buffer.
+const SHRINKING_FACTOR: usize = 8;
+
+pub(super) type SharedPartition<Q> = Arc<CachePadded<Partition<Q>>>;
+
+/// What appends only read comes first, and the queue's busiest words last.
+#[repr(C)]
 pub(super) struct Partition<Q> {
-    pub queue: CachePadded<Q>,
     pub id: TopicPartition,
-    pub gate: Arc<CachePadded<Gate>>,
-    /// The signal events for which the drainer is already due to look at this partition.
-    pub announced: AtomicU8,
-    /// Only a hint, so Relaxed, and a lost update is harmless.
-    next_size: AtomicUsize,
+    /// That of the last buffer, or less if its batch left it mostly unused. It is only a guess at the
+    /// next, so a lost update is harmless.
+    capacity: Gauge,
+    pub queue: Q,
 }
 
 impl<Q> Partition<Q> {
-    pub fn new(queue: Q, id: Identity, gate: Arc<CachePadded<Gate>>, settings: &Settings) -> Self {
-        Self {
-            queue: CachePadded::new(queue),
+    pub fn new(queue: Q, id: Identity) -> SharedPartition<Q> {
+        Arc::new(CachePadded::new(Self {
+            queue,
             id: TopicPartition(Arc::new(id)),
-            gate,
-            announced: AtomicU8::new(0),
-            next_size: AtomicUsize::new(settings.first_batch_size()),
-        }
+            capacity: Gauge::default(),
+        }))
     }
 
+    #[inline(always)]
     pub fn pool(&self) -> &BufferPool {
         &self.id.0.pool
     }
 
-    /// The buffer to ask for, when the first record needs `needed` bytes.
-    pub fn next_buffer(&self, needed: usize, settings: &Settings) -> Size {
-        Size {
-            min: needed.max(settings.min_batch_size),
-            preferred: self.next_size.load(Ordering::Relaxed),
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.capacity.get() as usize
+    }
+
+    /// For a run whose first record takes `lone_len` bytes in a batch, and all of which take `run_len`.
+    #[inline(always)]
+    pub fn wanted_capacity(
+        &self,
+        need: Need,
+        lone_len: usize,
+        run_len: usize,
+        settings: &Settings,
+    ) -> usize {
+        let guess = self.capacity();
+        let (guess, needed) = match need {
+            Need::NewBatch => (guess, lone_len),
+            Need::Growth(len) => (guess * GROWTH_FACTOR, len),
+        };
+        (guess.max(needed + run_len).next_power_of_two()).min(settings.batch_size.max(needed))
+    }
+
+    /// The guess follows what the pool gave, or a partition that is kept small would wish for ever
+    /// more, and take it the moment that the others pause.
+    #[inline(always)]
+    pub fn note_capacity(&self, capacity: usize, settings: &Settings) {
+        let capacity = capacity.min(settings.batch_size) as u64;
+        if self.capacity.get() != capacity {
+            self.capacity.set(capacity);
         }
     }
 
-    /// Growth starts from what the pool gave, or a partition that is kept small would wish for
-    /// ever more, and take it the moment that the others pause.
-    pub fn note_granted(&self, capacity: usize, settings: &Settings) {
-        let size = capacity.max(settings.first_batch_size());
-        if size < self.next_size.load(Ordering::Relaxed) {
-            self.next_size.store(size, Ordering::Relaxed);
-        }
-    }
-
-    /// A batch ran out of room: use larger buffers.
-    pub fn note_filled(&self, settings: &Settings) {
-        let size = self.next_size.load(Ordering::Relaxed);
-        if size < settings.batch_size {
-            self.next_size
-                .store((size * 4).min(settings.batch_size), Ordering::Relaxed);
-        }
-    }
-
-    /// A batch left with most of its buffer unused: use smaller ones.
-    pub fn note_taken(&self, len: usize, limit: usize, settings: &Settings) {
-        if len < limit / 4 {
-            let size = (limit.next_power_of_two() / 2).max(settings.first_batch_size());
-            self.next_size.store(size, Ordering::Relaxed);
+    #[inline(always)]
+    pub fn note_taken(&self, len: usize, capacity: usize, settings: &Settings) {
+        if len < capacity / GROWTH_FACTOR {
+            self.note_capacity((2 * len).max(capacity / SHRINKING_FACTOR), settings);
         }
     }
 }

@@ -5,15 +5,17 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::time::Instant;
 
-/// A partition's oldest batch, with the time it was opened.
+use super::batch::SealReason;
+
+/// A partition's oldest batch, with the time it was opened and the drainer's reason for wanting it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Status {
     #[default]
     Idle,
     /// It is sealed, and a writer is still inside.
-    SetAside,
+    SetAside(SealReason),
     Lingering(Instant),
-    Ready(Instant),
+    Ready(Instant, SealReason),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,30 +30,44 @@ struct Entry {
 pub(super) struct Schedule {
     entries: Vec<Entry>,
     turns: VecDeque<usize>,
-    /// Oldest on top. The top is always current; an entry below may be older than its batch.
+    /// Oldest on top. An entry may be older than its batch.
     timers: BinaryHeap<Reverse<(Instant, usize)>>,
     /// Always current. It is no longer than the number of writers in the middle of an append.
     set_aside: Vec<usize>,
+    lingering_count: usize,
 }
 
 impl Schedule {
+    #[inline]
     pub fn status(&self, slot: usize) -> Status {
         self.entries
             .get(slot)
             .map_or(Status::Idle, |entry| entry.status)
     }
 
+    #[inline]
+    pub fn reason(&self, slot: usize) -> SealReason {
+        match self.status(slot) {
+            Status::Ready(_, reason) | Status::SetAside(reason) => reason,
+            Status::Idle | Status::Lingering(_) => SealReason::Taken,
+        }
+    }
+
+    #[inline]
     pub fn set(&mut self, slot: usize, status: Status) {
         if self.entries.len() <= slot {
             self.entries.resize(slot + 1, Entry::default());
         }
         let entry = &mut self.entries[slot];
-        if std::mem::replace(&mut entry.status, status) == Status::SetAside {
-            self.set_aside.retain(|other| *other != slot);
+        match std::mem::replace(&mut entry.status, status) {
+            Status::SetAside(_) => self.set_aside.retain(|other| *other != slot),
+            Status::Lingering(_) => self.lingering_count -= 1,
+            Status::Idle | Status::Ready(..) => {}
         }
+        self.lingering_count += usize::from(matches!(status, Status::Lingering(_)));
         match status {
-            Status::SetAside => self.set_aside.push(slot),
-            Status::Ready(_) if !entry.in_turns => {
+            Status::SetAside(_) => self.set_aside.push(slot),
+            Status::Ready(..) if !entry.in_turns => {
                 entry.in_turns = true;
                 self.turns.push_back(slot);
             }
@@ -61,10 +77,15 @@ impl Schedule {
             }
             _ => {}
         }
-        self.refresh_top_timer();
     }
 
     fn refresh_top_timer(&mut self) {
+        if self.lingering_count == 0 {
+            // As after a request that took them all along: there is nothing to keep in order.
+            for Reverse((_, slot)) in self.timers.drain() {
+                self.entries[slot].in_timers = false;
+            }
+        }
         while let Some(&Reverse((since, slot))) = self.timers.peek()
             && self.entries[slot].status != Status::Lingering(since)
         {
@@ -76,33 +97,43 @@ impl Schedule {
         }
     }
 
+    #[inline]
     pub fn set_aside(&self) -> &[usize] {
         &self.set_aside
     }
 
     /// When the longest-lingering batch was opened.
-    pub fn oldest_lingering(&self) -> Option<Instant> {
-        self.timers.peek().map(|Reverse((since, _))| *since)
+    pub fn oldest_lingering(&mut self) -> Option<Instant> {
+        self.oldest().map(|(since, _)| since)
+    }
+
+    #[inline]
+    fn oldest(&mut self) -> Option<(Instant, usize)> {
+        self.timers.peek()?;
+        self.refresh_top_timer();
+        self.timers.peek().map(|Reverse(oldest)| *oldest)
     }
 
     /// Makes lingering batches ready, oldest first, while `is_due`. Returns whether any was.
-    pub fn promote(&mut self, is_due: impl Fn(Instant) -> bool) -> bool {
+    #[inline]
+    pub fn promote(&mut self, reason: SealReason, is_due: impl Fn(Instant) -> bool) -> bool {
         let mut any = false;
-        while let Some(&Reverse((since, slot))) = self.timers.peek()
+        while let Some((since, slot)) = self.oldest()
             && is_due(since)
         {
-            self.set(slot, Status::Ready(since));
+            self.set(slot, Status::Ready(since, reason));
             any = true;
         }
         any
     }
 
     /// The ready slot whose turn it is. Give it back with `restore_turns`, or `set` it.
+    #[inline]
     pub fn next_turn(&mut self) -> Option<usize> {
         loop {
             let slot = self.turns.pop_front()?;
             self.entries[slot].in_turns = false;
-            if let Status::Ready(_) = self.entries[slot].status {
+            if let Status::Ready(..) = self.entries[slot].status {
                 return Some(slot);
             }
         }
@@ -120,7 +151,7 @@ impl Schedule {
         self.turns
             .iter()
             .filter_map(|&slot| match self.entries[slot].status {
-                Status::Ready(opened_at) => Some((slot, opened_at)),
+                Status::Ready(opened_at, _) => Some((slot, opened_at)),
                 _ => None,
             })
     }

@@ -7,14 +7,16 @@ use bytes::BufMut;
 
 use crate::error::{Error, ErrorKind, Result};
 
+const ALWAYS_KEPT: usize = 16 << 10;
+
 /// Why a user's serialiser or framing refuses an item. Any error, or a `&str`, converts to it.
 pub type Refusal = Box<dyn std::error::Error + Send + Sync>;
 
 /// A writer's own buffer, which it lends to a serialiser as an [`io::Write`] or, by
 /// [`buf`](Self::buf), as a [`BufMut`].
 ///
-/// It is used again for every append, so it allocates only to grow, and it never holds more than
-/// one batch may. A serialiser that is slow, fails or panics has touched nothing that is shared.
+/// It is used again for every append, and never holds more than one batch may. What a large item
+/// has made it grow by is given back once small ones follow. A serialiser that is slow, fails or panics has touched nothing that is shared.
 #[derive(Debug)]
 pub struct Scratch {
     bytes: Vec<u8>,
@@ -50,7 +52,10 @@ impl Scratch {
         self.has_overflowed = false;
         match serialize(self) {
             _ if self.has_overflowed => Err(self.too_much()),
-            Ok(()) => Ok(&self.bytes),
+            Ok(()) => {
+                trim(&mut self.bytes);
+                Ok(&self.bytes)
+            }
             Err(cause) => Err(refused("the serialiser failed", cause.into())),
         }
     }
@@ -74,6 +79,20 @@ impl Scratch {
         );
         Error::new(ErrorKind::RecordTooLarge, message)
     }
+}
+
+/// Gives back most of a writer's buffer if its item needs little of it.
+#[inline(always)]
+pub(super) fn trim(bytes: &mut Vec<u8>) {
+    if bytes.capacity() > ALWAYS_KEPT && bytes.len() < bytes.capacity() / 16 {
+        move_to_small(bytes);
+    }
+}
+
+/// Shrunk in place, a large allocation would keep a page, or leave a hole that others cannot fill.
+#[cold]
+fn move_to_small(bytes: &mut Vec<u8>) {
+    *bytes = bytes.clone();
 }
 
 #[cold]

@@ -7,15 +7,16 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::batch::{OwnedBatch, SealReason};
 use super::builder;
-use super::designs::Taken;
+use super::duty::Duty;
 use super::kafka::KafkaV2;
 use super::partition::TopicPartition;
-use super::results::{Completion, Delivered};
+use super::results::Delivered;
 use super::storage::Storage;
 use crate::error::{Error, ErrorKind, Result};
+use crate::pool::Overdraft;
 use crate::record::{BatchHeader, Codec, Compressor, DecodedBatch, HEADER_LEN, Stamp};
-use crate::sync::Arc;
 use crate::sync::wait;
 
 pub type Observer = std::sync::Arc<dyn Fn(&SealedBatch, &Result<Delivered>) + Send + Sync>;
@@ -32,9 +33,7 @@ pub struct SealedBatch {
     header: BatchHeader,
     uncompressed_len: usize,
     limit: usize,
-    opened_at: Instant,
-    partition: TopicPartition,
-    completion: Arc<Completion>,
+    duty: Duty,
     /// After a split, the indexes that these records had in the original batch.
     members: Option<Vec<Range<u32>>>,
     /// Whether the bytes have been handed out, and so may have reached a broker.
@@ -43,25 +42,18 @@ pub struct SealedBatch {
 }
 
 impl SealedBatch {
-    pub(super) fn new(
-        taken: Taken<KafkaV2>,
-        partition: TopicPartition,
-        observer: Option<Observer>,
-    ) -> Self {
-        let Taken {
-            batch,
-            completion,
-            opened_at,
-        } = taken;
+    #[inline(always)]
+    pub(super) fn new(batch: OwnedBatch<KafkaV2>, duty: Duty, observer: Option<Observer>) -> Self {
         let len = batch.len();
         Self {
             header: builder::header_of(&batch),
             uncompressed_len: len,
-            limit: batch.limit(),
+            limit: match duty.reason {
+                SealReason::Memory => batch.limit(),
+                _ => batch.ceiling(),
+            },
             storage: Some(Storage::pooled(batch.buffer, len)),
-            opened_at,
-            partition,
-            completion,
+            duty,
             members: None,
             finished: false,
             exposed: false,
@@ -71,13 +63,13 @@ impl SealedBatch {
 
     /// The partition that it is for.
     pub fn partition(&self) -> &TopicPartition {
-        &self.partition
+        &self.duty.partition
     }
 
     /// Its number within the partition, as in a [`Receipt`](super::Receipt). Pieces of a split keep it.
     /// Batches are numbered as they are opened, and only lanes hand them over in another order.
     pub fn number(&self) -> u64 {
-        self.completion.number
+        self.duty.results.number
     }
 
     /// The [`Receipt`](super::Receipt) index of each of its records: `0..record_count` until a split.
@@ -121,7 +113,12 @@ impl SealedBatch {
 
     /// When its first record was appended.
     pub fn opened_at(&self) -> Instant {
-        self.opened_at
+        self.duty.opened_at()
+    }
+
+    /// Why it took no more records.
+    pub fn seal_reason(&self) -> SealReason {
+        self.duty.reason
     }
 
     /// Its records, decompressed if need be.
@@ -135,7 +132,8 @@ impl SealedBatch {
     }
 
     /// The whole batch under this stamp, checksummed and contiguous. The header is written in
-    /// place, unless bytes from an earlier call are still alive: then the batch is copied first.
+    /// place, unless bytes from an earlier call are still alive: then the batch is copied first, and
+    /// the copy is charged to the pool even if that takes it past its budget.
     pub fn stamp(&mut self, stamp: Stamp) -> Bytes {
         let header = BatchHeader {
             stamp,
@@ -146,7 +144,7 @@ impl SealedBatch {
             .storage
             .as_mut()
             .expect("the batch still has its bytes");
-        header.write_into(storage.make_mut());
+        storage.edit(|bytes| header.write_into(bytes));
         storage.share()
     }
 
@@ -174,11 +172,9 @@ impl SealedBatch {
         if len >= self.size() {
             return Ok(());
         }
-        // It keeps its buffer. Trading that for a smaller one would fragment the heap, and take the
-        // process well past its budget.
         let mut storage = self.storage.take().expect("the batch still has its bytes");
         storage.truncate(len);
-        storage.make_mut()[HEADER_LEN..].copy_from_slice(body);
+        storage.edit(|bytes| bytes[HEADER_LEN..].copy_from_slice(body));
         self.storage = Some(storage);
         self.header.codec = codec;
         self.header.body_len = body.len();
@@ -201,21 +197,20 @@ impl SealedBatch {
                 .filter(|(_, chosen)| **chosen == side);
             Some((
                 header,
-                self.storage().replaced_by(bytes),
+                self.storage().piece(bytes),
                 runs_of(members.map(|(index, _)| index)),
             ))
         };
         let (Some(kept), Some((header, storage, members))) = (piece(false), piece(true)) else {
             return Ok(None);
         };
-        self.completion.add_piece();
+        self.duty.results.add_piece();
         let moved = Self {
             uncompressed_len: HEADER_LEN + header.body_len,
             header,
             storage: Some(storage),
             members: Some(members),
-            partition: self.partition.clone(),
-            completion: self.completion.clone(),
+            duty: self.duty.clone(),
             observer: self.observer.clone(),
             ..*self
         };
@@ -226,9 +221,10 @@ impl SealedBatch {
 
     /// Acknowledges the records: the first is at `base_offset`, and the rest follow. A negative
     /// one, a broker's way to give none, counts as `None`. Callbacks run here, on this thread.
+    #[inline]
     pub fn complete(mut self, base_offset: Option<i64>, log_append_time: Option<i64>) {
         self.finish(Ok(Delivered::Acknowledged {
-            partition: self.partition.index(),
+            partition: self.partition().index(),
             offset: base_offset.filter(|offset| *offset >= 0),
             log_append_time,
         }));
@@ -237,13 +233,15 @@ impl SealedBatch {
     /// Gives the buffer back while the result is still to come, as when the bytes are on disk and
     /// wait for a sync.
     pub fn release(mut self) -> ReleasedBatch {
-        self.storage = None;
-        ReleasedBatch(self)
+        ReleasedBatch {
+            bookkeeping: self.storage.take().map(Storage::into_bookkeeping),
+            batch: self,
+        }
     }
 
     /// Reports the records as safely on disk, though not acknowledged.
     pub fn spooled(mut self) {
-        let partition = self.partition.index();
+        let partition = self.partition().index();
         self.finish(Ok(Delivered::Spooled { partition }));
     }
 
@@ -253,21 +251,19 @@ impl SealedBatch {
     }
 
     #[cfg(feature = "producer")]
-    pub(crate) fn completion(&self) -> &Completion {
-        &self.completion
+    pub(crate) fn completion(&self) -> &super::results::Completion {
+        &self.duty.results
     }
 
     /// Memory goes back before callbacks run, so that they can send; flushes are released last.
+    #[inline]
     fn finish(&mut self, first: Result<Delivered>) {
         if let Some(observer) = &self.observer {
             wait::isolate(|| observer(self, &first));
         }
         self.storage = None;
         self.finished = true;
-        self.completion.resolve(self.members.as_deref(), &first);
-        let is_last = || self.members.is_none() || self.completion.finish_piece();
-        let progress = &self.partition.0.progress;
-        progress.advance(self.record_count(), self.number(), is_last);
+        (self.duty).discharge(self.record_count(), self.members.as_deref(), &first);
     }
 
     fn storage(&self) -> &Storage {
@@ -282,18 +278,28 @@ impl SealedBatch {
 }
 
 /// A [`SealedBatch`] that has given its buffer back, and still owes its records their result.
-#[derive(Debug)]
-pub struct ReleasedBatch(SealedBatch);
+pub struct ReleasedBatch {
+    bookkeeping: Option<Overdraft>,
+    batch: SealedBatch,
+}
 
 impl ReleasedBatch {
     /// As [`SealedBatch::spooled`].
     pub fn spooled(self) {
-        self.0.spooled();
+        drop(self.bookkeeping);
+        self.batch.spooled();
     }
 
     /// As [`SealedBatch::fail`].
     pub fn fail(self, error: Error) {
-        self.0.fail(error);
+        drop(self.bookkeeping);
+        self.batch.fail(error);
+    }
+}
+
+impl fmt::Debug for ReleasedBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReleasedBatch").field(&self.batch).finish()
     }
 }
 
@@ -313,7 +319,7 @@ impl Drop for SealedBatch {
         if !self.finished {
             let message = format!(
                 "a batch for {} was dropped before it had a result",
-                self.partition
+                self.partition()
             );
             self.finish(Err(
                 Error::new(ErrorKind::Abandoned, message).with_may_be_written(self.exposed)
@@ -325,7 +331,7 @@ impl Drop for SealedBatch {
 impl fmt::Debug for SealedBatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SealedBatch")
-            .field("partition", &self.partition)
+            .field("partition", self.partition())
             .field("number", &self.number())
             .field("records", &self.record_count())
             .field("size", &self.size())

@@ -23,8 +23,7 @@ pub struct Settings {
     pub max_request_size: usize,
     /// The ceiling on a batch's size; only a lone record passes it. Default 256 KiB.
     ///
-    /// A partition starts at 16 KiB and sizes each buffer by how the last one filled and by how
-    /// many partitions are using the pool.
+    /// A batch opens in a buffer sized by the partition's last one, and grows as it fills.
     pub batch_size: usize,
     /// The smallest buffer for a batch. Set it to `batch_size` for one fixed size. Default 256.
     pub min_batch_size: usize,
@@ -58,9 +57,5 @@ impl Settings {
             linger: self.linger.min(MAX_LINGER),
             ..self
         }
-    }
-
-    pub(super) fn first_batch_size(&self) -> usize {
-        (16 << 10).clamp(self.min_batch_size, self.batch_size)
     }
 }

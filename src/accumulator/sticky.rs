@@ -3,9 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::partition::Partition;
+use super::partition::{Partition, SharedPartition};
 use super::settings::Settings;
-use crate::sync::{Arc, AtomicUsize, Mutex, Ordering};
+use crate::sync::{AtomicUsize, Mutex, Ordering};
 
 /// How many partitions are compared when all have a backlog.
 const CANDIDATES: usize = 8;
@@ -14,6 +14,9 @@ const MIN_STAY: Duration = Duration::from_millis(1);
 /// Stays are this many times longer while the pool is over half full. Batches then wait for far
 /// longer than a linger, and moving on would only leave a small one in every partition.
 const BACKLOG_FACTOR: u32 = 32;
+
+/// How many stays are kept for writers to come. Any partition will do for the rest.
+const MAX_UNFINISHED: usize = 32;
 
 /// A writer's stay at a partition. It [usually](stays_on) ends when the batch does, or at `until`: a slow broker
 /// takes its batches late, and must not get more records for it.
@@ -50,7 +53,7 @@ impl Rotation {
     /// there. Failing that, the one with the least backlog. Stalled partitions come last.
     pub fn next<Q>(
         &self,
-        partitions: &[Arc<Partition<Q>>],
+        partitions: &[SharedPartition<Q>],
         now: Instant,
         linger: Duration,
     ) -> Stay {
@@ -80,11 +83,17 @@ impl Rotation {
         }
     }
 
+    /// Neither this nor the next waits for a paused thread, since any partition will do.
     pub fn leave(&self, stay: Stay) {
-        self.unfinished.lock().push(stay);
+        if let Some(mut unfinished) = self
+            .unfinished
+            .try_lock()
+            .filter(|it| it.len() < MAX_UNFINISHED)
+        {
+            unfinished.push(stay);
+        }
     }
 
-    /// It does not wait for a paused thread, since any partition will do.
     pub fn resume(&self) -> Option<Stay> {
         self.unfinished.try_lock()?.pop()
     }

@@ -1,56 +1,63 @@
 //! The bytes of a sealed batch, shared with sockets until the last reference goes.
 #![forbid(unsafe_code)]
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
-use crate::pool::Buffer;
-use crate::sync::Arc;
+use crate::pool::{BOOKKEEPING, Buffer, Overdraft, SharedBuffer};
 
-#[derive(Clone)]
 pub(super) struct Storage {
-    memory: Arc<Memory>,
+    buffer: SharedBuffer,
+    /// These bytes stand in for the buffer's, which stays charged for them.
+    copy: Option<Arc<Copy>>,
     /// Room for a header, then the body. Beyond lie an earlier batch's bytes.
     len: usize,
 }
 
-enum Memory {
-    Pooled(Buffer),
-    /// Splitting cannot wait for the pool, which the batch itself may have emptied. A copy keeps
-    /// its original charged to the budget instead, so that copies cannot pile up unseen.
-    Copied {
-        bytes: Vec<u8>,
-        charge: Arc<Memory>,
-    },
+/// A copy cannot wait for the pool, which the batch itself may have emptied.
+struct Copy {
+    bytes: Vec<u8>,
+    _charge: Option<Overdraft>,
 }
 
 impl Storage {
+    #[inline]
     pub fn pooled(buffer: Buffer, len: usize) -> Self {
         Self {
-            memory: Arc::new(Memory::Pooled(buffer)),
+            buffer: SharedBuffer::new(buffer),
+            copy: None,
             len,
         }
     }
 
-    /// Other bytes in place of these, outside the pool.
-    pub fn replaced_by(&self, bytes: Vec<u8>) -> Self {
-        let charge = match &*self.memory {
-            Memory::Pooled(_) => self.memory.clone(),
-            Memory::Copied { charge, .. } => charge.clone(),
-        };
+    /// Some of its records, for a split. The pieces together take the place of the whole.
+    pub fn piece(&self, bytes: Vec<u8>) -> Self {
+        self.with_copy(bytes, None)
+    }
+
+    fn with_copy(&self, bytes: Vec<u8>, _charge: Option<Overdraft>) -> Self {
         Self {
+            buffer: self.buffer.share(),
             len: bytes.len(),
-            memory: Arc::new(Memory::Copied { bytes, charge }),
+            copy: Some(Arc::new(Copy { bytes, _charge })),
         }
     }
 
     /// Copies the bytes first if they are shared: a socket may be part way through them.
-    pub fn make_mut(&mut self) -> &mut [u8] {
-        if Arc::get_mut(&mut self.memory).is_none() {
-            *self = self.replaced_by(self.as_ref().to_vec());
-        }
-        match Arc::get_mut(&mut self.memory).expect("it is unshared now") {
-            Memory::Pooled(buffer) => &mut buffer.bytes_mut()[..self.len],
-            Memory::Copied { bytes, .. } => &mut bytes[..self.len],
+    #[inline]
+    pub fn edit(&mut self, edit: impl FnOnce(&mut [u8])) {
+        let own = match &mut self.copy {
+            None => self.buffer.bytes_mut(),
+            Some(copy) => Arc::get_mut(copy).map(|copy| &mut *copy.bytes),
+        };
+        match own {
+            Some(bytes) => edit(&mut bytes[..self.len]),
+            None => {
+                let mut bytes = self.as_ref().to_vec();
+                edit(&mut bytes);
+                *self = self.with_copy(bytes, Some(self.buffer.get().overdraw(self.len)));
+            }
         }
     }
 
@@ -58,16 +65,28 @@ impl Storage {
         self.len = self.len.min(len);
     }
 
+    #[inline]
     pub fn share(&self) -> Bytes {
-        Bytes::from_owner(self.clone())
+        Bytes::from_owner(Self {
+            buffer: self.buffer.share(),
+            copy: self.copy.clone(),
+            len: self.len,
+        })
+    }
+
+    /// Gives up the bytes, and goes on paying for the batch.
+    pub fn into_bookkeeping(self) -> Overdraft {
+        let buffer = self.buffer.get();
+        buffer.overdraw(BOOKKEEPING.min(buffer.capacity()))
     }
 }
 
 impl AsRef<[u8]> for Storage {
+    #[inline]
     fn as_ref(&self) -> &[u8] {
-        match &*self.memory {
-            Memory::Pooled(buffer) => &buffer.bytes()[..self.len],
-            Memory::Copied { bytes, .. } => &bytes[..self.len],
+        match &self.copy {
+            None => &self.buffer.get().bytes()[..self.len],
+            Some(copy) => &copy.bytes[..self.len],
         }
     }
 }

@@ -6,21 +6,22 @@
 
 use rpds::RedBlackTreeMapSync;
 
+use super::announcements::Announcements;
 use super::designs::{Queue, Sharing};
 use super::gate::Gate;
-use super::partition::{Identity, Partition};
-use super::results::Progress;
+use super::hub::Hub;
+use super::partition::{Identity, Partition, SharedPartition};
 use super::settings::Settings;
 use super::sticky::Rotation;
 use super::waitlist::Waitlists;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
-use crate::sync::signal::{self, Signal};
-use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Mutex, Ordering, SegQueue};
+use crate::sync::signal;
+use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Mutex, Ordering};
 
 const MAX_PARTITIONS: u32 = 200_000;
 
-pub(super) type Partitions<Q> = Arc<Vec<Arc<Partition<Q>>>>;
+pub(super) type Partitions<Q> = Arc<Vec<SharedPartition<Q>>>;
 /// A copy shares all but a logarithm of its nodes, so an edit does not cost in proportion to it.
 type Topics<Q> = RedBlackTreeMapSync<std::sync::Arc<str>, Arc<TopicEntry<Q>>>;
 
@@ -28,9 +29,10 @@ pub struct Core<Q: Queue> {
     pub(super) settings: Settings,
     pub(super) pool: BufferPool,
     pub(super) topics: ArcSwap<Topics<Q>>,
-    /// Partitions that the drainer must look at, so that it never scans the idle ones.
-    pub(super) changed: SegQueue<Arc<Partition<Q>>>,
-    pub(super) signal: Arc<Signal>,
+    pub(super) announcements: Announcements,
+    /// The drainer looks here when it first hears of a slot.
+    slots: Mutex<Slots<Q>>,
+    pub(super) hub: Arc<Hub>,
     pub(super) waitlists: Arc<Waitlists>,
     /// What its writers are, until they are told otherwise.
     pub(super) sharing: Sharing,
@@ -42,14 +44,17 @@ pub struct Core<Q: Queue> {
 #[derive(Default)]
 struct Editor {
     closed: bool,
-    next_slot: usize,
-    free_slots: Vec<usize>,
+}
+
+struct Slots<Q> {
+    partitions: Vec<Option<SharedPartition<Q>>>,
+    free: Vec<usize>,
 }
 
 pub(super) struct TopicEntry<Q> {
     pub name: std::sync::Arc<str>,
     /// Never shrinks: partitions that a re-created topic has lost may still hold batches.
-    pub partitions: ArcSwap<Vec<Arc<Partition<Q>>>>,
+    pub partitions: ArcSwap<Vec<SharedPartition<Q>>>,
     count: AtomicU32,
     /// The count, or zero once the topic is closed or retired: all that an append has to check.
     /// Only the editor stores to it, so unlike the gate it stays in every core's cache.
@@ -79,15 +84,19 @@ impl<Q: Queue> Core<Q> {
         sharing: Sharing,
         common: Q::Common,
     ) -> Self {
-        let signal = Arc::new(Signal::new());
+        let hub = Arc::new(Hub::new());
         Self {
             settings: settings.fitted_to(pool.budget()),
-            tenant: pool.admit(signal.clone()),
+            tenant: pool.admit(hub.clone()),
             pool,
             topics: ArcSwap::from_pointee(Topics::new_sync()),
-            changed: SegQueue::new(),
-            waitlists: Arc::new(Waitlists::new(signal.clone())),
-            signal,
+            announcements: Announcements::new(),
+            slots: Mutex::new(Slots {
+                partitions: Vec::new(),
+                free: Vec::new(),
+            }),
+            waitlists: Arc::new(Waitlists::new(hub.clone())),
+            hub,
             sharing,
             common,
             editor: Mutex::new(Editor::default()),
@@ -104,7 +113,7 @@ impl<Q: Queue> Core<Q> {
         name: &str,
         resize: impl FnOnce(u32) -> u32,
     ) -> Result<Arc<TopicEntry<Q>>> {
-        let mut editor = self.editor.lock();
+        let editor = self.editor.lock();
         if editor.closed {
             return Err(closed());
         }
@@ -131,8 +140,8 @@ impl<Q: Queue> Core<Q> {
         });
         let existing = topic.partitions.load_full();
         if existing.len() < count as usize {
-            let added = (existing.len() as u32..count)
-                .map(|index| self.new_partition(&mut editor, &topic, index));
+            let added =
+                (existing.len() as u32..count).map(|index| self.new_partition(&topic, index));
             topic
                 .partitions
                 .store(Arc::new(existing.iter().cloned().chain(added).collect()));
@@ -146,31 +155,35 @@ impl<Q: Queue> Core<Q> {
         Ok(topic)
     }
 
-    fn new_partition(
-        &self,
-        editor: &mut Editor,
-        topic: &TopicEntry<Q>,
-        index: u32,
-    ) -> Arc<Partition<Q>> {
-        let slot = editor.free_slots.pop().unwrap_or_else(|| {
-            editor.next_slot += 1;
-            editor.next_slot - 1
+    fn new_partition(&self, topic: &TopicEntry<Q>, index: u32) -> SharedPartition<Q> {
+        let queue = Q::new(&self.common, self.settings.linger);
+        let mut slots = self.slots.lock();
+        let slot = slots.free.pop().unwrap_or_else(|| {
+            slots.partitions.push(None);
+            slots.partitions.len() - 1
         });
+        self.announcements.provide_for(slot);
         let id = Identity {
             topic: topic.name.clone(),
             index,
             slot,
             pool: self.pool.partition_share(self.tenant),
-            progress: Progress::default(),
+            gate: topic.gate.clone(),
+            hub: self.hub.clone(),
             has_waitlist: AtomicBool::new(false),
         };
-        let queue = Q::new(&self.common, self.settings.linger);
-        Arc::new(Partition::new(
-            queue,
-            id,
-            topic.gate.clone(),
-            &self.settings,
-        ))
+        slots.partitions[slot]
+            .insert(Partition::new(queue, id))
+            .clone()
+    }
+
+    /// The partition that has an announced slot. If none has, the announcement is cleared, before one can.
+    pub(super) fn announced_partition(&self, slot: usize) -> Option<SharedPartition<Q>> {
+        let slots = self.slots.lock();
+        slots.partitions[slot].clone().or_else(|| {
+            self.announcements.clear(slot);
+            None
+        })
     }
 
     /// The caller holds the editor's lock.
@@ -180,9 +193,9 @@ impl<Q: Queue> Core<Q> {
         self.topics.store(Arc::new(topics));
     }
 
-    /// Removes the topic if none of its batches is queued, and returns its partitions.
+    /// Removes the topic if all of its batches have their results, and returns its partitions.
     pub(super) fn retire(&self, topic: &TopicEntry<Q>) -> Option<Partitions<Q>> {
-        let mut editor = self.editor.lock();
+        let _editor = self.editor.lock();
         if !topic.gate.try_retire() {
             return None;
         }
@@ -190,60 +203,52 @@ impl<Q: Queue> Core<Q> {
         topic.open_count.store(0, Ordering::Release);
         self.edit_topics(|topics| _ = topics.remove_mut(&topic.name));
         let partitions = topic.partitions.load_full();
-        editor
-            .free_slots
-            .extend(partitions.iter().map(|partition| partition.id.slot()));
+        let mut slots = self.slots.lock();
+        for slot in partitions.iter().map(|partition| partition.id.slot()) {
+            slots.partitions[slot] = None;
+            slots.free.push(slot);
+        }
         Some(partitions)
     }
 
     pub(super) fn close(&self) {
         let mut editor = self.editor.lock();
-        editor.closed = true;
+        if std::mem::replace(&mut editor.closed, true) {
+            return;
+        }
+        self.hub.tickets.close();
         for topic in self.topics.load_full().values() {
             topic.open_count.store(0, Ordering::Relaxed);
-            topic.gate.close();
         }
         drop(editor);
         self.waitlists.close(closed());
         self.pool.dismiss(self.tenant);
-        self.signal.raise(signal::CLOSED);
-    }
-
-    pub(super) fn for_each_partition(&self, mut visit: impl FnMut(&Arc<Partition<Q>>)) {
-        for topic in self.topics.load_full().values() {
-            topic.partitions.load_full().iter().for_each(&mut visit);
-        }
+        self.hub.signal.raise(signal::CLOSED);
     }
 
     /// How many accepted records have no result yet.
     pub(super) fn queued_records(&self) -> u64 {
-        let mut queued = 0;
-        self.for_each_partition(|partition| {
-            let finished = partition.id.0.progress.finished_records();
-            queued += partition.queue.appended().saturating_sub(finished);
-        });
-        queued
-    }
-
-    /// Makes a partition's batches ready. Returns how many must finish to cover them, unless they have.
-    pub(super) fn seal(&self, partition: &Arc<Partition<Q>>) -> Option<u64> {
-        let batches = partition.queue.seal();
-        let is_pending = partition.id.0.progress.finished_batches() < batches;
-        if is_pending {
-            self.announce(partition, signal::SEALED);
-        }
-        is_pending.then_some(batches)
+        let of_topic = |topic: &Arc<TopicEntry<Q>>| {
+            let (finished, partitions) = (
+                topic.gate.finished_records.get(),
+                topic.partitions.load_full(),
+            );
+            let appended = partitions
+                .iter()
+                .map(|partition| partition.queue.appended());
+            appended.fold(0, u64::wrapping_add).saturating_sub(finished)
+        };
+        self.topics
+            .load_full()
+            .values()
+            .map(of_topic)
+            .fold(0, u64::saturating_add)
     }
 
     /// Makes sure that the drainer looks at `partition`, with the urgency of `event`.
-    pub(super) fn announce(&self, partition: &Arc<Partition<Q>>, event: u8) {
-        // Release: if an announcement is already due and we add none, the drainer's clearing of
-        // this word is what shows it our batch.
-        let already = partition.announced.fetch_or(event, Ordering::Release);
-        if already & (event | signal::SEALED) == 0 {
-            self.changed.push(partition.clone());
-            self.signal.raise(event);
-        }
+    #[inline]
+    pub(super) fn announce(&self, partition: &Partition<Q>, event: u64) {
+        (self.announcements).announce(partition.id.slot(), event, &self.hub.signal);
     }
 }
 

@@ -9,9 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+use super::hub::Hub;
 use super::partition::TopicPartition;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::signal::{self, Signal};
+use crate::sync::signal;
 use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Ordering, wait};
 
 /// How long a future that has been called may go unpolled before it loses its place.
@@ -65,7 +66,7 @@ pub(crate) struct Waitlists {
     /// the lock, and an append need only see the waits that began before it did.
     in_use: AtomicUsize,
     state: CachePadded<Mutex<State>>,
-    signal: Arc<Signal>,
+    hub: Arc<Hub>,
 }
 
 #[derive(Default)]
@@ -82,11 +83,11 @@ struct State {
 }
 
 impl Waitlists {
-    pub fn new(signal: Arc<Signal>) -> Self {
+    pub fn new(hub: Arc<Hub>) -> Self {
         Self {
             in_use: AtomicUsize::new(0),
             state: CachePadded::new(Mutex::new(State::default())),
-            signal,
+            hub,
         }
     }
 
@@ -288,7 +289,7 @@ impl Place {
         });
         if is_only_list {
             // The drainer keeps the time for all of them.
-            lists.signal.raise(signal::WAITING);
+            lists.hub.signal.raise(signal::WAITING);
         }
         let lists = lists.clone();
         Self { lists, key }

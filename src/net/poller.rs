@@ -24,9 +24,10 @@ pub(super) struct Poller {
     bell: Arc<Bell>,
 }
 
-/// Costs a system call only when the thread really sleeps, and only for the first caller.
+/// Costs a system call only while the thread really sleeps. Each caller then makes its own, since the
+/// first may have been paused just before it.
 ///
-/// Every write to `state` is a read-modify-write, so they form one order. A waker's Release swap
+/// Every write to `state` is a read-modify-write, so they form one order. A waker's Release
 /// is followed in it by one of the poller's Acquire swaps before the poller next looks for work.
 struct Bell {
     state: AtomicU8,
@@ -39,7 +40,7 @@ impl Wake for Bell {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if self.state.swap(NOTIFIED, Ordering::Release) == ASLEEP
+        if self.state.fetch_or(NOTIFIED, Ordering::Release) & ASLEEP != 0
             && let Err(cause) = self.waker.wake()
         {
             tracing::error!(%cause, "cannot wake the I/O thread");

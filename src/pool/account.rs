@@ -1,20 +1,22 @@
 //! What one partition has taken from the pool.
+#![forbid(unsafe_code)]
 
 use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 
-/// Only partitions have accounts, and are held to a share.
+/// Only partitions are held to a share, and charged for their batches' bookkeeping. Everyone else
+/// has one account together, in which nothing is counted.
 ///
-/// Relaxed throughout. A share is judged under the pool's lock with the shards closed, and closing
-/// them orders what came before. Other readers use these as hints.
+/// Relaxed throughout. The budget's word orders a return before the judging of a waiter's share, and
+/// other readers use these as hints.
 pub(super) struct Account {
-    /// Its accumulator.
-    pub tenant: u64,
+    /// A partition's accumulator.
+    pub tenant: Option<u64>,
     held: AtomicUsize,
     stalled: AtomicBool,
 }
 
 impl Account {
-    pub fn new(tenant: u64) -> Self {
+    pub fn new(tenant: Option<u64>) -> Self {
         Self {
             tenant,
             held: AtomicUsize::new(0),
@@ -22,20 +24,34 @@ impl Account {
         }
     }
 
+    /// Tells it from every other that is alive.
+    pub fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub fn is_partition(&self) -> bool {
+        self.tenant.is_some()
+    }
+
+    #[inline]
     pub fn held(&self) -> usize {
         self.held.load(Ordering::Relaxed)
     }
 
-    /// Returns whether it held nothing before.
-    pub fn add(&self, capacity: usize) -> bool {
-        self.held.fetch_add(capacity, Ordering::Relaxed) == 0
+    /// Returns whether a partition held nothing before.
+    #[inline]
+    pub fn add(&self, bytes: usize) -> bool {
+        self.is_partition() && self.held.fetch_add(bytes, Ordering::Relaxed) == 0
     }
 
-    /// Returns whether it holds nothing now.
-    pub fn subtract(&self, capacity: usize) -> bool {
-        self.held.fetch_sub(capacity, Ordering::Relaxed) == capacity
+    /// Returns whether a partition holds nothing now.
+    #[inline]
+    pub fn subtract(&self, bytes: usize) -> bool {
+        self.is_partition() && self.held.fetch_sub(bytes, Ordering::Relaxed) == bytes
     }
 
+    #[inline]
     pub fn is_stalled(&self) -> bool {
         self.stalled.load(Ordering::Relaxed)
     }
@@ -43,9 +59,4 @@ impl Account {
     pub fn set_stalled(&self, stalled: bool) {
         self.stalled.store(stalled, Ordering::Relaxed);
     }
-}
-
-/// Tells an account from every other that is alive. Those who have none share zero.
-pub(super) fn id_of(account: Option<&Account>) -> usize {
-    account.map_or(0, |account| std::ptr::from_ref(account).addr())
 }

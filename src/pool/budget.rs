@@ -1,25 +1,37 @@
-//! Who may have how many bytes: the budget's arithmetic, under the pool's lock.
+//! Who may have how many bytes: one word, changed with no lock.
+#![forbid(unsafe_code)]
 
 use super::account::Account;
-use super::free_lists::{Block, FreeLists, capacity_of};
-use super::shards::Shards;
-use crate::sync::Arc;
+use super::classes::capacity_of;
+use crate::sync::{AtomicU64, CachePadded, Gauge, Ordering};
+
+/// What a partition's buffer is charged beside its bytes: its batch's header, its tag, and its
+/// place in a queue.
+pub(crate) const BOOKKEEPING: usize = 384;
+/// Far above any machine's memory, and low enough that no sum here overflows.
+pub(super) const MAX_BUDGET: u64 = if usize::BITS > 32 { 1 << 56 } else { 1 << 30 };
 
 /// A partition may hold at most this many times what it leaves free. However many partitions
 /// stop draining, and before anyone notices, some memory therefore remains for the others.
 const HELD_PER_FREE: usize = 4;
 /// Partitions known to be stalled leave this fraction of the budget alone.
 const STALLED_RESERVE_DIVISOR: usize = 8;
-/// A buffer is sized so that every busy partition could hold two: one to fill, and one to send.
+/// In a pool that is short, a buffer is at most half of what its partition holds, so that one can
+/// fill while others are sent.
 const BUFFERS_PER_PARTITION: usize = 2;
-/// Its first is half as large, since while partitions are arriving, the later ones are not counted yet.
-const FIRST_BUFFERS_PER_PARTITION: usize = 4;
-/// However few are busy, the budget is this many buffers, so that several can be in flight.
+/// Or it is what lets every busy partition hold this many, if that is more.
+const BUFFERS_PER_BUSY_PARTITION: usize = 4;
+/// However few are busy, a pool that is short has room for this many.
 const MIN_BUFFERS: usize = 16;
-/// A block is larger than was asked for by no more than this fraction of the budget.
-const OVERSIZE_DIVISOR: usize = 64;
 
-/// A request for at least `min` bytes, and for `preferred` if memory is plentiful.
+const CLOSED: u64 = 1;
+/// Whoever returns memory must serve the line.
+const HAS_LINE: u64 = 2;
+/// Someone in the line waits for room, and no newcomer may pass.
+const IS_BLOCKED: u64 = 4;
+const LENT_SHIFT: u32 = 3;
+
+/// A request for at least `min` bytes, and for `preferred` if there is memory to spare.
 #[derive(Clone, Copy)]
 pub(crate) struct Size {
     pub min: usize,
@@ -32,45 +44,6 @@ impl Size {
             min: size,
             preferred: size,
         }
-    }
-
-    pub(super) fn full_capacity(self, total: usize) -> usize {
-        capacity_of(self.preferred.max(self.min), total)
-    }
-
-    /// What it gets of `total` bytes among `busy` partitions, with `available` of them not lent.
-    pub(super) fn fair_capacity(
-        self,
-        account: Option<&Account>,
-        (total, available): (usize, usize),
-        busy: usize,
-    ) -> usize {
-        let (each, most) = match account.map_or(0, Account::held) {
-            // A partition with nothing takes a small buffer now rather than wait for a large one.
-            0 => (FIRST_BUFFERS_PER_PARTITION, available / 2),
-            _ => (BUFFERS_PER_PARTITION, total),
-        };
-        let fair = most.min(total / (each * busy).max(MIN_BUFFERS));
-        let wanted = if self.preferred <= fair {
-            self.preferred
-        } else {
-            // Powers of two, so that few classes are in use and blocks are recycled.
-            1 << fair.max(1).ilog2()
-        };
-        capacity_of(wanted.max(self.min), total)
-    }
-}
-
-/// Bytes charged to an account, with a recycled block if there was one.
-pub(super) struct Grant {
-    capacity: usize,
-    block: Option<Box<Block>>,
-}
-
-impl Grant {
-    /// Called with no lock held, since it may allocate.
-    pub fn into_block(self, budget: usize) -> Box<Block> {
-        (self.block).unwrap_or_else(|| Block::allocate(self.capacity, budget))
     }
 }
 
@@ -98,117 +71,185 @@ pub(super) enum Denied {
     Closed,
 }
 
+/// Whose request it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asker {
+    Newcomer,
+    /// Its turn in the line has come.
+    Waiter,
+}
+
+/// What the line is doing, as far as those outside it need to know.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pressure {
+    None = 0,
+    /// Only partitions that have had their share are waiting.
+    OverShare = HAS_LINE as isize,
+    NoRoom = (HAS_LINE | IS_BLOCKED) as isize,
+}
+
+/// What is left to do after a refund.
+#[derive(PartialEq)]
+pub(super) enum Afterwards {
+    Nothing,
+    ServeLine,
+    /// That was the last loan of a closed pool.
+    FreeAll,
+}
+
 pub(super) struct Budget {
-    total: usize,
-    /// In buffers, in grants and in the shards.
-    lent: usize,
-    pub free: FreeLists,
-    shards: Arc<Shards>,
+    pub total: usize,
+    /// The bytes lent, over the flags. Every change is a read-modify-write, so a refund either sees
+    /// the line's flag or comes before the line's next try. A refund's Release and a charge's
+    /// Acquire show the charger the returned block and the account.
+    ///
+    /// Beside it, how many partitions hold memory.
+    counts: CachePadded<(AtomicU64, Gauge)>,
 }
 
 impl Budget {
-    pub fn new(total: usize, shards: Arc<Shards>) -> Self {
-        Self {
-            total,
-            lent: 0,
-            free: FreeLists::default(),
-            shards,
-        }
+    pub fn new(total: usize) -> Self {
+        let counts = CachePadded::new((AtomicU64::new(0), Gauge::default()));
+        Self { total, counts }
+    }
+
+    #[inline(always)]
+    fn word(&self) -> &AtomicU64 {
+        &self.counts.0
+    }
+
+    #[inline]
+    pub fn lent(&self) -> usize {
+        lent_of(self.word().load(Ordering::Relaxed))
     }
 
     pub fn available(&self) -> usize {
-        self.total - self.lent
+        self.total.saturating_sub(self.lent())
     }
 
-    /// The bytes in use, and those kept for later.
-    pub fn usage(&self) -> (usize, usize) {
-        let in_shards = self.shards.bytes().min(self.lent);
-        (self.lent - in_shards, self.free.bytes() + in_shards)
+    /// Whether nobody waits, and half of the budget or more is free.
+    #[inline]
+    pub fn is_plentiful(&self) -> bool {
+        let word = self.word().load(Ordering::Relaxed);
+        word & (CLOSED | HAS_LINE) == 0 && lent_of(word) <= self.total / 2
     }
 
-    pub fn charge(&mut self, account: Option<&Account>, size: Size) -> Result<Grant, Refusal> {
-        let mut capacity = self.capacity_for(account, size);
-        if self.shards.is_open() && self.lent.saturating_add(capacity) > self.total / 2 {
-            self.close_shards();
-            capacity = self.capacity_for(account, size);
-        }
-        let until_available = account.map_or(0, |account| self.needs(account, size, capacity));
-        if until_available > self.available() {
-            return Err(Refusal::OverShare { until_available });
-        }
-        if capacity > self.available() {
-            return Err(Refusal::NoRoom);
-        }
-        self.lent += capacity;
-        self.shards.get(0).debit(account, capacity);
-        let block = self.free.pop(capacity);
-        if block.is_none() {
-            self.free.shrink_to(self.available());
-        }
-        Ok(Grant { capacity, block })
+    /// What a buffer is charged. One as large as the budget still fits.
+    #[inline(always)]
+    pub fn cost(&self, account: &Account, capacity: usize) -> usize {
+        (capacity + BOOKKEEPING * usize::from(account.is_partition())).min(self.total)
     }
 
-    /// How many bytes must be free for a buffer of `capacity` to be within the account's share.
-    fn needs(&self, account: &Account, size: Size, capacity: usize) -> usize {
-        let held = account.held();
+    /// Charges the [cost](Self::cost) of a buffer, and returns its capacity.
+    #[inline(always)]
+    pub fn charge(&self, account: &Account, size: Size, asker: Asker) -> Result<usize, Denied> {
+        loop {
+            let word = self.word().load(Ordering::Acquire);
+            if word & CLOSED != 0 {
+                return Err(Denied::Closed);
+            }
+            if word & IS_BLOCKED != 0 && asker == Asker::Newcomer {
+                return Err(Denied::Refused(Refusal::NoRoom));
+            }
+            let capacity = self
+                .judge(account, size, lent_of(word))
+                .map_err(Denied::Refused)?;
+            let cost = self.cost(account, capacity);
+            let charged = word + ((cost as u64) << LENT_SHIFT);
+            if (self.word())
+                .compare_exchange(word, charged, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
+            {
+                self.debit(account, cost);
+                return Ok(capacity);
+            }
+        }
+    }
+
+    /// Charges for memory that is in use already, and so cannot be refused.
+    pub fn overdraw(&self, account: &Account, cost: usize) {
+        (self.word()).fetch_add((cost as u64) << LENT_SHIFT, Ordering::Relaxed);
+        self.debit(account, cost);
+    }
+
+    #[inline(always)]
+    fn debit(&self, account: &Account, cost: usize) {
+        if account.add(cost) {
+            self.counts.1.add(1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn refund(&self, account: &Account, cost: usize) -> Afterwards {
+        if account.subtract(cost) {
+            self.counts.1.subtract(1);
+        }
+        let before = (self.word()).fetch_sub((cost as u64) << LENT_SHIFT, Ordering::Release);
+        match before & (CLOSED | HAS_LINE) {
+            0 => Afterwards::Nothing,
+            HAS_LINE => Afterwards::ServeLine,
+            _ if lent_of(before) == cost => Afterwards::FreeAll,
+            _ => Afterwards::Nothing,
+        }
+    }
+
+    /// Under the pool's lock, which orders these.
+    pub fn change_pressure(&self, from: Pressure, to: Pressure) {
+        (self.word()).fetch_xor(from as u64 ^ to as u64, Ordering::Relaxed);
+    }
+
+    pub fn close(&self) {
+        self.word().fetch_or(CLOSED, Ordering::Relaxed);
+    }
+
+    /// The capacity that the request may have now.
+    #[inline(always)]
+    fn judge(&self, account: &Account, size: Size, lent: usize) -> Result<usize, Refusal> {
+        let (available, held) = (self.total.saturating_sub(lent), account.held());
+        // Buffers that partitions hold only on a guess leave room for those that have filled theirs.
+        let has_spare = lent <= self.total / 8 * if held == 0 { 3 } else { 4 };
+        let most = match has_spare {
+            true => available.saturating_sub(held / HELD_PER_FREE + BOOKKEEPING) / 3 * 2,
+            false => self.fair_size(held, available),
+        };
+        // Powers of two, so that few classes are in use and blocks are recycled.
+        let wanted = if size.preferred <= most {
+            size.preferred
+        } else {
+            1 << most.max(1).ilog2()
+        };
+        let capacity = capacity_of(wanted.max(size.min), self.total);
+        let cost = self.cost(account, capacity);
         // A buffer that cannot be smaller is judged by what was free before it, or a few large
         // records could never use the whole pool.
-        let for_share = if held == 0 || capacity <= capacity_of(size.min, self.total) {
-            held / HELD_PER_FREE
-        } else {
-            capacity + (held + capacity) / HELD_PER_FREE
+        let for_share = match held == 0 || wanted <= size.min {
+            true => held / HELD_PER_FREE,
+            false => cost + (held + cost) / HELD_PER_FREE,
         };
         let for_reserve = match account.is_stalled() {
-            true => self
-                .total
-                .min(capacity + self.total / STALLED_RESERVE_DIVISOR),
+            true => (self.total).min(cost + self.total / STALLED_RESERVE_DIVISOR),
             false => 0,
         };
-        for_share.max(for_reserve)
-    }
-
-    /// Takes back a grant that never became a buffer.
-    pub fn refund(&mut self, account: Option<&Account>, grant: Grant) {
-        self.shards.get(0).credit(account, grant.capacity);
-        match grant.block {
-            Some(block) => self.keep(block),
-            None => self.lent -= grant.capacity,
+        match for_share.max(for_reserve) {
+            until_available if until_available > available => {
+                Err(Refusal::OverShare { until_available })
+            }
+            _ if cost > available => Err(Refusal::NoRoom),
+            _ => Ok(capacity),
         }
     }
 
-    /// Takes back a block that no account is charged for any more.
-    pub fn keep(&mut self, block: Box<Block>) {
-        self.lent -= block.capacity();
-        self.free.push(block);
+    fn fair_size(&self, held: usize, available: usize) -> usize {
+        // A partition may be seen to stop before it is seen to start.
+        let busy = self.counts.1.get().cast_signed().max(1) as usize;
+        let equal_share = self.total / (BUFFERS_PER_BUSY_PARTITION * busy);
+        // A partition with little takes a small buffer now rather than wait for a large one.
+        let at_once = equal_share.min(available.saturating_sub(BOOKKEEPING) / 2);
+        ((held / BUFFERS_PER_PARTITION).max(at_once)).min(self.total / MIN_BUFFERS)
     }
+}
 
-    /// Moves the shards' blocks to the free lists.
-    pub fn reclaim(&mut self) {
-        let shards = self.shards.clone();
-        shards.sweep().for_each(|block| self.keep(block));
-    }
-
-    pub fn close_shards(&mut self) {
-        self.shards.set_open(false);
-        self.reclaim();
-    }
-
-    /// Well below the level at which they close, as each closing visits every slot.
-    pub fn open_shards_if_plentiful(&mut self) {
-        if !self.shards.is_open() && self.lent <= self.total / 8 * 3 {
-            self.shards.set_open(true);
-        }
-    }
-
-    fn capacity_for(&self, account: Option<&Account>, size: Size) -> usize {
-        let room = (self.total, self.available());
-        let capacity = size.fair_capacity(account, room, self.shards.busy_partitions());
-        if account.is_none() || self.free.bytes() + capacity <= self.available() {
-            return capacity;
-        }
-        // The whole budget is allocated, so a batch takes a somewhat larger free block rather than
-        // have that traded for a new one. A smaller one would keep its partition from growing.
-        let most = capacity + capacity.min(self.total / OVERSIZE_DIVISOR);
-        self.free.smallest_in(capacity..=most).unwrap_or(capacity)
-    }
+#[inline(always)]
+fn lent_of(word: u64) -> usize {
+    (word >> LENT_SHIFT) as usize
 }

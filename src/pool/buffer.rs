@@ -1,77 +1,83 @@
 //! A buffer on loan from the pool.
+#![allow(unsafe_code)]
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
-use super::account::Account;
 use super::free_lists::Block;
-use super::home::Home;
-use super::memory::Memory;
-use crate::sync::{Arc, Shadow};
+use super::shared::Handle;
+use crate::sync::{Arc, Ordering, ReferenceCount, Shadow};
 
 /// Memory from a [`BufferPool`](super::BufferPool), which gets it back on drop.
 ///
 /// It may hold an earlier batch's bytes, so it cannot be read: give it to a
 /// [`BatchBuilder`](crate::accumulator::BatchBuilder), which shows only what it wrote.
 pub struct Buffer {
-    /// Out of their block meanwhile, so that an append follows one pointer fewer.
-    bytes: Memory,
-    shadow: Shadow,
-    /// `None` only as it is dropped.
-    block: Option<Box<Block>>,
-    home: Arc<Home>,
-    account: Option<Arc<Account>>,
+    /// From the pool that `handle` keeps alive, and with it the reservation.
+    block: ManuallyDrop<Block>,
+    handle: Arc<Handle>,
 }
 
 impl Buffer {
-    pub(super) fn new(
-        mut block: Box<Block>,
-        home: Arc<Home>,
-        account: Option<Arc<Account>>,
-    ) -> Self {
-        block.shadow.touch(0..block.capacity());
+    /// The account has been charged for a buffer of this capacity.
+    #[inline(always)]
+    pub(super) fn new(handle: &Arc<Handle>, capacity: usize) -> Self {
+        let block = handle.shared.blocks.take(capacity);
+        block.memory.shadow.touch(0..capacity);
         Self {
-            bytes: std::mem::take(&mut block.bytes),
-            shadow: block.shadow.clone(),
-            block: Some(block),
-            home,
-            account,
+            block: ManuallyDrop::new(block),
+            handle: handle.clone(),
         }
     }
 
     /// Its size in bytes, all charged to the pool.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.bytes.len()
+        self.block.memory.len()
     }
 
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.bytes
+        // SAFETY: the memory is initialised, ours alone, and valid while `handle` lives.
+        unsafe { std::slice::from_raw_parts(self.start(), self.capacity()) }
     }
 
     #[inline]
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes
+        // SAFETY: the same.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.capacity()) }
     }
 
-    /// Stays valid when the buffer moves, until its bytes are next borrowed, as they are by `capacity` too.
-    pub(crate) fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.bytes.as_mut_ptr()
+    /// Good for writing, until the bytes are next borrowed or the buffer is dropped.
+    #[inline(always)]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.block.memory.start()
     }
 
     #[inline]
     pub(crate) fn shadow(&self) -> &Shadow {
-        &self.shadow
+        &self.block.memory.shadow
+    }
+
+    /// Charges its account for other memory as well, whatever the budget has left.
+    pub(crate) fn overdraw(&self, bytes: usize) -> Overdraft {
+        (self.handle.shared.budget).overdraw(&self.handle.account, bytes);
+        Overdraft(self.handle.clone(), bytes)
     }
 }
 
 impl Drop for Buffer {
+    #[inline]
     fn drop(&mut self) {
-        self.shadow.touch(0..self.capacity());
-        if let Some(mut block) = self.block.take() {
-            block.bytes = std::mem::take(&mut self.bytes);
-            self.home.take_back(self.account.as_deref(), block);
-        }
+        let Handle { shared, account } = &*self.handle;
+        let cost = shared.budget.cost(account, self.capacity());
+        self.shadow().touch(0..self.capacity());
+        // SAFETY: it is not used again.
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        // The block goes first, so that whoever is charged next finds it.
+        // SAFETY: `new` took it from there.
+        unsafe { shared.blocks.give_back(block) };
+        self.handle.refund(cost);
     }
 }
 
@@ -80,5 +86,73 @@ impl fmt::Debug for Buffer {
         f.debug_struct("Buffer")
             .field("capacity", &self.capacity())
             .finish()
+    }
+}
+
+/// A charge for memory outside the pool, refunded on drop.
+pub(crate) struct Overdraft(Arc<Handle>, usize);
+
+impl Drop for Overdraft {
+    fn drop(&mut self) {
+        self.0.refund(self.1);
+    }
+}
+
+/// As an `Arc<Buffer>`, with the count in the block's tag so that nothing is allocated. Each sharer
+/// has a copy of the buffer's fields, and the last one drops its copy.
+pub(crate) struct SharedBuffer(ManuallyDrop<Buffer>);
+
+impl SharedBuffer {
+    #[inline]
+    pub fn new(buffer: Buffer) -> Self {
+        let shared = Self(ManuallyDrop::new(buffer));
+        // Relaxed: whatever hands a sharer to another thread publishes it.
+        shared.sharers().store(1, Ordering::Relaxed);
+        shared
+    }
+
+    #[inline(always)]
+    fn sharers(&self) -> &ReferenceCount {
+        self.0.handle.shared.blocks.lists.sharers(&self.0.block)
+    }
+
+    #[inline(always)]
+    fn is_alone(&self) -> bool {
+        // Acquire pairs with the others' drops.
+        self.sharers().load(Ordering::Acquire) == 1
+    }
+
+    #[inline]
+    pub fn get(&self) -> &Buffer {
+        &self.0
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        self.is_alone().then(|| {
+            self.0.shadow().touch(0..self.0.capacity());
+            self.0.bytes_mut()
+        })
+    }
+
+    #[inline]
+    pub fn share(&self) -> Self {
+        // Relaxed: we are a sharer, so this cannot be what keeps the buffer.
+        if self.sharers().fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
+            std::process::abort();
+        }
+        // SAFETY: only one of the copies is ever dropped, and only a lone one is written through.
+        Self(unsafe { std::ptr::read(&self.0) })
+    }
+}
+
+impl Drop for SharedBuffer {
+    #[inline]
+    fn drop(&mut self) {
+        // Release: our reads come before the bytes are next written. Acquire: so do everyone else's.
+        if self.is_alone() || self.sharers().fetch_sub(1, Ordering::AcqRel) == 1 {
+            // SAFETY: ours is the last copy.
+            unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
     }
 }

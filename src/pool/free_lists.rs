@@ -1,100 +1,162 @@
-//! Spare memory, kept by size class.
+//! Spare blocks by size class, taken and returned with no lock.
+//!
+//! A list is a stack of *tags*, which are never freed, so a thread may read the link of one that
+//! another has just taken. The list's word counts its changes, so that thread's exchange then fails.
+//! The links are not in the blocks, since reading one there could race with a batch's bytes.
+#![allow(unsafe_code)]
 
-use std::ops::RangeInclusive;
-
+use super::classes::class_of;
 use super::memory::Memory;
-use crate::sync::Shadow;
+use crate::sync::{AtomicU32, AtomicU64, Ordering, POOL_SHARDS, ReferenceCount, Table, UnsafeCell};
 
-const MIN_CAPACITY: usize = 128;
-/// Eight classes to each doubling, so that rounding up wastes at most an eighth.
-const STEP_BITS: u32 = 3;
+/// Tags are numbered from one.
+const END: u32 = 0;
+/// Above the top tag's number. A stale exchange needs 2^32 changes between its load and itself.
+const ONE_CHANGE: u64 = 1 << 32;
+/// Between two shards' lists, so that they share no cache line.
+const PADDING: usize = if POOL_SHARDS > 1 { 16 } else { 0 };
 
-/// An allocation. Every byte is initialised, though it may be left over from an earlier batch.
-pub(crate) struct Block {
-    pub bytes: Memory,
-    pub shadow: Shadow,
+/// Memory, and the tag that will list it. It must go back to the lists that made it.
+pub(super) struct Block {
+    pub memory: Memory,
+    tag: u32,
+    /// The lists that it goes back to: its taker's, since the thread that drops it may take none.
+    /// With none, it is not to be kept.
+    pub shard: Option<u8>,
 }
 
-impl Block {
-    /// Boxed, so that a shard can swap it in one step.
-    pub(super) fn allocate(capacity: usize, budget: usize) -> Box<Self> {
-        Box::new(Self {
-            bytes: Memory::new(capacity, budget),
-            shadow: Shadow::new(capacity),
-        })
-    }
-
-    pub(super) fn capacity(&self) -> usize {
-        self.bytes.len()
-    }
+struct Tag {
+    /// Relaxed: the list's word publishes it.
+    next: AtomicU32,
+    /// There is some while a list of blocks has this tag. Only the tag's owner touches it.
+    memory: UnsafeCell<Option<Memory>>,
+    sharers: ReferenceCount,
 }
 
-fn step_bits(size: usize) -> u32 {
-    size.ilog2() - STEP_BITS
-}
+// SAFETY: the cell has one owner at a time, and the lists' words hand it over.
+unsafe impl Sync for Tag {}
 
-/// The capacity of the block for `size` bytes in a pool of `budget`.
-pub(super) fn capacity_of(size: usize, budget: usize) -> usize {
-    round_up(Memory::mappable_len(size, budget)).min(budget)
-}
-
-/// The smallest class size that holds `size` bytes.
-fn round_up(size: usize) -> usize {
-    let size = size.max(MIN_CAPACITY);
-    size.checked_next_multiple_of(1 << step_bits(size))
-        .unwrap_or(size)
-}
-
-fn class_of(capacity: usize) -> usize {
-    let position =
-        |size: usize| ((step_bits(size) as usize) << STEP_BITS) + (size >> step_bits(size));
-    position(round_up(capacity)) - position(MIN_CAPACITY)
-}
-
-/// A stack for each class: the block freed last is the likeliest to be in cache.
-#[derive(Default)]
 pub(super) struct FreeLists {
-    #[expect(clippy::vec_box, reason = "blocks keep their boxes for the shards")]
-    classes: Vec<Vec<Box<Block>>>,
-    bytes: usize,
+    /// A stack for each shard and class: the block freed last is the likeliest to be in cache.
+    lists: Box<[AtomicU64]>,
+    lists_per_shard: usize,
+    tags: Table<Tag>,
+    /// Relaxed: it only gives out numbers.
+    tag_count: AtomicU32,
+    spare_tags: AtomicU64,
 }
 
 impl FreeLists {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn push(&mut self, block: Box<Block>) {
-        let class = class_of(block.capacity());
-        if self.classes.len() <= class {
-            self.classes.resize_with(class + 1, Vec::new);
+    pub fn new(largest_block: usize) -> Self {
+        let lists_per_shard = class_of(largest_block) + 1 + PADDING;
+        let empty = |_| AtomicU64::new(END.into());
+        Self {
+            lists: (0..POOL_SHARDS * lists_per_shard).map(empty).collect(),
+            lists_per_shard,
+            tags: Table::new(),
+            tag_count: AtomicU32::new(0),
+            spare_tags: empty(0),
         }
-        self.bytes += block.capacity();
-        self.classes[class].push(block);
     }
 
-    /// The least capacity in the range that a free block has.
-    pub fn smallest_in(&self, range: RangeInclusive<usize>) -> Option<usize> {
-        let classes = self.classes.get(class_of(*range.start())..)?;
-        let smallest = classes.iter().find_map(|class| class.last())?;
-        Some(smallest.capacity()).filter(|capacity| range.contains(capacity))
+    /// Makes a block of it.
+    pub fn adopt(&self, memory: Memory, shard: Option<u8>) -> Block {
+        let tag = self.pop_tag(&self.spare_tags).map(|(tag, _)| tag);
+        let tag = tag.unwrap_or_else(|| {
+            let count = self.tag_count.fetch_add(1, Ordering::Relaxed);
+            assert!(count < u32::MAX / 2, "a pool has at most 2^31 buffers");
+            self.tags.get_or_make(count as usize, |_| Tag {
+                next: AtomicU32::new(END),
+                memory: UnsafeCell::new(None),
+                sharers: ReferenceCount::new(0),
+            });
+            count + 1
+        });
+        Block { memory, tag, shard }
     }
 
-    pub fn pop(&mut self, capacity: usize) -> Option<Box<Block>> {
-        let block = self.classes.get_mut(class_of(capacity))?.pop()?;
-        debug_assert_eq!(block.capacity(), capacity);
-        self.bytes -= capacity;
-        Some(block)
+    /// Undoes [`adopt`](Self::adopt).
+    pub fn disown(&self, block: Block) -> Memory {
+        self.push_tag(&self.spare_tags, block.tag, self.tag(block.tag));
+        block.memory
     }
 
-    /// Frees blocks until at most `limit` bytes remain. Small ones go first: partitions start
-    /// small and grow, so those are the likeliest to be left over.
-    pub fn shrink_to(&mut self, limit: usize) {
-        for class in &mut self.classes {
-            while self.bytes > limit {
-                let Some(block) = class.pop() else { break };
-                self.bytes -= block.capacity();
+    #[inline(always)]
+    pub fn pop(&self, shard: usize, capacity: usize) -> Option<Block> {
+        self.pop_from(self.list(shard, capacity), shard)
+    }
+
+    #[inline(always)]
+    pub fn push(&self, shard: usize, block: Block) {
+        let (list, tag) = (self.list(shard, block.memory.len()), self.tag(block.tag));
+        // SAFETY: the tag is the block's, and so ours until it is pushed.
+        (tag.memory).with_mut(|memory| unsafe { *memory = Some(block.memory) });
+        self.push_tag(list, block.tag, tag);
+    }
+
+    /// Takes out every block that was listed before the call.
+    pub fn sweep(&self) -> Vec<Memory> {
+        let blocks = |list| std::iter::from_fn(move || self.pop_from(list, 0));
+        // Or threads that go on returning blocks could keep us here.
+        let most = self.tag_count.load(Ordering::Relaxed) as usize;
+        let all = self.lists.iter().flat_map(|list| blocks(list).take(most));
+        all.map(|block| self.disown(block)).collect()
+    }
+
+    /// A count for the block's owner to use.
+    #[inline(always)]
+    pub fn sharers(&self, block: &Block) -> &ReferenceCount {
+        &self.tag(block.tag).sharers
+    }
+
+    #[inline(always)]
+    fn list(&self, shard: usize, capacity: usize) -> &AtomicU64 {
+        &self.lists[shard * self.lists_per_shard + class_of(capacity)]
+    }
+
+    #[inline(always)]
+    fn tag(&self, number: u32) -> &Tag {
+        (self.tags.get(number as usize - 1)).expect("a tag is made before its number is known")
+    }
+
+    #[inline(always)]
+    fn pop_from(&self, list: &AtomicU64, shard: usize) -> Option<Block> {
+        let (number, tag) = self.pop_tag(list)?;
+        // SAFETY: the pop made the tag ours.
+        let memory = tag.memory.with_mut(|memory| unsafe { (*memory).take() });
+        Some(Block {
+            memory: memory.expect("a listed tag has memory"),
+            tag: number,
+            shard: Some(shard as u8),
+        })
+    }
+
+    #[inline(always)]
+    fn pop_tag(&self, list: &AtomicU64) -> Option<(u32, &Tag)> {
+        loop {
+            // Acquire pairs with `push_tag`: it shows the link, and hands over the tag and its bytes.
+            let word = list.load(Ordering::Acquire);
+            let top = Some(word as u32).filter(|top| *top != END)?;
+            let tag = self.tag(top);
+            let popped = changed(word, tag.next.load(Ordering::Relaxed));
+            // Relaxed: it succeeds only if nothing has happened since the load.
+            if (list.compare_exchange(word, popped, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
+                return Some((top, tag));
             }
         }
     }
+
+    #[inline(always)]
+    fn push_tag(&self, list: &AtomicU64, number: u32, tag: &Tag) {
+        let link = |word: u64| {
+            tag.next.store(word as u32, Ordering::Relaxed);
+            Some(changed(word, number))
+        };
+        let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, link);
+    }
+}
+
+#[inline(always)]
+fn changed(word: u64, top: u32) -> u64 {
+    word.wrapping_add(ONE_CHANGE) & !(ONE_CHANGE - 1) | u64::from(top)
 }

@@ -1,11 +1,12 @@
 //! Those who wait for memory. No step here costs more than a logarithm of their number.
+#![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::account::{self, Account};
-use super::budget::{Denied, Grant, Refusal, Size};
+use super::account::Account;
+use super::budget::{Denied, Refusal, Size};
 use crate::sync::Arc;
 
 /// How long a woken waiter may leave its grant uncollected before the next in line gets it.
@@ -14,11 +15,15 @@ const GRANT_LIFETIME: Duration = Duration::from_millis(100);
 /// Later requests have higher ones.
 pub(super) type Ticket = u64;
 
+/// Keeps an account alive.
+pub(super) type Holder = Arc<dyn AsRef<Account> + Send + Sync>;
+
 pub(super) enum Turn {
     Waiting(Waker),
-    /// The pool has no clock, so the grant's time starts at the next tick.
+    /// It has been charged for this capacity. The pool has no clock, so the grant's time starts at
+    /// the next tick.
     Granted {
-        grant: Grant,
+        capacity: usize,
         lapses_at: Option<Instant>,
     },
     /// The grant went uncollected. The waiter keeps its place, should it ever be polled again.
@@ -27,15 +32,15 @@ pub(super) enum Turn {
 }
 
 pub(super) struct Waiter {
-    pub account: Option<Arc<Account>>,
+    pub holder: Holder,
     pub size: Size,
     pub refusal: Refusal,
     pub turn: Turn,
 }
 
 impl Waiter {
-    fn account_id(&self) -> usize {
-        account::id_of(self.account.as_deref())
+    pub fn account(&self) -> &Account {
+        (*self.holder).as_ref()
     }
 
     fn lapses_at(&self) -> Option<Instant> {
@@ -75,7 +80,7 @@ impl Line {
     }
 
     pub fn insert(&mut self, ticket: Ticket, waiter: Waiter) {
-        let account = waiter.account_id();
+        let account = waiter.account().id();
         self.withdraw_front(account);
         match waiter.turn {
             Turn::Waiting(_) => drop(self.waiting.insert((account, ticket))),
@@ -92,7 +97,7 @@ impl Line {
     }
 
     pub fn remove(&mut self, ticket: Ticket) -> Waiter {
-        let account = self.get(ticket).account_id();
+        let account = self.get(ticket).account().id();
         self.withdraw_front(account);
         let waiter = (self.waiters.remove(&ticket)).expect("it was there a moment ago");
         self.waiting.remove(&(account, ticket));
@@ -139,6 +144,15 @@ impl Line {
         }
         let (at, ticket) = self.lapses.first()?;
         (*at <= now).then_some(*ticket)
+    }
+
+    /// The first of each account that is being passed over.
+    pub fn passed_over(&self) -> impl Iterator<Item = Ticket> {
+        self.fronts.range((1, 0)..).map(|(_, ticket)| *ticket)
+    }
+
+    pub fn is_anyone_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     pub fn all_waiting(&self) -> impl Iterator<Item = Ticket> {

@@ -1,35 +1,37 @@
-//! The buffer pool: a hard byte budget, spare blocks for each thread, and waiters served in order.
+//! The buffer pool: a hard byte budget, one reservation of memory, and waiters served in order.
 
 mod account;
+mod blocks;
 mod budget;
 mod buffer;
+mod classes;
 mod free_lists;
-mod home;
+mod gaps;
 mod line;
 mod memory;
-mod shards;
+mod shared;
 mod state;
 mod take;
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
-pub(crate) use budget::Size;
+pub(crate) use budget::{BOOKKEEPING, Size};
 pub use buffer::Buffer;
-pub(crate) use home::Names;
+pub(crate) use buffer::{Overdraft, SharedBuffer};
+pub(crate) use shared::{Listener, Names};
 pub use take::Take;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::signal::{self, Signal};
-use crate::sync::{self, Arc, Gauge, POOL_SHARDS, wait};
+use crate::sync::{Arc, Gauge, wait};
 use account::Account;
-use budget::{Denied, Refusal};
-use free_lists::Block;
-use home::{Home, Shared};
+use budget::{Asker, Denied, MAX_BUDGET, Refusal};
+use shared::{Handle, Shared};
 use state::State;
 
-/// Memory for batches. Capacity in use plus capacity kept for reuse never passes the budget.
-/// While under half of it is in use, a thread gets its buffers back without taking a lock.
+/// Memory for batches. Capacity in use plus capacity kept for reuse never passes the budget, which
+/// also pays for a few hundred bytes of bookkeeping for each of an accumulator's batches. A buffer
+/// of a size that has been used before is taken and returned with no lock and no system call.
 ///
 /// Clones share the pool, so several accumulators can share one budget.
 ///
@@ -44,16 +46,7 @@ use state::State;
 /// # Ok::<(), batchwright::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct BufferPool {
-    ways_in: Arc<WaysIn>,
-    /// Only a partition's handle has one.
-    account: Option<Arc<Account>>,
-}
-
-struct WaysIn {
-    shared: Arc<Shared>,
-    homes: [Arc<Home>; POOL_SHARDS],
-}
+pub struct BufferPool(Arc<Handle>);
 
 /// The pool at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +54,7 @@ struct WaysIn {
 pub struct PoolStats {
     /// The most bytes that the pool ever holds.
     pub budget: usize,
-    /// Bytes in buffers that have been taken and not returned.
+    /// Bytes in buffers that have been taken and not returned, with their batches' bookkeeping.
     pub in_use: usize,
     /// Bytes kept for reuse.
     pub cached: usize,
@@ -74,7 +67,7 @@ pub struct PoolStats {
 }
 
 impl BufferPool {
-    /// A pool of at most `budget` bytes, allocated as they are needed.
+    /// A pool of at most `budget` bytes, whose pages are touched only as they are needed.
     pub fn new(budget: usize) -> Self {
         let names = Names {
             budget: "the pool's budget",
@@ -84,17 +77,16 @@ impl BufferPool {
     }
 
     pub(crate) fn named(budget: usize, names: Names) -> Self {
-        let shared = Arc::new(Shared::new(budget, names));
-        let homes = std::array::from_fn(|shard| Arc::new(Home::new(shared.clone(), shard)));
-        Self {
-            ways_in: Arc::new(WaysIn { shared, homes }),
-            account: None,
-        }
+        let budget = (budget as u64).min(MAX_BUDGET) as usize;
+        Self(Arc::new(Handle {
+            shared: Arc::new(Shared::new(budget, names)),
+            account: Account::new(None),
+        }))
     }
 
     /// The most bytes that the pool ever holds.
     pub fn budget(&self) -> usize {
-        self.shared().budget
+        self.shared().budget.total
     }
 
     /// A buffer of at least `size` bytes, at once or not at all. It never passes a waiter.
@@ -116,64 +108,66 @@ impl BufferPool {
         self.take_sized(Size::exactly(size))
     }
 
-    /// Gives the memory kept for reuse back to the allocator. Buffers in use are not affected.
+    /// Gives the memory kept for reuse back to the system. Buffers in use are not affected.
     pub fn trim(&self) {
-        self.shared().update(|state| {
-            state.budget.reclaim();
-            state.budget.free.shrink_to(0);
-        });
+        self.shared().blocks.trim();
     }
 
-    /// Fails every waiter and later request, and frees memory as it comes back.
+    /// Fails every waiter and later request. It frees the memory kept for reuse now, and the rest
+    /// once every buffer is back.
     pub fn close(&self) {
         self.shared().update(State::close);
+        self.trim();
     }
 
     /// The pool's figures now.
     pub fn stats(&self) -> PoolStats {
-        self.shared().update(|state| {
-            let (in_use, cached) = state.budget.usage();
-            PoolStats {
-                budget: self.budget(),
-                in_use,
-                cached,
-                waiters: state.waiter_count() + self.queued().get() as usize,
-                waits: state.waits,
-                refusals: state.refusals,
-            }
-        })
+        let shared = self.shared();
+        let (waiters, waits) = shared.update(|state, _| (state.waiter_count(), state.waits));
+        let in_use = shared.budget.lent();
+        PoolStats {
+            budget: self.budget(),
+            in_use,
+            cached: shared.blocks.bytes().saturating_sub(in_use),
+            waiters: waiters + self.queued().get() as usize,
+            waits,
+            refusals: shared.figures.refusals.get(),
+        }
     }
 
     /// Tells the pool the time. It has no clock, and needs one to pass on
     /// memory granted to a future that is no longer polled. A drainer
     /// does this by itself; call it only if you use [`take_async`](Self::take_async) without one.
     pub fn tick(&self, now: Instant) {
-        self.shared().update(|state| state.tick(now));
+        self.shared()
+            .update(|state, budget| state.tick(budget, now));
     }
 
+    #[inline(always)]
     pub(crate) fn try_take_sized(&self, size: Size) -> Result<Buffer> {
         self.check_fits(size)?;
+        let refusals = &self.shared().refusals;
         self.take_now(size).map_err(|denied| match denied {
             Denied::Closed => closed(),
-            Denied::Refused(Refusal::NoRoom) => self.refuse("undelivered batches fill"),
-            Denied::Refused(Refusal::OverShare { .. }) => {
-                self.refuse("this partition's undelivered batches fill its share of")
-            }
+            Denied::Refused(Refusal::NoRoom) => self.refuse(&refusals.no_room),
+            Denied::Refused(Refusal::OverShare { .. }) => self.refuse(&refusals.over_share),
         })
     }
 
     pub(crate) fn refuse_behind_waiters(&self) -> Error {
-        self.refuse("earlier sends to this partition still wait for its share of")
+        self.refuse(&self.shared().refusals.behind_waiters)
     }
 
-    fn refuse(&self, cause: &str) -> Error {
-        self.shared().update(|state| state.refusals += 1);
+    #[cold]
+    fn refuse(&self, error: &Error) -> Error {
+        self.shared().figures.refusals.add(1);
         self.announce_shortage();
-        let message = format!(
-            "{cause} {}, and this call does not wait",
-            self.budget_in_words()
-        );
-        Error::new(ErrorKind::PoolFull, message)
+        error.clone()
+    }
+
+    /// Has the drainers make every batch ready.
+    pub(crate) fn announce_shortage(&self) {
+        self.shared().announce_shortage();
     }
 
     pub(crate) fn out_of_time(&self) -> Error {
@@ -190,9 +184,9 @@ impl BufferPool {
     }
 
     /// For a caller with another way forward: a refusal is no shortage.
+    #[inline(always)]
     pub(crate) fn take_spare(&self, size: Size) -> Option<Buffer> {
-        self.check_fits(size).ok()?;
-        self.take_now(size).ok()
+        (size.min <= self.budget()).then(|| self.take_now(size).ok())?
     }
 
     pub(crate) fn take_sized(&self, size: Size) -> Take {
@@ -201,28 +195,38 @@ impl BufferPool {
 
     /// For those who make requests wait their turn to count them in.
     pub(crate) fn queued(&self) -> &Gauge {
-        &self.shared().queued
+        &self.shared().figures.queued
     }
 
-    /// Registers an accumulator, whose `signal` is raised on every shortage.
-    pub(crate) fn admit(&self, signal: Arc<Signal>) -> u64 {
-        self.shared().update(|state| {
-            state.next_tenant += 1;
-            state.tenants.push((state.next_tenant, signal));
-            state.next_tenant
+    /// Registers an accumulator, whose signal is raised on every shortage.
+    pub(crate) fn admit(&self, listener: Listener) -> u64 {
+        self.shared().update(|state, _| {
+            let tenant = state.admit();
+            self.edit_listeners(|all| all.push((tenant, listener)));
+            tenant
         })
     }
 
     pub(crate) fn dismiss(&self, tenant: u64) {
-        self.shared().update(|state| state.dismiss(tenant));
+        self.shared().update(|state, budget| {
+            state.dismiss(budget, tenant);
+            self.edit_listeners(|all| all.retain(|(other, _)| *other != tenant));
+        });
+    }
+
+    /// The caller holds the pool's lock.
+    fn edit_listeners(&self, edit: impl FnOnce(&mut Vec<(u64, Listener)>)) {
+        let mut listeners = Vec::clone(&self.shared().listeners.load_full());
+        edit(&mut listeners);
+        self.shared().listeners.store(Arc::new(listeners));
     }
 
     /// A handle for one of `tenant`'s partitions, held to a share of the budget.
     pub(crate) fn partition_share(&self, tenant: u64) -> Self {
-        Self {
-            ways_in: self.ways_in.clone(),
-            account: Some(Arc::new(Account::new(tenant))),
-        }
+        Self(Arc::new(Handle {
+            shared: self.0.shared.clone(),
+            account: Account::new(Some(tenant)),
+        }))
     }
 
     #[inline]
@@ -230,75 +234,58 @@ impl BufferPool {
         self.shared().has_waiters()
     }
 
-    /// Whether nobody waits, and about half of the budget or more is free.
+    /// Whether nobody waits, and half of the budget or more is free.
     #[inline]
     pub(crate) fn is_plentiful(&self) -> bool {
-        self.shared().shards.is_open()
+        self.shared().budget.is_plentiful()
     }
 
-    /// The bytes that this handle's partition has taken.
+    /// The bytes that this handle's partition has been charged.
     pub(crate) fn held(&self) -> usize {
-        self.account().map_or(0, Account::held)
+        self.account().held()
     }
 
     pub(crate) fn is_stalled(&self) -> bool {
-        self.account().is_some_and(Account::is_stalled)
+        self.account().is_stalled()
     }
 
     pub(crate) fn set_stalled(&self, stalled: bool) {
-        if let Some(account) = self.account().filter(|_| self.is_stalled() != stalled) {
-            self.shared().update(|state| {
-                account.set_stalled(stalled);
-                state.reconsider(Some(account));
+        if self.is_stalled() != stalled {
+            self.shared().update(|state, budget| {
+                self.account().set_stalled(stalled);
+                state.reconsider(budget, self.account());
             });
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn shared(&self) -> &Shared {
-        &self.ways_in.shared
+        &self.0.shared
     }
 
-    fn account(&self) -> Option<&Account> {
-        self.account.as_deref()
+    #[inline(always)]
+    fn account(&self) -> &Account {
+        &self.0.account
     }
 
-    fn home(&self) -> &Arc<Home> {
-        &self.ways_in.homes[sync::own_shard()]
-    }
-
-    fn buffer(&self, block: Box<Block>) -> Buffer {
-        Buffer::new(block, self.home().clone(), self.account.clone())
-    }
-
-    fn take_cached(&self, size: Size) -> Option<Buffer> {
-        Some(self.buffer(self.home().lend(self.account(), size)?))
-    }
-
+    #[inline]
     fn take_now(&self, size: Size) -> Result<Buffer, Denied> {
-        if let Some(buffer) = self.take_cached(size) {
-            return Ok(buffer);
-        }
-        let grant = (self.shared()).update(|state| state.try_charge(self.account(), size))?;
-        Ok(self.buffer(grant.into_block(self.budget())))
+        let capacity = (self.shared().budget).charge(self.account(), size, Asker::Newcomer)?;
+        Ok(Buffer::new(&self.0, capacity))
     }
 
-    fn announce_shortage(&self) {
-        for (_, signal) in self.shared().update(|state| state.tenants.clone()) {
-            signal.raise(signal::SHORTAGE);
-        }
-    }
-
+    #[inline(always)]
     fn check_fits(&self, size: Size) -> Result<()> {
-        if size.min <= self.budget() {
-            return Ok(());
+        match size.min <= self.budget() {
+            true => Ok(()),
+            false => Err(self.too_large(size.min)),
         }
-        let message = format!(
-            "{} bytes can never fit {}",
-            size.min,
-            self.budget_in_words()
-        );
-        Err(Error::new(ErrorKind::RecordTooLarge, message))
+    }
+
+    #[cold]
+    fn too_large(&self, size: usize) -> Error {
+        let message = format!("{size} bytes can never fit {}", self.budget_in_words());
+        Error::new(ErrorKind::RecordTooLarge, message)
     }
 }
 

@@ -1,37 +1,39 @@
 //! Everything under the pool's lock: who gets the budget's bytes next.
+#![forbid(unsafe_code)]
 
+use std::collections::BTreeSet;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::account::{self, Account};
-use super::budget::{Budget, Denied, Grant, Refusal, Size};
-use super::line::{Line, Ticket, Turn, Waiter};
-use crate::sync::Arc;
-use crate::sync::signal::Signal;
+use super::account::Account;
+use super::budget::{Asker, Budget, Denied, Pressure, Refusal, Size};
+use super::line::{Holder, Line, Ticket, Turn, Waiter};
+
+/// The capacity that has been charged for, or why none has.
+pub(super) type Outcome = Result<usize, Denied>;
 
 pub(super) struct State {
-    pub budget: Budget,
-    /// The open accumulators, which hear of every shortage.
-    pub tenants: Vec<(u64, Arc<Signal>)>,
-    pub next_tenant: u64,
     /// Wakers run foreign code, so they are collected here and woken after the lock is released.
     pub woken: Vec<Waker>,
     pub waits: u64,
-    pub refusals: u64,
+    /// The open accumulators.
+    tenants: BTreeSet<u64>,
+    last_tenant: u64,
     line: Line,
+    /// What the budget's word says.
+    pressure: Pressure,
     closed: bool,
 }
 
 impl State {
-    pub fn new(budget: Budget) -> Self {
+    pub fn new() -> Self {
         Self {
-            budget,
-            tenants: Vec::new(),
-            next_tenant: 0,
             woken: Vec::new(),
             waits: 0,
-            refusals: 0,
+            tenants: BTreeSet::new(),
+            last_tenant: 0,
             line: Line::default(),
+            pressure: Pressure::None,
             closed: false,
         }
     }
@@ -40,101 +42,136 @@ impl State {
         self.line.live()
     }
 
-    /// After every change: frees what a closed pool has got back, or lets threads cache again.
-    pub fn tidy(&mut self) {
-        if self.closed {
-            self.budget.free.shrink_to(0);
-        } else if self.line.live() == 0 {
-            self.budget.open_shards_if_plentiful();
+    /// After every change.
+    pub fn publish_pressure(&mut self, budget: &Budget) {
+        let pressure = match self.line.next_within(0) {
+            Some(_) => Pressure::NoRoom,
+            None if self.line.is_anyone_waiting() => Pressure::OverShare,
+            None => Pressure::None,
+        };
+        self.set_pressure(budget, pressure);
+    }
+
+    fn set_pressure(&mut self, budget: &Budget, pressure: Pressure) {
+        if pressure != self.pressure {
+            budget.change_pressure(std::mem::replace(&mut self.pressure, pressure), pressure);
         }
     }
 
-    /// It never passes its own account's waiter, nor anyone who waits for room.
-    pub fn try_charge(&mut self, account: Option<&Account>, size: Size) -> Result<Grant, Denied> {
-        if self.is_closed_to(account) {
-            return Err(Denied::Closed);
-        }
-        match (self.line.first_of(account::id_of(account))).or(self.line.next_within(0)) {
-            Some(ahead) => Err(Denied::Refused(self.line.get(ahead).refusal)),
-            None => self.budget.charge(account, size).map_err(Denied::Refused),
+    /// Before a try that may end in a wait, so that any refund which it misses serves the line.
+    fn watch_refunds(&mut self, budget: &Budget) {
+        if self.pressure == Pressure::None {
+            self.set_pressure(budget, Pressure::OverShare);
         }
     }
 
-    pub fn refund(&mut self, account: Option<&Account>, grant: Grant) {
-        self.budget.refund(account, grant);
-        self.reconsider(account);
+    /// Charges the waiter, or puts it in the line. It never passes its own account's waiter, nor
+    /// anyone who waits for room.
+    pub fn enter(
+        &mut self,
+        budget: &Budget,
+        (holder, size): (Holder, Size),
+        waker: &mut Waker,
+    ) -> Result<Outcome, Ticket> {
+        self.watch_refunds(budget);
+        let account = (*holder).as_ref();
+        let outcome = match (self.line.first_of(account.id())).or(self.line.next_within(0)) {
+            _ if self.is_closed_to(account) => Err(Denied::Closed),
+            // It is judged when it comes to the front.
+            Some(_) => Err(Denied::Refused(Refusal::NoRoom)),
+            None => budget.charge(account, size, Asker::Waiter),
+        };
+        let Err(Denied::Refused(refusal)) = outcome else {
+            return Ok(outcome);
+        };
+        let waiter = Waiter {
+            holder,
+            size,
+            refusal,
+            turn: waiting(waker),
+        };
+        self.waits += 1;
+        self.line.insert(self.waits, waiter);
+        Err(self.waits)
+    }
+
+    /// Takes back a grant that never became a buffer.
+    pub fn refund(&mut self, budget: &Budget, account: &Account, capacity: usize) {
+        budget.refund(account, budget.cost(account, capacity));
+        self.reconsider(budget, account);
     }
 
     /// Serves the line after a change in what `account` may have.
-    pub fn reconsider(&mut self, account: Option<&Account>) {
-        if let Some(first) = self.line.first_of(account::id_of(account)) {
-            self.line
-                .edit(first, |waiter| waiter.refusal.forget_threshold());
-        }
-        self.serve();
+    pub fn reconsider(&mut self, budget: &Budget, account: &Account) {
+        self.forget_thresholds(self.line.first_of(account.id()));
+        self.serve(budget);
     }
 
-    pub fn enqueue(&mut self, mut waiter: Waiter) -> Ticket {
-        self.waits += 1;
-        if (self
-            .line
-            .first_of(account::id_of(waiter.account.as_deref())))
-        .is_some()
-        {
-            // The refusal was another's. This one is judged when it comes to the front.
-            waiter.refusal.forget_threshold();
+    /// The same, when it is not known whose account has changed.
+    pub fn reconsider_all(&mut self, budget: &Budget) {
+        self.forget_thresholds(Vec::from_iter(self.line.passed_over()));
+        self.serve(budget);
+    }
+
+    fn forget_thresholds(&mut self, tickets: impl IntoIterator<Item = Ticket>) {
+        for ticket in tickets {
+            (self.line).edit(ticket, |waiter| waiter.refusal.forget_threshold());
         }
-        self.line.insert(self.waits, waiter);
-        self.waits
     }
 
     /// A ready result takes the ticket out of the line. `waker` is swapped with the one that is no
     /// longer needed, which may own a task that owns a buffer, and so must outlive the lock.
-    pub fn poll(
-        &mut self,
-        ticket: Ticket,
-        waker: &mut Option<Waker>,
-    ) -> Poll<Result<Grant, Denied>> {
-        let closed = self.is_closed_to(self.line.get(ticket).account.as_deref());
+    pub fn poll(&mut self, budget: &Budget, ticket: Ticket, waker: &mut Waker) -> Poll<Outcome> {
+        let closed = self.is_closed_to(self.line.get(ticket).account());
         self.line.edit(ticket, |waiter| match &mut waiter.turn {
-            Turn::Waiting(known) => std::mem::swap(known, waker.as_mut().expect("it is given")),
+            Turn::Waiting(known) => std::mem::swap(known, waker),
             Turn::Lapsed if closed => waiter.turn = Turn::Denied(Denied::Closed),
             Turn::Lapsed => {
                 waiter.refusal.forget_threshold();
-                waiter.turn = Turn::Waiting(waker.take().expect("it is given"));
+                waiter.turn = waiting(waker);
             }
             Turn::Granted { .. } | Turn::Denied(_) => {}
         });
-        self.serve();
+        self.serve(budget);
         match self.line.get(ticket).turn {
             Turn::Waiting(_) => Poll::Pending,
-            _ => Poll::Ready(self.leave(ticket)),
+            _ => Poll::Ready(self.leave(budget, ticket)),
         }
     }
 
     /// Leaves the line with whatever the ticket has earned so far.
-    pub fn leave(&mut self, ticket: Ticket) -> Result<Grant, Denied> {
+    pub fn leave(&mut self, budget: &Budget, ticket: Ticket) -> Outcome {
         let waiter = self.line.remove(ticket);
         match waiter.turn {
-            Turn::Granted { grant, .. } => return Ok(grant),
+            Turn::Granted { capacity, .. } => return Ok(capacity),
             Turn::Denied(denied) => return Err(denied),
             Turn::Waiting(waker) => self.woken.push(waker),
             Turn::Lapsed => {}
         }
-        self.serve();
+        self.serve(budget);
         Err(Denied::Refused(waiter.refusal))
     }
 
     /// Grants memory in ticket order, passing over only those who have had their share.
-    fn serve(&mut self) {
-        while let Some(ticket) = self.line.next_within(self.budget.available()) {
+    fn serve(&mut self, budget: &Budget) {
+        if self.line.is_anyone_waiting() {
+            self.watch_refunds(budget);
+        }
+        while let Some(ticket) = self.line.next_within(budget.available()) {
             let waiter = self.line.get(ticket);
-            match self.budget.charge(waiter.account.as_deref(), waiter.size) {
-                Ok(grant) => {
+            match budget.charge(waiter.account(), waiter.size, Asker::Waiter) {
+                Ok(capacity) => {
                     let lapses_at = None;
-                    self.end_wait(ticket, Turn::Granted { grant, lapses_at });
+                    self.end_wait(
+                        ticket,
+                        Turn::Granted {
+                            capacity,
+                            lapses_at,
+                        },
+                    );
                 }
-                Err(refusal) => {
+                Err(Denied::Closed) => self.end_wait(ticket, Turn::Denied(Denied::Closed)),
+                Err(Denied::Refused(refusal)) => {
                     self.line.edit(ticket, |waiter| waiter.refusal = refusal);
                     if refusal == Refusal::NoRoom {
                         return;
@@ -145,35 +182,41 @@ impl State {
     }
 
     /// Takes back grants that nobody collects.
-    pub fn tick(&mut self, now: Instant) {
+    pub fn tick(&mut self, budget: &Budget, now: Instant) {
         while let Some(ticket) = self.line.next_lapsed(now) {
-            let (account, turn) = self.line.edit(ticket, |waiter| {
+            let (holder, turn) = self.line.edit(ticket, |waiter| {
                 (
-                    waiter.account.clone(),
+                    waiter.holder.clone(),
                     std::mem::replace(&mut waiter.turn, Turn::Lapsed),
                 )
             });
-            if let Turn::Granted { grant, .. } = turn {
-                self.refund(account.as_deref(), grant);
+            if let Turn::Granted { capacity, .. } = turn {
+                self.refund(budget, (*holder).as_ref(), capacity);
             }
         }
     }
 
-    pub fn close(&mut self) {
+    pub fn close(&mut self, budget: &Budget) {
         self.closed = true;
-        self.budget.close_shards();
+        budget.close();
         self.turn_away();
+    }
+
+    pub fn admit(&mut self) -> u64 {
+        self.last_tenant += 1;
+        self.tenants.insert(self.last_tenant);
+        self.last_tenant
     }
 
     /// Removes an accumulator that has closed, and turns its waiters away. The pool may serve others.
-    pub fn dismiss(&mut self, tenant: u64) {
-        self.tenants.retain(|(id, _)| *id != tenant);
+    pub fn dismiss(&mut self, budget: &Budget, tenant: u64) {
+        self.tenants.remove(&tenant);
         self.turn_away();
-        self.serve();
+        self.serve(budget);
     }
 
     fn turn_away(&mut self) {
-        let is_shut_out = |ticket: &_| self.is_closed_to(self.line.get(*ticket).account.as_deref());
+        let is_shut_out = |ticket: &_| self.is_closed_to(self.line.get(*ticket).account());
         for ticket in Vec::from_iter(self.line.all_waiting().filter(is_shut_out)) {
             self.end_wait(ticket, Turn::Denied(Denied::Closed));
         }
@@ -186,8 +229,11 @@ impl State {
         }
     }
 
-    fn is_closed_to(&self, account: Option<&Account>) -> bool {
-        let is_gone = |tenant| self.tenants.iter().all(|(id, _)| *id != tenant);
-        self.closed || account.is_some_and(|account| is_gone(account.tenant))
+    fn is_closed_to(&self, account: &Account) -> bool {
+        self.closed || (account.tenant).is_some_and(|tenant| !self.tenants.contains(&tenant))
     }
+}
+
+fn waiting(waker: &mut Waker) -> Turn {
+    Turn::Waiting(std::mem::replace(waker, Waker::noop().clone()))
 }

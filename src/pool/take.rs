@@ -1,12 +1,14 @@
 //! A place in the pool's line.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use super::budget::{Denied, Grant, Size};
-use super::line::{Ticket, Turn, Waiter};
+use super::budget::{Denied, Size};
+use super::line::Ticket;
+use super::state::Outcome;
 use super::{Buffer, BufferPool, closed};
 use crate::error::Result;
 use crate::sync::wait;
@@ -35,16 +37,19 @@ impl Take {
             return result;
         }
         let ticket = self.ticket.take().expect("a pending take has a ticket");
-        let last_chance = self.pool.shared().update(|state| state.leave(ticket));
+        let last_chance = self
+            .pool
+            .shared()
+            .update(|state, budget| state.leave(budget, ticket));
         self.finish(last_chance)
     }
 
-    fn finish(&self, result: Result<Grant, Denied>) -> Result<Buffer> {
-        let grant = result.map_err(|denied| match denied {
+    fn finish(&self, outcome: Outcome) -> Result<Buffer> {
+        let capacity = outcome.map_err(|denied| match denied {
             Denied::Closed => closed(),
             Denied::Refused(_) => self.pool.out_of_time(),
         })?;
-        Ok(self.pool.buffer(grant.into_block(self.pool.budget())))
+        Ok(Buffer::new(&self.pool.0, capacity))
     }
 }
 
@@ -55,27 +60,22 @@ impl Future for Take {
         let Self { pool, size, ticket } = &mut *self;
         pool.check_fits(*size)?;
         if ticket.is_none()
-            && let Some(buffer) = pool.take_cached(*size)
+            && let Some(buffer) = pool.take_spare(*size)
         {
             return Poll::Ready(Ok(buffer));
         }
         // Cloning and dropping a waker run foreign code, so both happen outside the lock.
-        let mut waker = Some(cx.waker().clone());
-        let (polled, is_first_waiter) = pool.shared().update(|state| {
+        let mut waker = cx.waker().clone();
+        let (polled, is_first_waiter) = pool.shared().update(|state, budget| {
             let had_waiters = state.waiter_count() > 0;
             let polled = match *ticket {
-                Some(ticket) => state.poll(ticket, &mut waker),
-                None => match state.try_charge(pool.account(), *size) {
-                    Err(Denied::Refused(refusal)) => {
-                        *ticket = Some(state.enqueue(Waiter {
-                            account: pool.account.clone(),
-                            size: *size,
-                            refusal,
-                            turn: Turn::Waiting(waker.take().expect("it was just made")),
-                        }));
+                Some(ticket) => state.poll(budget, ticket, &mut waker),
+                None => match state.enter(budget, (pool.0.clone(), *size), &mut waker) {
+                    Ok(outcome) => Poll::Ready(outcome),
+                    Err(given) => {
+                        *ticket = Some(given);
                         Poll::Pending
                     }
-                    decided => Poll::Ready(decided),
                 },
             };
             (polled, !had_waiters && state.waiter_count() > 0)
@@ -93,9 +93,9 @@ impl Future for Take {
 impl Drop for Take {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            self.pool.shared().update(|state| {
-                if let Ok(grant) = state.leave(ticket) {
-                    state.refund(self.pool.account(), grant);
+            self.pool.shared().update(|state, budget| {
+                if let Ok(capacity) = state.leave(budget, ticket) {
+                    state.refund(budget, self.pool.account(), capacity);
                 }
             });
         }

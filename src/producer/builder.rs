@@ -142,7 +142,9 @@ impl<A: Accumulator> ProducerBuilder<A> {
         })?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
         shared.status.lock().spool = spool;
-        let liaison = Liaison::new(shared.clone(), driver.sender_mut(), on_partition_change);
+        let mut liaison = Liaison::new(shared.clone(), driver.sender_mut(), on_partition_change);
+        let thread_caches = Arc::default();
+        liaison.thread_caches = Arc::downgrade(&thread_caches);
         let of_thread = shared.clone();
         let thread = std::thread::Builder::new()
             .name("batchwright-io".into())
@@ -155,7 +157,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
                 .with_source(cause)
             })?;
         send::warm_up();
-        Ok(Producer::owning(shared, thread))
+        Ok(Producer::owning(shared, thread, thread_caches))
     }
 }
 

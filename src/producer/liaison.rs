@@ -2,11 +2,12 @@
 //! sender it has no socket, thread or clock, so the simulation runs it too.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::outcome::PartitionChange;
 use super::routing::Routing;
+use super::send::ThreadCaches;
 use super::shared::Shared;
 use super::steward::Steward;
 use super::topics;
@@ -22,6 +23,7 @@ pub(super) type PartitionHandler = Box<dyn Fn(&PartitionChange) + Send>;
 
 pub(crate) struct Liaison<A: Accumulator> {
     shared: Arc<Shared<A>>,
+    pub(super) thread_caches: Weak<ThreadCaches<A>>,
     on_partition_change: Vec<PartitionHandler>,
     partition_counts: HashMap<Arc<str>, u32>,
     deal_out_at: Option<Instant>,
@@ -51,6 +53,7 @@ impl<A: Accumulator> Liaison<A> {
             steward: sender.transactions().map(|_| Steward::new(shared.clone())),
             shared,
             on_partition_change,
+            thread_caches: Weak::new(),
             partition_counts: HashMap::new(),
             deal_out_at: None,
             confirming: None,
@@ -135,6 +138,7 @@ impl<A: Accumulator> Liaison<A> {
                 shared.topics.fail(Some(&topic), &error, &shared.ledger)
             }
             Notice::TopicForgotten { topic } => {
+                (self.thread_caches.upgrade()).inspect(|caches| caches.forget(&topic));
                 shared
                     .topics
                     .ask_again(&topic, now + shared.config.delivery_timeout);

@@ -96,15 +96,19 @@ pub struct Producer<A: Accumulator = DefaultAccumulator> {
 struct Owner<A: Accumulator> {
     shared: Arc<Shared<A>>,
     io_thread: Option<JoinHandle<()>>,
-    thread_caches: ThreadCaches<A>,
+    thread_caches: Arc<ThreadCaches<A>>,
 }
 
 impl<A: Accumulator> Producer<A> {
-    fn owning(shared: Arc<Shared<A>>, io_thread: JoinHandle<()>) -> Self {
+    fn owning(
+        shared: Arc<Shared<A>>,
+        io_thread: JoinHandle<()>,
+        thread_caches: Arc<ThreadCaches<A>>,
+    ) -> Self {
         Self::handle_on(Arc::new(Owner {
             shared,
             io_thread: Some(io_thread),
-            thread_caches: ThreadCaches::default(),
+            thread_caches,
         }))
     }
 

@@ -11,8 +11,6 @@ use super::{HEADER_LEN, Header, Record, prefetch, varint};
 
 /// The smallest encoded record: no key, value or header.
 pub(crate) const MIN_RECORD_LEN: usize = 7;
-/// No record with a [nominal length](Plan::nominal_len) is longer.
-pub(crate) const MAX_NOMINAL_LEN: usize = varint::STEPS[1] as usize + 1;
 /// How many bytes an index can take beyond its first, in a batch of any size.
 const MAX_INDEX_EXTRA: u64 = 3;
 
@@ -118,7 +116,11 @@ impl Plan<'_> {
                 Some(2 + body as usize)
             }
             body if body < two_bytes - MAX_INDEX_EXTRA => Some(1 + body as usize),
-            _ => None,
+            body => {
+                let len_len = varint::size_len(body);
+                (len_len == varint::size_len(body + MAX_INDEX_EXTRA))
+                    .then_some((len_len + body) as usize)
+            }
         }
     }
 

@@ -27,8 +27,17 @@ fn for_writing(bytes: &[u8], index: usize) {
     }
 }
 
-#[cfg(not(all(target_arch = "x86_64", not(miri))))]
+#[cfg(all(target_arch = "aarch64", not(miri)))]
 #[inline(always)]
+#[allow(unsafe_code)]
 fn for_writing(bytes: &[u8], index: usize) {
-    prefetch_index::prefetch_index(bytes, index);
+    let line = bytes.as_ptr().wrapping_add(index);
+    // SAFETY: a prefetch never faults and changes no memory.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
+    }
 }
+
+#[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))))]
+#[inline(always)]
+fn for_writing(_: &[u8], _: usize) {}

@@ -2,28 +2,24 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::{MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 pub(crate) use arc_swap::ArcSwap;
-// crossbeam's `AtomicCell` would pass the box through an integer, which loses its provenance.
-pub(crate) use atomicbox::AtomicOptionBox;
-pub(crate) use crossbeam::epoch;
-pub(crate) use crossbeam::queue::SegQueue;
-pub(crate) use crossbeam::utils::CachePadded;
-pub(crate) use parking_lot::Mutex;
-
-/// Named apart because a failed `try_lock` on it matters, which the models must know.
-pub(crate) type WakerLock = Mutex<Option<std::task::Waker>>;
+pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use std::sync::Arc;
 pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicI64, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
-    Ordering,
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering,
 };
 pub(crate) use std::thread::yield_now;
 
-/// How many caches a pool has for its threads, and how many blocks each holds.
+/// A count of references. Most models leave its interleavings out.
+pub(crate) type ReferenceCount = AtomicUsize;
+
+/// How many sets of free lists a pool has for its threads.
 pub(crate) const POOL_SHARDS: usize = 16;
-pub(crate) const SHARD_SLOTS: usize = 32;
+/// How many words of announcements share one word that sums them up.
+pub(crate) const WORDS_PER_PAGE: usize = 64;
 
 /// This thread's shard. Threads that start at about the same time get different ones.
 #[inline]
@@ -36,63 +32,89 @@ pub(crate) fn own_shard() -> usize {
     SHARD.with(|shard| *shard % POOL_SHARDS)
 }
 
-/// A running total, for reports and for sizing buffers. Nothing is ordered by it, so it is Relaxed
-/// and the models do not search its interleavings. It wraps.
+/// It is never poisoned: no foreign code runs under one, so a panic there is a bug to report once.
+pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+}
+
+/// With loom's interface, so that the models see every access.
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    #[inline(always)]
+    pub fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut()
+    }
+
+    #[inline(always)]
+    pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+/// A figure for reports and for choosing sizes. Nothing is ordered by it, so it is Relaxed and the
+/// models do not search its interleavings. It wraps.
 #[derive(Default)]
 pub(crate) struct Gauge(AtomicU64);
 
 impl Gauge {
+    #[inline]
     pub fn add(&self, amount: u64) {
         self.0.fetch_add(amount, Ordering::Relaxed);
     }
 
+    #[inline]
     pub fn subtract(&self, amount: u64) {
         self.0.fetch_sub(amount, Ordering::Relaxed);
     }
 
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    #[inline]
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
 
 /// Waits a few microseconds at most for what a running thread is about to do.
-pub(crate) fn spin_until(is_done: impl Fn() -> bool) -> bool {
-    (0..256).any(|_| {
+pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    (0..256).find_map(|_| {
         std::hint::spin_loop();
-        is_done()
+        look()
     })
 }
 
 pub(crate) fn has_passed(time: Duration, since: Instant) -> bool {
     since.elapsed() > time
-}
-
-/// Puts one thread to sleep until another wakes it. A wake-up that comes first is kept.
-#[derive(Default)]
-pub(crate) struct Parker {
-    woken: Mutex<bool>,
-    changed: parking_lot::Condvar,
-}
-
-impl Parker {
-    /// Returns `false` if the deadline came first.
-    pub fn park(&self, deadline: Option<Instant>) -> bool {
-        let mut woken = self.woken.lock();
-        match deadline {
-            Some(deadline) => drop(self.changed.wait_while_until(
-                &mut woken,
-                |woken| !*woken,
-                deadline,
-            )),
-            None => self.changed.wait_while(&mut woken, |woken| !*woken),
-        }
-        std::mem::take(&mut *woken)
-    }
-
-    pub fn unpark(&self) {
-        *self.woken.lock() = true;
-        self.changed.notify_one();
-    }
 }
 
 thread_local! {
@@ -113,4 +135,16 @@ impl Shadow {
     /// Declares that this thread has sole access to these bytes now.
     #[inline(always)]
     pub fn touch(&self, _bytes: Range<usize>) {}
+}
+
+/// Stands for a value under a [`ReferenceCount`]. Nothing here; in the models, a checked cell.
+#[derive(Default)]
+pub(crate) struct Witness;
+
+impl Witness {
+    #[inline(always)]
+    pub fn read(&self) {}
+
+    #[inline(always)]
+    pub fn write(&self) {}
 }

@@ -2,65 +2,95 @@
 
 use std::task::Waker;
 
-use crate::sync::{AtomicU16, Ordering, WakerLock, wait};
+use crate::sync::{Arc, ArcSwap, AtomicU64, Ordering, wait};
 
 /// A batch was opened. A drainer already timing an older batch's linger need not wake for it.
-pub(crate) const OPENED: u8 = 1;
+pub(crate) const OPENED: u64 = 1;
 /// A batch was sealed, or its last writer left.
-pub(crate) const SEALED: u8 = 2;
+pub(crate) const SEALED: u64 = 2;
 /// The pool refused or queued a request.
-pub(crate) const SHORTAGE: u8 = 4;
+pub(crate) const SHORTAGE: u64 = 4;
 /// The accumulator is closed.
-pub(crate) const CLOSED: u8 = 8;
+pub(crate) const CLOSED: u64 = 8;
 /// An append has begun to wait, and none was before.
-pub(crate) const WAITING: u8 = 16;
-pub(crate) const ANY: u8 = OPENED | SEALED | SHORTAGE | CLOSED | WAITING;
+pub(crate) const WAITING: u64 = 16;
+/// A flush has begun.
+pub(crate) const FLUSHED: u64 = 32;
+/// A batch that was counted will not be opened after all.
+pub(crate) const WITHDRAWN: u64 = 64;
+pub(crate) const ANY: u64 = 127;
+
+const WANTED_SHIFT: u32 = 8;
+/// A call to the waker has returned during this sleep.
+const WOKEN: u64 = 1 << 15;
+/// Tells one sleep from the next.
+const SLEEP: u64 = 0xffff << SLEEP_SHIFT;
+const SLEEP_SHIFT: u32 = 16;
+/// The bits from here up are passed on with the events, and wake nobody.
+pub(crate) const NOTES_SHIFT: u32 = 32;
 
 /// Events and interest share one word, so raising and arming are ordered by that word alone:
-/// whichever comes second sees the first, and no wake-up is lost. The upper byte holds the events
-/// that the sleeping drainer wants.
+/// whichever comes second sees the first, and no wake-up is lost.
 pub(crate) struct Signal {
-    word: AtomicU16,
-    waker: WakerLock,
+    word: AtomicU64,
+    /// It is never taken out, so that no raiser depends on another.
+    waker: ArcSwap<Waker>,
 }
 
 impl Signal {
     pub fn new() -> Self {
         Self {
-            word: AtomicU16::new(0),
-            waker: WakerLock::new(None),
+            word: AtomicU64::new(0),
+            waker: ArcSwap::from_pointee(Waker::noop().clone()),
         }
     }
 
-    pub fn raise(&self, event: u8) {
+    #[inline]
+    pub fn raise(&self, events: u64) {
         // Release shows the event's cause to `take`. Acquire pairs with `arm`.
-        let [wanted, before] = self
-            .word
-            .fetch_or(event.into(), Ordering::AcqRel)
-            .to_be_bytes();
-        if wanted & event != 0 && wanted & before == 0 {
-            // It need not wait. The lock's holder is another thread about to wake the drainer,
-            // or the drainer, which is awake and will find the event as it arms.
-            let waker = self.waker.try_lock().and_then(|mut waker| waker.take());
-            wait::wake_all(waker);
+        let before = self.word.fetch_or(events, Ordering::AcqRel);
+        let wanted = before >> WANTED_SHIFT & ANY;
+        // Each raiser wakes it until one is known to have got through, as the first may have been
+        // paused. The first always does, even if the sleeps' numbers have wrapped.
+        if wanted & events != 0 && (wanted & before == 0 || before & WOKEN == 0) {
+            self.wake(before & SLEEP);
         }
     }
 
-    /// The events since the last call. Also withdraws any interest.
-    pub fn take(&self) -> u8 {
-        // Acquire pairs with `raise`.
-        self.word.swap(0, Ordering::Acquire) as u8
+    #[inline(never)]
+    fn wake(&self, sleep: u64) {
+        wait::wake_by_ref(&self.waker.load_full());
+        // Relaxed: it only spares others a call.
+        let mark = |word| (word & SLEEP == sleep).then_some(word | WOKEN);
+        let _ = self
+            .word
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, mark);
     }
 
-    /// Asks for a wake-up on `wanted`. Returns `false` if such an event has already come.
-    pub fn arm(&self, wanted: u8, waker: &Waker) -> bool {
-        let waker = waker.clone();
-        let stale = self.waker.lock().replace(waker);
-        drop(stale);
-        // Release: a `raise` that reads this finds the waker, and the lock released.
-        self.word
-            .fetch_or(u16::from(wanted) << 8, Ordering::Release) as u8
-            & wanted
+    /// The events and notes since the last call, or at least those that happened before this one.
+    /// Also withdraws any interest.
+    #[inline]
+    pub fn take(&self) -> u64 {
+        match self.word.load(Ordering::Relaxed) {
+            0 => 0,
+            // Acquire pairs with `raise`.
+            _ => self.word.swap(0, Ordering::Acquire),
+        }
+    }
+
+    /// A store visits every thread that has used an `ArcSwap`, so call this only for a new waker.
+    pub fn set_waker(&self, waker: Waker) {
+        self.waker.store(Arc::new(waker));
+    }
+
+    /// Asks for a wake-up on `wanted`. Returns `false` if such an event has already come. It follows a
+    /// `take`, and `sleep` differs from the last time's.
+    pub fn arm(&self, wanted: u64, sleep: u16) -> bool {
+        // Release: a `raise` that reads this finds the waker.
+        self.word.fetch_or(
+            wanted << WANTED_SHIFT | u64::from(sleep) << SLEEP_SHIFT,
+            Ordering::Release,
+        ) & wanted
             == 0
     }
 }

@@ -12,6 +12,10 @@ impl Wake for Parker {
     fn wake(self: std::sync::Arc<Self>) {
         self.unpark();
     }
+
+    fn wake_by_ref(self: &std::sync::Arc<Self>) {
+        self.unpark();
+    }
 }
 
 /// `None` if the timeout is too long for the clock to reach.
@@ -24,19 +28,20 @@ pub(crate) fn block_until<T>(
     deadline: Option<Instant>,
     mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
 ) -> Result<Option<T>> {
-    let parker = std::sync::Arc::new(Parker::default());
-    let waker = Waker::from(parker.clone());
-    loop {
-        if let Poll::Ready(value) = poll(&mut Context::from_waker(&waker)) {
-            return Ok(Some(value));
+    Parker::with(|parker| {
+        let waker = Waker::from(parker.clone());
+        loop {
+            if let Poll::Ready(value) = poll(&mut Context::from_waker(&waker)) {
+                return Ok(Some(value));
+            }
+            if !may_block() {
+                return Err(would_deadlock());
+            }
+            if !parker.park(deadline) {
+                return Ok(None);
+            }
         }
-        if !may_block() {
-            return Err(would_deadlock());
-        }
-        if !parker.park(deadline) {
-            return Ok(None);
-        }
-    }
+    })
 }
 
 /// Polls until ready, with no time limit.
@@ -59,7 +64,10 @@ pub(crate) fn would_deadlock() -> Error {
 /// the panic hook has already reported, ends here as `None`.
 pub(crate) fn isolate<T>(code: impl FnOnce() -> T) -> Option<T> {
     let outer = MUST_NOT_BLOCK.with(|flag| flag.replace(true));
-    let result = catch_unwind(AssertUnwindSafe(code));
+    let result = catch_unwind(AssertUnwindSafe(code)).map_err(|payload| {
+        // Its drop is foreign code too, and may panic in turn.
+        catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget)
+    });
     MUST_NOT_BLOCK.with(|flag| flag.set(outer));
     result.ok()
 }
@@ -82,6 +90,10 @@ pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
             _ => drop(isolate(|| waker.wake())),
         }
     }
+}
+
+pub(crate) fn wake_by_ref(waker: &Waker) {
+    wake_all(isolate(|| waker.clone()));
 }
 
 /// Runs `work`, which may hold a lock, and only then wakes those that it would have.

@@ -47,6 +47,7 @@ impl<T: Default> Default for Watermark<T> {
 }
 
 impl<T> Watermark<T> {
+    #[cfg(feature = "producer")]
     pub fn read<R>(&self, look: impl FnOnce(u64, &T) -> R) -> R {
         let state = self.0.lock();
         look(state.level, &state.beside)

@@ -1,6 +1,6 @@
 //! Allocation follows batches, not records.
 
-use batchwright::accumulator::Accumulator;
+use batchwright::accumulator::{Accumulator, Settings};
 use batchwright::record::Stamp;
 use batchwright::{Header, Record};
 
@@ -8,7 +8,8 @@ use crate::rig::*;
 
 on_all!([
     joining_a_batch_allocates_nothing,
-    a_batch_costs_a_few_small_allocations,
+    a_batch_allocates_only_for_its_bytes,
+    an_append_that_names_no_writer_allocates_a_few_words,
 ]);
 
 /// This thread's allocations, and their bytes.
@@ -22,7 +23,7 @@ fn joining_a_batch_allocates_nothing<A: Accumulator>() {
     let headers = [Header::new("trace", "7f3a")];
     let run = [Record::new(&[0; 100]).key("key").headers(&headers); 4];
     assert_ne!(allocated_by(|| drop(rig.send(None, "opens"))), (0, 0));
-    rig.put(None, "makes the writer's seat, once in its life");
+    rig.put(None, "makes the thread's seat, once in its life");
     let allocated = allocated_by(|| {
         for partition in [Some(0), None] {
             for _ in 0..500 {
@@ -35,27 +36,36 @@ fn joining_a_batch_allocates_nothing<A: Accumulator>() {
     assert_eq!(allocated, (0, 0));
 }
 
-fn a_batch_costs_a_few_small_allocations<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(16 << 10), MIB, 4);
-    let mut pump = || {
-        let mut batches = 0;
-        for n in 0..20_000 {
-            let appended = rig
-                .writer
-                .try_append(n % 4, &Record::new(&[0; 100]), &rig.now);
-            if appended.unwrap().filled_batch() {
-                let mut batch = rig.drainer.take_ready(rig.now.instant).unwrap();
+/// With one record each, and with many.
+fn a_batch_allocates_only_for_its_bytes<A: Accumulator>() {
+    for (partitions, records_each) in [(200, 1), (4, 300)] {
+        let mut rig = Rig::<A>::with(Settings::default(), 32 * MIB, partitions);
+        let mut round = || {
+            for n in 0..partitions * records_each {
+                rig.put(n % partitions, [0; 100]);
+            }
+            rig.pass(MINUTE);
+            while let Some(mut batch) = rig.drainer.take_ready(rig.now.instant) {
                 batch.stamp(Stamp::NONE);
                 batch.complete(Some(0), None);
-                batches += 1;
             }
-        }
-        batches
+        };
+        (0..4).for_each(|_| round());
+        let (count, _) = allocated_by(|| (0..10).for_each(|_| round()));
+        assert_eq!(count, 10 * u64::from(partitions));
+    }
+}
+
+/// Its cost must not follow the partition's number.
+fn an_append_that_names_no_writer_allocates_a_few_words<A: Accumulator>() {
+    let rig = Rig::<A>::new(10_000);
+    let append = || {
+        drop(
+            rig.accumulator
+                .try_append(TOPIC, 9_999, &Record::new("x"), &rig.now),
+        )
     };
-    pump();
-    let mut batches = 0;
-    let (count, bytes) = allocated_by(|| batches = pump());
-    assert!(batches > 100);
-    assert!(count <= 5 * batches, "{count} for {batches} batches");
-    assert!(bytes <= 1024 * batches, "{bytes} for {batches} batches");
+    (0..2).for_each(|_| append());
+    let (_, bytes) = allocated_by(append);
+    assert!((1..100).contains(&bytes), "{bytes}");
 }

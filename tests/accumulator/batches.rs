@@ -1,8 +1,9 @@
 //! What an embedder can do with a sealed batch.
 
-use batchwright::accumulator::{Accumulator, SealedBatch};
+use batchwright::accumulator::{Accumulator, BatchBuilder, SealedBatch};
+use batchwright::pool::BufferPool;
 use batchwright::record::{Codec, Compressor, DecodedBatch, Stamp};
-use batchwright::{Delivery, Error, ErrorKind};
+use batchwright::{Delivery, Error, ErrorKind, Record};
 use kafka_protocol::records::RecordBatchDecoder;
 
 use crate::rig::*;
@@ -10,6 +11,8 @@ use crate::rig::*;
 on_all!([
     a_stamp_is_written_in_place_or_beside_the_body,
     stamping_again_leaves_earlier_bytes_alone,
+    each_copy_for_a_stamp_is_charged_while_it_lives,
+    a_released_batch_pays_for_its_bookkeeping_until_its_result,
     a_slow_socket_keeps_its_bytes_out_of_the_pool,
     pieces_of_a_split_keep_their_records_results,
     a_split_needs_no_pool_memory_and_frees_the_buffer_once,
@@ -57,8 +60,33 @@ fn stamping_again_leaves_earlier_bytes_alone<A: Accumulator>() {
     assert_eq!(DecodedBatch::parse(&retry).unwrap().iter().count(), 10);
 }
 
+fn each_copy_for_a_stamp_is_charged_while_it_lives<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(fixed_size(1024), MIB, 1);
+    let (mut batch, _) = digits(&mut rig);
+    let on_the_wire = [(); 4].map(|()| batch.stamp(STAMP));
+    assert_eq!(rig.pool.stats().in_use, cost_of(1, 1024) + 3 * batch.size());
+    drop((on_the_wire, batch));
+    assert_eq!(rig.pool.stats().in_use, 0);
+}
+
+fn a_released_batch_pays_for_its_bookkeeping_until_its_result<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(fixed_size(1024), MIB, 1);
+    let released = digits(&mut rig).0.release();
+    assert_eq!(rig.pool.stats().in_use, BOOKKEEPING);
+    released.spooled();
+    assert_eq!(rig.pool.stats().in_use, 0);
+}
+
+#[test]
+fn a_builder_with_no_room_for_a_header_takes_nothing() {
+    let buffer = BufferPool::new(60).try_take(60).unwrap();
+    let mut batch = BatchBuilder::new(buffer, 1024);
+    assert_eq!(batch.append(&[Record::new("x")], 0), 0);
+    assert!(batch.finish(Stamp::NONE).is_none());
+}
+
 fn a_slow_socket_keeps_its_bytes_out_of_the_pool<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(1024), 2048, 2);
+    let mut rig = Rig::<A>::with(fixed_size(1024), cost_of(2, 1024), 2);
     let (mut batch, _) = digits(&mut rig);
     let (_, on_the_wire) = batch.stamp_parts(STAMP);
     let before = on_the_wire.to_vec();
@@ -66,7 +94,7 @@ fn a_slow_socket_keeps_its_bytes_out_of_the_pool<A: Accumulator>() {
     assert!(rig.fill(1, b"other") > 0);
     acknowledge(rig.flushed());
     assert_eq!(on_the_wire, before);
-    assert_eq!(rig.pool.stats().in_use, 1024);
+    assert_eq!(rig.pool.stats().in_use, cost_of(1, 1024));
     drop(on_the_wire);
     assert_eq!(rig.pool.stats().in_use, 0);
 }

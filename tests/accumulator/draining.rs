@@ -84,7 +84,7 @@ fn a_ready_batch_keeps_filling<A: Accumulator>() {
 }
 
 fn a_shortage_of_memory_ends_every_linger<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(1024), 4096, 5);
+    let mut rig = Rig::<A>::with(fixed_size(1024), cost_of(4, 1024), 5);
     for partition in 0..4 {
         rig.put(partition, "x");
     }
@@ -96,7 +96,7 @@ fn a_shortage_of_memory_ends_every_linger<A: Accumulator>() {
 
     rig.put(4, "x");
     assert!(rig.ready().is_empty(), "the shortage is over");
-    let mut waiter = rig.pool.take_async(4096);
+    let mut waiter = rig.pool.take_async(rig.pool.budget());
     assert!(Task::new().poll(&mut waiter).is_pending());
     assert_eq!(rig.ready().len(), 1);
 }

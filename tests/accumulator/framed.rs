@@ -22,7 +22,6 @@ on_all!([
     header_and_trailer_count_towards_the_size,
     limits_that_no_item_can_meet_are_named,
     each_item_gets_its_own_result,
-    a_result_is_never_dropped_inside_an_append,
     a_batch_with_no_result_fails_its_items,
     errors_name_no_kafka_setting,
     a_serialiser_that_goes_wrong_appends_nothing,
@@ -256,25 +255,6 @@ fn each_item_gets_its_own_result<A: Accumulator>() {
         ),
         (0, 0)
     );
-}
-
-fn a_result_is_never_dropped_inside_an_append<A: Accumulator>() {
-    struct Loud(std::sync::mpsc::Sender<()>);
-    impl Drop for Loud {
-        fn drop(&mut self) {
-            let _ = self.0.send(());
-            std::panic::resume_unwind(Box::new(()));
-        }
-    }
-    let (tell, dropped) = std::sync::mpsc::channel();
-    let (mut sink, mut total) = (Sink::<_, A, Loud>::new(Lines), 0);
-    // CAS lets go of a batch some epochs later.
-    while total < 100 {
-        sink.put(&["x"]);
-        assert_eq!(dropped.try_iter().count(), 0);
-        sink.flushed().remove(0).complete(Loud(tell.clone()));
-        total += dropped.try_iter().count();
-    }
 }
 
 fn a_batch_with_no_result_fails_its_items<A: Accumulator>() {

@@ -114,8 +114,8 @@ fn a_short_pool_does_not_keep_a_writer_at_a_slow_partition<A: Accumulator>() {
 fn a_writer_moves_on_rather_than_be_refused_its_share<A: Accumulator>() {
     let mut rig = Rig::<A>::with(Settings::default(), MIB, 4);
     let _backlog = rig.pool.try_take(MIB / 16 * 15).unwrap();
-    // Over 16 KiB, and the 64 KiB that would come next are too many.
-    let used = BTreeSet::from_iter((0..20).map(|_| {
+    // More than one partition may have of the 64 KiB that are left.
+    let used = BTreeSet::from_iter((0..42).map(|_| {
         let appended = rig
             .writer
             .try_append(None, &Record::new(&[0; 1000]), &rig.now);

@@ -13,6 +13,8 @@ on_all!([
     a_flush_waits_for_earlier_records_only,
     a_flush_waits_for_batches_that_finish_out_of_order,
     a_flush_waits_for_every_piece_of_a_split,
+    flushes_cost_no_batch_and_no_list,
+    idle_topics_cost_a_flush_and_a_drop_nothing,
     close_refuses_records_and_hands_over_the_rest,
     the_first_send_to_a_topic_may_race_with_close,
     dropping_the_drainer_fails_what_is_inside,
@@ -27,8 +29,9 @@ fn a_flush_waits_for_earlier_records_only<A: Accumulator>() {
     rig.put(0, "before");
     rig.put(1, "before");
     let (task, mut flush) = (Task::new(), rig.accumulator.flush());
-    rig.put(0, "after");
     let mut batches = rig.ready();
+    rig.put(0, "after");
+    assert!(rig.ready().is_empty());
     batches.pop().unwrap().complete(Some(0), None);
     assert!(task.poll(&mut flush).is_pending());
     drop(batches); // A failure is a result too.
@@ -71,6 +74,46 @@ fn a_flush_waits_for_every_piece_of_a_split<A: Accumulator>() {
     }
     task.finish(&mut flush);
     assert!(deliveries.iter().map(offset_of).eq((0..100).map(Some)));
+}
+
+fn flushes_cost_no_batch_and_no_list<A: Accumulator>() {
+    let mut rig = Rig::<A>::new(5000);
+    let mut flushes = Vec::with_capacity(10_000);
+    (0..5000).for_each(|partition| rig.put(partition, "x"));
+    let in_use = rig.pool.stats().in_use;
+    let allocated = allocation_counter::measure(|| {
+        for task in 0..10_000 {
+            rig.put(task % 5000, "x");
+            flushes.push(rig.accumulator.flush());
+        }
+    });
+    assert!(allocated.bytes_max < 4096, "{allocated:?}");
+    assert_eq!(rig.pool.stats().in_use, in_use);
+    let (task, mut batches) = (Task::new(), rig.ready());
+    assert_eq!(batches.len(), 5000);
+    let last = batches.swap_remove(1234);
+    acknowledge(batches);
+    assert!(
+        flushes
+            .iter_mut()
+            .all(|flush| task.poll(flush).is_pending())
+    );
+    drop(last);
+    assert_eq!(task.wakes(), 10_000);
+}
+
+/// A visit to each topic for each call would take minutes.
+fn idle_topics_cost_a_flush_and_a_drop_nothing<A: Accumulator>() {
+    let mut rig = Rig::<A>::with(fixed_size(0), 32 * MIB, 1);
+    for topic in 0..10_000 {
+        rig.accumulator.add_topic(&topic.to_string(), 1).unwrap();
+    }
+    for _ in 0..30_000 {
+        rig.put(0, "x");
+        drop(rig.accumulator.flush());
+    }
+    drop(rig.drainer);
+    assert_eq!(rig.pool.stats().in_use, 0);
 }
 
 fn close_refuses_records_and_hands_over_the_rest<A: Accumulator>() {
@@ -129,7 +172,7 @@ fn dropping_the_drainer_fails_what_is_inside<A: Accumulator>() {
 }
 
 fn a_backlog_of_100_000_batches_can_be_dropped<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(0), 32 * MIB, 1);
+    let mut rig = Rig::<A>::with(fixed_size(0), 80 * MIB, 1);
     let last = (0..100_000)
         .map(|_| rig.send(0, "x"))
         .reduce(|_, next| next);
@@ -159,7 +202,8 @@ fn a_topic_is_retired_only_once_its_records_have_results<A: Accumulator>() {
     rig.writer = fresh;
     rig.put(0, "a");
     rig.put(1, "b");
-    let found: Vec<_> = rig.flushed().iter_mut().flat_map(texts).collect();
+    let mut found: Vec<_> = rig.flushed().iter_mut().flat_map(texts).collect();
+    found.sort();
     assert_eq!(found, ["a", "b"]);
 }
 

@@ -7,7 +7,6 @@ use batchwright::{ErrorKind, Record};
 use crate::rig::*;
 
 on_all!([
-    buffers_grow_with_traffic_and_shrink_without_it,
     five_thousand_partitions_fit_in_32_mib,
     one_partition_cannot_take_the_pool,
     stalled_partitions_leave_a_reserve,
@@ -16,21 +15,6 @@ on_all!([
     idle_writers_and_unread_results_pin_no_memory,
     accumulators_share_a_pool,
 ]);
-
-fn buffers_grow_with_traffic_and_shrink_without_it<A: Accumulator>() {
-    let mut rig = Rig::<A>::new(1);
-    for _ in 0..600 {
-        rig.put(0, [0; 1000]);
-    }
-    let limits: Vec<_> = rig.flushed().iter().map(|b| b.size_limit() >> 10).collect();
-    assert_eq!(limits[..4], [16, 64, 256, 256]);
-    let quiet = [(); 8].map(|()| {
-        rig.put(0, "x");
-        rig.only_batch().size_limit() >> 10
-    });
-    assert!(quiet.is_sorted_by(|a, b| a >= b), "{quiet:?}");
-    assert_eq!(quiet[7], 16);
-}
 
 fn five_thousand_partitions_fit_in_32_mib<A: Accumulator>() {
     let mut rig = Rig::<A>::with(long_linger(), 32 * MIB, 5000);

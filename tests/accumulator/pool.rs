@@ -9,7 +9,7 @@ use batchwright::pool::BufferPool;
 use crate::rig::*;
 
 #[test]
-fn freed_memory_is_reused_and_evicted_across_classes() {
+fn freed_memory_is_joined_for_other_sizes() {
     let pool = BufferPool::new(4096);
     let small: Vec<_> = (0..32).map(|_| pool.try_take(128).unwrap()).collect();
     drop(small);
@@ -17,10 +17,29 @@ fn freed_memory_is_reused_and_evicted_across_classes() {
     let large = pool.try_take(3000).unwrap();
     assert!((3000..3000 * 9 / 8).contains(&large.capacity()));
     let stats = pool.stats();
-    assert_eq!(stats.in_use, large.capacity());
-    assert!(stats.cached > 0 && stats.in_use + stats.cached <= 4096);
-    let _small = pool.try_take(100).unwrap();
-    assert_eq!(pool.stats().cached, stats.cached - 128);
+    assert_eq!((stats.in_use, stats.cached), (large.capacity(), 0));
+}
+
+#[test]
+fn small_buffers_all_over_the_pool_keep_out_nothing_that_fits() {
+    let pool = BufferPool::new(4 * MIB);
+    let mut small = Vec::from_iter(std::iter::from_fn(|| pool.try_take(1024).ok()));
+    assert_eq!(small.len(), 4096);
+    let mut turn = (0..4).cycle();
+    small.retain(|_| turn.next() == Some(0));
+    for _ in 0..3 {
+        let large = [2 * MIB, MIB].map(|size| pool.try_take(size).unwrap());
+        assert_eq!(pool.stats().in_use, pool.budget());
+        drop(large);
+    }
+    drop(small);
+    assert_eq!(pool.try_take(4 * MIB).unwrap().capacity(), 4 * MIB);
+}
+
+#[test]
+fn a_budget_far_beyond_the_machine_costs_nothing_until_it_is_used() {
+    let pool = BufferPool::new(usize::MAX);
+    assert_eq!(pool.try_take(MIB).unwrap().capacity(), MIB);
 }
 
 #[test]

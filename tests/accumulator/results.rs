@@ -119,7 +119,7 @@ fn a_panicking_callback_stops_nothing<A: Accumulator>() {
 }
 
 fn a_callback_that_would_wait_gets_an_error<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(1024), 2048, 3);
+    let mut rig = Rig::<A>::with(fixed_size(1024), cost_of(2, 1024), 3);
     let (first, unfinished) = (rig.send(0, "x"), rig.send(1, "x"));
     let (accumulator, mut writer, now) = (rig.accumulator.clone(), rig.writer.clone(), rig.now);
     let (log, logged) = mpsc::channel();

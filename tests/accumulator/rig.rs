@@ -14,9 +14,11 @@ use kafka_protocol::records::{self, RecordBatchDecoder};
 
 pub const TOPIC: &str = "events";
 pub const MIB: usize = 1 << 20;
+/// What the pool is charged for a batch beside its buffer.
+pub const BOOKKEEPING: usize = 384;
 pub const MINUTE: Duration = Duration::from_secs(60);
 /// For waits that must end by themselves: reaching it means a lost wake-up.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Rig<A: Accumulator> {
     pub accumulator: A,
@@ -32,6 +34,11 @@ pub fn long_linger() -> Settings {
         linger: 60 * MINUTE,
         ..Settings::default()
     }
+}
+
+/// What this many batches cost the pool, in buffers of this size.
+pub const fn cost_of(batches: usize, size: usize) -> usize {
+    batches * (size + BOOKKEEPING)
 }
 
 /// As [`long_linger`], with every buffer the same size.

@@ -101,7 +101,7 @@ fn a_million_records_arrive_once_and_in_order_in_a_cramped_pool<A: Accumulator>(
     records_arrive_once_and_in_order::<A>(CRAMPED);
 }
 
-/// The threads' own spare buffers are used, and taken back whenever the drainer falls behind.
+/// Lanes are private, and batches grow.
 fn a_million_records_arrive_once_and_in_order_in_a_roomy_pool<A: Accumulator>() {
     records_arrive_once_and_in_order::<A>(2 * MIB);
 }

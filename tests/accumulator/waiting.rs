@@ -29,8 +29,8 @@ fn exhausted<A: Accumulator>() -> Rig<A> {
 }
 
 fn one_acknowledgement_frees_every_blocked_sender<A: Accumulator>() {
-    let mut rig = Rig::<A>::with(fixed_size(1024), 4096, 5);
-    rig.put(4, [0; 4000]);
+    let mut rig = Rig::<A>::with(fixed_size(1024), cost_of(4, 1024), 5);
+    rig.put(4, [0; 5000]);
     thread::scope(|scope| {
         for partition in 0..4 {
             let mut writer = rig.writer.clone();
@@ -141,7 +141,7 @@ fn a_partitions_waiter_is_not_passed_by_its_newcomers<A: Accumulator>() {
     let mut rig = Rig::<A>::with(long_linger(), MIB, 1);
     rig.fill(0, &[0; 1000]);
     let (mut writer, now) = (rig.writer.clone(), rig.now);
-    let (task, record) = (Task::new(), [Record::new("waits")]);
+    let (task, record) = (Task::new(), [Record::new(&[0; 1000])]);
     let mut waiting = Box::pin(writer.append_async(0, &record, || now, PATIENCE));
     assert!(task.poll(&mut waiting).is_pending());
     let newcomer = rig.try_send(0, vec![0; 100_000]);
@@ -163,7 +163,7 @@ fn those_behind_the_first_share_its_buffer<A: Accumulator>() {
     for send in &mut sends {
         task.finish(send).unwrap();
     }
-    assert_eq!(rig.pool.stats().in_use, 1024);
+    assert_eq!(rig.pool.stats().in_use, cost_of(1, 1024));
     assert_eq!(texts(&mut rig.only_batch()), ["x", "x"]);
 }
 

@@ -6,6 +6,7 @@
 
 #[path = "../../loom-tests/mount.rs"]
 mod mount;
+mod overtaking;
 mod sync;
 
 pub use mount::*;
@@ -20,12 +21,12 @@ use accumulator::{
     Accumulator, CasAccumulator, Drainer, LaneAccumulator, SegmentedAccumulator, Settings, Writer,
 };
 use error::ErrorKind;
-use pool::BufferPool;
+use pool::{BOOKKEEPING, BufferPool};
 use record::Record;
 use time::Now;
 
 const BATCH: usize = 256;
-const BUDGET: usize = 100 * BATCH;
+const BUDGET: usize = 100 * (BATCH + BOOKKEEPING);
 
 /// Partition 0 holds "first", and a thread is held while appending "paused" after it.
 struct Scene<A: Accumulator> {
@@ -41,8 +42,10 @@ struct Scene<A: Accumulator> {
 /// How the held thread got into a shared batch.
 #[derive(Clone, Copy)]
 enum Way {
-    Guest,
-    Seated,
+    /// It has never appended.
+    Newcomer,
+    /// On the steady path.
+    Regular,
 }
 
 #[derive(Default)]
@@ -66,20 +69,24 @@ impl<A: Accumulator> Scene<A> {
             linger: Duration::ZERO,
             ..Settings::default()
         };
-        let (accumulator, drainer) = A::new(settings, BufferPool::new(BUDGET));
+        let (accumulator, mut drainer) = A::new(settings, BufferPool::new(BUDGET));
         let mut writer = accumulator.add_topic("events", 2).unwrap();
+        // Twice in one batch, which makes it a regular.
+        (0..2).for_each(|_| send(&mut writer, 0, "earlier").unwrap());
+        drop(drainer.take_ready(Instant::now()));
         send(&mut writer, 0, "first").unwrap();
         let ((arrive, arrived), (resume, resumed)) = (mpsc::channel(), mpsc::channel());
         let fresh = writer.clone();
         let (mut own, writer) = match way {
-            Way::Guest => (fresh, writer),
-            Way::Seated => (writer, fresh),
+            Way::Newcomer => (fresh, writer),
+            Way::Regular => (writer, fresh),
         };
         let paused = thread::spawn(move || {
-            sync::before_next_touch(move || {
+            sync::before_each_touch(move || {
                 arrive.send(()).unwrap();
                 // A failing test drops the sender, which must free this thread too.
                 let _ = resumed.recv();
+                false
             });
             let appended = own.try_append(0, &Record::new("paused"), &Now::read());
             appended.unwrap().filled_batch()
@@ -115,16 +122,16 @@ impl<A: Accumulator> Scene<A> {
 
 #[test]
 fn writers_pass_a_paused_one_while_the_pool_lasts() {
-    others_pass(Scene::<CasAccumulator>::new(Way::Guest));
-    others_pass(Scene::<CasAccumulator>::new(Way::Seated));
-    others_pass(Scene::<LaneAccumulator>::new(Way::Seated));
+    others_pass(Scene::<CasAccumulator>::new(Way::Newcomer));
+    others_pass(Scene::<CasAccumulator>::new(Way::Regular));
+    others_pass(Scene::<LaneAccumulator>::new(Way::Regular));
 }
 
 #[test]
 fn the_last_writer_out_of_a_sealed_batch_wakes_the_drainer_and_says_so() {
-    the_last_one_out(Scene::<CasAccumulator>::new(Way::Guest));
-    the_last_one_out(Scene::<CasAccumulator>::new(Way::Seated));
-    the_last_one_out(Scene::<LaneAccumulator>::new(Way::Seated));
+    the_last_one_out(Scene::<CasAccumulator>::new(Way::Newcomer));
+    the_last_one_out(Scene::<CasAccumulator>::new(Way::Regular));
+    the_last_one_out(Scene::<LaneAccumulator>::new(Way::Regular));
 }
 
 fn the_last_one_out<A: Accumulator>(mut scene: Scene<A>) {
@@ -142,7 +149,7 @@ fn the_last_one_out<A: Accumulator>(mut scene: Scene<A>) {
 
 fn others_pass<A: Accumulator>(mut scene: Scene<A>) {
     // Or the others' lanes could leave before the one that is held.
-    drop(scene.accumulator.flush());
+    scene.writer.order_lanes();
     let others = ["a", "b", "c"].map(|name| {
         let mut writer = scene.writer.clone();
         thread::spawn(move || {
@@ -158,7 +165,7 @@ fn others_pass<A: Accumulator>(mut scene: Scene<A>) {
         })
     });
     let sent = others.map(|thread| thread.join().unwrap());
-    let batches = scene.accumulator.pool().stats().in_use / BATCH;
+    let batches = scene.accumulator.pool().stats().in_use / (BATCH + BOOKKEEPING);
     assert!(batches >= 75, "only {batches} batches were opened");
 
     // Its own partition's delivery waits for it; no other does.
@@ -175,7 +182,7 @@ fn others_pass<A: Accumulator>(mut scene: Scene<A>) {
 
 #[test]
 fn segmented_writers_of_the_same_partition_wait_for_a_paused_one() {
-    let mut scene = Scene::<SegmentedAccumulator>::new(Way::Guest);
+    let mut scene = Scene::<SegmentedAccumulator>::new(Way::Newcomer);
     let (mut writer, (done, is_done)) = (scene.writer.clone(), mpsc::channel());
     let other = thread::spawn(move || {
         send(&mut writer, 0, "blocked").unwrap();

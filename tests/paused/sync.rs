@@ -1,18 +1,36 @@
-//! The shipped primitives, with a `Shadow` that can hold a thread.
+//! The shipped primitives, with a `Shadow` and an atomic that let a test in before each step.
 
 use std::cell::Cell;
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::thread::LocalKey;
 
 use crate::shipped_sync as shipped;
 pub(crate) use shipped::*;
 
+/// It returns whether to be called again.
+type Hook = Cell<Option<Box<dyn FnMut() -> bool>>>;
+
 thread_local! {
-    static HOOK: Cell<Option<Box<dyn FnOnce()>>> = const { Cell::new(None) };
+    static BEFORE_TOUCH: Hook = const { Cell::new(None) };
+    static BEFORE_WRITE: Hook = const { Cell::new(None) };
 }
 
-/// Runs `hook` when this thread is next about to touch a buffer.
-pub fn before_next_touch(hook: impl FnOnce() + 'static) {
-    HOOK.set(Some(Box::new(hook)));
+fn run(hook: &'static LocalKey<Hook>) {
+    if let Ok(Some(mut call)) = hook.try_with(Cell::take)
+        && call()
+    {
+        hook.set(Some(call));
+    }
+}
+
+/// Runs `hook` whenever this thread is about to touch a buffer.
+pub fn before_each_touch(hook: impl FnMut() -> bool + 'static) {
+    BEFORE_TOUCH.set(Some(Box::new(hook)));
+}
+
+/// Runs `hook` whenever this thread is about to change a 64-bit word, such as a batch's.
+pub fn before_each_write(hook: impl FnMut() -> bool + 'static) {
+    BEFORE_WRITE.set(Some(Box::new(hook)));
 }
 
 #[derive(Clone)]
@@ -24,9 +42,29 @@ impl Shadow {
     }
 
     pub fn touch(&self, bytes: Range<usize>) {
-        if let Some(hook) = HOOK.take() {
-            hook();
-        }
+        run(&BEFORE_TOUCH);
         self.0.touch(bytes);
+    }
+}
+
+pub(crate) struct AtomicU64(shipped::AtomicU64);
+
+impl AtomicU64 {
+    pub fn new(value: u64) -> Self {
+        Self(value.into())
+    }
+
+    pub fn load(&self, ordering: Ordering) -> u64 {
+        self.0.load(ordering)
+    }
+}
+
+/// Every other operation writes.
+impl Deref for AtomicU64 {
+    type Target = shipped::AtomicU64;
+
+    fn deref(&self) -> &Self::Target {
+        run(&BEFORE_WRITE);
+        &self.0
     }
 }

@@ -7,6 +7,7 @@ mod cold_topics;
 mod errors;
 mod fake_cluster;
 mod lifecycle;
+mod memory;
 mod order;
 mod reports;
 mod sends;

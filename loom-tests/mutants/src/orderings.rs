@@ -1,17 +1,23 @@
 //! Every ordering stronger than Relaxed, made one step weaker.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::scratch::files_in;
 use crate::{Mutant, Result};
 
 const MODELLED: [&str; 3] = ["src/accumulator", "src/pool", "src/sync"];
+/// The models have stand-ins for these.
+const REPLACED: [&str; 2] = ["parker.rs", "per_thread.rs"];
 
 pub fn weakenings(root: &Path) -> Result<Vec<Mutant>> {
     let mut mutants = Vec::new();
     for part in MODELLED {
-        for path in files_in(&root.join(part))? {
+        let is_replaced = |path: &PathBuf| REPLACED.iter().any(|name| path.ends_with(name));
+        for path in files_in(&root.join(part))?
+            .into_iter()
+            .filter(|path| !is_replaced(path))
+        {
             let source = fs::read_to_string(&path)?;
             mutants.extend(weakenings_in(path.strip_prefix(root)?, &source));
         }

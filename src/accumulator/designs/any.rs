@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use super::cas::CasQueue;
 use super::lanes::LaneQueue;
-use super::queue::{Appender, Attempt, Front, NotTaken, Opening, Queue, Taken};
+use super::queue::{Appender, Queue};
 use super::segmented::SegmentedQueue;
-use super::shared_batch::Seat;
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
 use crate::accumulator::format::Format;
-use crate::accumulator::results::Completion;
-use crate::sync::Arc;
 
 /// The design that an [`AnyAccumulator`](crate::accumulator::AnyAccumulator) follows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -45,66 +43,10 @@ pub enum AnyQueue<F: Format> {
     Lanes(LaneQueue<F>),
 }
 
-/// Only one of the three is ever used.
-pub struct Caches<F: Format> {
-    cas: <CasQueue<F> as Queue>::Cache,
-    segmented: <SegmentedQueue<F> as Queue>::Cache,
-    lanes: <LaneQueue<F> as Queue>::Cache,
-}
-
-impl<F: Format> Default for Caches<F> {
-    fn default() -> Self {
-        let (cas, segmented, lanes) = Default::default();
-        Self {
-            cas,
-            segmented,
-            lanes,
-        }
-    }
-}
-
-/// Evaluates `$call` with the queue inside, and an appender for it.
-macro_rules! with_appender {
-    ($any:expr, $outer:expr, |$queue:ident, $appender:ident| $call:expr) => {{
-        let Appender {
-            local,
-            cache,
-            sharing,
-        } = $outer;
-        match $any {
-            AnyQueue::Cas($queue) => {
-                let $appender = Appender {
-                    local,
-                    cache: &mut cache.cas,
-                    sharing,
-                };
-                $call
-            }
-            AnyQueue::Segmented($queue) => {
-                let $appender = Appender {
-                    local: &mut (),
-                    cache: &mut cache.segmented,
-                    sharing,
-                };
-                $call
-            }
-            AnyQueue::Lanes($queue) => {
-                let $appender = Appender {
-                    local,
-                    cache: &mut cache.lanes,
-                    sharing,
-                };
-                $call
-            }
-        }
-    }};
-}
-
 impl<F: Format> Queue for AnyQueue<F> {
     type Format = F;
     type Common = AccumulatorKind;
-    type Local = Option<Seat>;
-    type Cache = Caches<F>;
+    type Local = ((), <LaneQueue<F> as Queue>::Local);
     type Cursor = <CasQueue<F> as Queue>::Cursor;
 
     fn new(kind: &AccumulatorKind, linger: Duration) -> Self {
@@ -116,40 +58,48 @@ impl<F: Format> Queue for AnyQueue<F> {
     }
 
     #[inline(always)]
-    fn join_cached(&self, cache: &mut Caches<F>, run: &F::Run<'_>) -> Attempt {
-        // The cache tells first: with many partitions, a look at the queue is one more cache miss.
-        if cache.cas.batch().is_some() {
-            return cache.cas.append_steady(run);
+    fn join_cached(&self, last: &mut LastBatch<F>, run: &F::Run<'_>) -> Attempt {
+        // The seat tells first: with many partitions, a look at the queue is one more cache miss.
+        if last.is_seated() {
+            let attempt = last.append_steady(run);
+            if F::LIMITS_COUNT
+                && let Self::Lanes(queue) = self
+            {
+                queue.note(attempt, last);
+            }
+            return attempt;
         }
         match self {
-            Self::Cas(_) => Attempt::default(),
-            Self::Segmented(queue) => queue.join_cached(&mut cache.segmented, run),
-            Self::Lanes(queue) => queue.join_cached(&mut cache.lanes, run),
+            Self::Segmented(queue) => queue.join_cached(last, run),
+            Self::Cas(_) | Self::Lanes(_) => Attempt::default(),
         }
     }
 
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Attempt {
-        with_appender!(self, appender, |queue, appender| queue.join(appender, run))
-    }
-
-    fn open(&self, appender: Appender<'_, Self>, opening: Opening, run: &F::Run<'_>) -> Attempt {
-        with_appender!(self, appender, |queue, appender| queue
-            .open(appender, opening, run))
-    }
-
-    #[inline(always)]
-    fn completion(cache: &Caches<F>) -> Option<&Arc<Completion>> {
-        (CasQueue::completion(&cache.cas))
-            .or(cache.segmented.as_ref())
-            .or_else(|| LaneQueue::completion(&cache.lanes))
-    }
-
-    fn seal(&self) -> u64 {
+    #[inline]
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
         match self {
-            Self::Cas(queue) => queue.seal(),
-            Self::Segmented(queue) => queue.seal(),
-            Self::Lanes(queue) => queue.seal(),
+            Self::Cas(queue) => queue.join(appender.with(|it| &mut it.0), run),
+            Self::Segmented(queue) => queue.join(appender.with(|it| &mut it.0), run),
+            Self::Lanes(queue) => queue.join(appender.with(|it| &mut it.1), run),
         }
+    }
+
+    #[inline]
+    fn open(
+        &self,
+        appender: Appender<'_, Self>,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+    ) -> Result<Place, Need> {
+        match self {
+            Self::Cas(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
+            Self::Segmented(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
+            Self::Lanes(queue) => queue.open(appender.with(|it| &mut it.1), opening, run),
+        }
+    }
+
+    fn order_writers(&self) -> bool {
+        matches!(self, Self::Lanes(queue) if queue.order_writers())
     }
 
     fn appended(&self) -> u64 {

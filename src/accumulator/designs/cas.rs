@@ -1,194 +1,221 @@
-//! The CAS design: writers claim bytes in a shared batch, and any of them can open the next.
+//! The CAS design: writers claim bytes in a shared batch, and any of them can grow it or open the next.
 //!
-//! A partition is a pointer to its newest batch, and each batch links to the one before. A batch
-//! is replaced only once sealed, so a writer's stale cached batch simply refuses the claim.
+//! A partition is a pointer to its newest buffer, and each links to the one before. A buffer is
+//! replaced only once it is closed, so a writer's stale one simply refuses the claim. Whether a batch
+//! grows or leaves is decided on that pointer too: by a continuation, or by the drainer emptying it.
 #![forbid(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::queue::{Appender, Attempt, Events, Front, NotTaken, Opening, Queue, Taken};
-use super::shared_batch::{Access, Seat, SharedBatch};
-use crate::accumulator::format::{Format, Run};
-use crate::accumulator::results::Completion;
-use crate::sync::{Arc, AtomicArc, Gauge, Mutex};
+use super::deque::pop_and_shrink;
+use super::queue::{Appender, Queue};
+use crate::accumulator::batch::{
+    Attempt, Draft, Events, Front, LastBatch, Need, Newest, NotTaken, Opening, Place, SharedBatch,
+    Taken,
+};
+use crate::accumulator::format::Format;
+use crate::sync::Gauge;
 
-type Batch<F> = SharedBatch<F, Link<F>>;
-
+/// Each batch counts the records before it. That is wrong if an earlier one was replaced before it
+/// had said where it ends, since nobody waits for that.
 pub struct CasQueue<F> {
-    newest: AtomicArc<Batch<F>>,
-    /// By how much `records_before` is too high in the batches taken so far.
-    overcount: Gauge,
+    newest: Newest<F>,
+    /// The count for the next batch, set before the pointer is emptied.
+    records_before_next: Gauge,
+    /// By how much the count is too high in the batch last taken.
+    miscount: Gauge,
 }
 
-pub struct Link<F> {
-    /// A little too high if an earlier batch was replaced while it was still being sealed, since
-    /// nobody waits for that.
-    records_before: u64,
-    /// Only the drainer takes this lock, once, to cut the link.
-    previous: Mutex<Option<Arc<Batch<F>>>>,
-}
-
-impl<F> Drop for Link<F> {
-    /// Unlinks in a loop: dropping a long backlog recursively would overflow the stack.
-    fn drop(&mut self) {
-        let mut link = self.previous.get_mut().take();
-        while let Some(mut batch) = link.and_then(Arc::into_inner) {
-            link = batch.link.previous.get_mut().take();
-        }
-    }
-}
-
-fn records_through<F: Format>(batch: &Batch<F>) -> u64 {
-    batch.link.records_before + u64::from(batch.count())
-}
-
+/// The batches that the drainer has unlinked and not yet taken.
 pub struct Cursor<F> {
-    /// Unlinked and not yet taken, newest first.
-    unlinked: Vec<Arc<Batch<F>>>,
-    ever_unlinked: u64,
-    /// What the next batch's `records_before` is if it has no new error.
-    records_before_next: u64,
+    front: Option<SharedBatch<F>>,
+    /// While there are any, `front` cannot grow.
+    later: VecDeque<SharedBatch<F>>,
+    next_number: u64,
+    ever_taken_records: u64,
 }
 
 impl<F> Default for Cursor<F> {
     fn default() -> Self {
         Self {
-            unlinked: Vec::new(),
-            ever_unlinked: 0,
-            records_before_next: 0,
+            front: None,
+            later: VecDeque::new(),
+            next_number: 0,
+            ever_taken_records: 0,
         }
+    }
+}
+
+#[inline]
+fn records_through<F: Format>(batch: &SharedBatch<F>) -> u64 {
+    batch.records_before().wrapping_add(batch.count().into())
+}
+
+impl<F: Format> CasQueue<F> {
+    /// Follows the pointer until a batch takes a record. Otherwise the writer is left at the newest,
+    /// which is closed, or else is given the next one's number.
+    #[inline(always)]
+    fn join_newest(
+        &self,
+        last: &mut LastBatch<F>,
+        run: &F::Run<'_>,
+        events: &mut Events,
+    ) -> Result<Place, Option<u64>> {
+        let mut has_refused = false;
+        loop {
+            match self.newest.load_unless(last.shared()) {
+                Some(Ok(newer)) => last.move_to(newer),
+                Some(Err(number)) => return Err(Some(number)),
+                None if has_refused => return Err(None),
+                None => {}
+            }
+            match last.append(run, events) {
+                Some(place) => return Ok(place),
+                None => has_refused = true,
+            }
+        }
+    }
+
+    /// Brings `front` up to date, and returns whether the pointer still has it.
+    #[inline(always)]
+    fn catch_up(&self, cursor: &mut Cursor<F>) -> bool {
+        if cursor.front.is_none() {
+            cursor.front = pop_and_shrink(&mut cursor.later);
+        }
+        if !cursor.later.is_empty() {
+            return false;
+        }
+        let mut oldest = match self.newest.load_unless(cursor.front.as_ref()) {
+            Some(Ok(newest)) => newest,
+            Some(Err(_)) => return false,
+            None => return true,
+        };
+        let mut link = oldest.unlink();
+        while let Some(earlier) = link {
+            link = earlier.unlink();
+            // One with the same number is an outgrown buffer.
+            if (cursor.next_number..oldest.number()).contains(&earlier.number()) {
+                (cursor.later).push_front(std::mem::replace(&mut oldest, earlier));
+            }
+        }
+        match &cursor.front {
+            Some(front) if front.number() < oldest.number() => cursor.later.push_front(oldest),
+            _ => cursor.front = Some(oldest),
+        }
+        cursor.later.is_empty()
     }
 }
 
 impl<F: Format> Queue for CasQueue<F> {
     type Format = F;
     type Common = ();
-    type Local = Option<Seat>;
-    type Cache = Access<F, Link<F>>;
+    type Local = ();
     type Cursor = Cursor<F>;
 
     fn new((): &(), _linger: Duration) -> Self {
         Self {
-            newest: AtomicArc::empty(),
-            overcount: Gauge::default(),
+            newest: Newest::new(),
+            records_before_next: Gauge::default(),
+            miscount: Gauge::default(),
         }
     }
 
     #[inline(always)]
-    fn join_cached(&self, access: &mut Self::Cache, run: &F::Run<'_>) -> Attempt {
-        access.append_steady(run)
+    fn join_cached(&self, last: &mut LastBatch<F>, run: &F::Run<'_>) -> Attempt {
+        last.append_steady(run)
     }
 
-    /// Follows `newest` until a batch takes a record. Otherwise the writer is left at the newest
-    /// batch, which is sealed.
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Attempt {
-        let Appender { local, cache, .. } = appender;
-        // A writer that appends only once should not cost the drainer a look at its seat.
-        let wants_seat = cache.batch().is_some() && run.is_single();
-        let mut events = Events::NONE;
-        loop {
-            if wants_seat {
-                cache.sit(local);
-            }
-            let attempt = cache.append(run).after(events);
-            if attempt.count > 0 {
-                return attempt;
-            }
-            match self.newest.load_unless(cache.batch()) {
-                Some(newer) => cache.move_to(newer),
-                None => return attempt,
-            }
-            events = attempt.events;
-        }
+    #[inline]
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+        let Appender { last, events, .. } = appender;
+        (self.join_newest(last, run, events)).map_err(|vacancy| match (vacancy, last.shared()) {
+            (None, Some(newest)) => newest.need_of(run, events),
+            _ => Need::NewBatch,
+        })
     }
 
+    #[inline]
     fn open(
         &self,
-        mut appender: Appender<'_, Self>,
-        opening: Opening,
+        appender: Appender<'_, Self>,
+        opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Attempt {
-        let (mut opening, mut events) = (opening, Events::NONE);
+    ) -> Result<Place, Need> {
+        let Appender { last, events, .. } = appender;
         loop {
-            let joined = self.join(appender.reborrow(), run).after(events);
-            if joined.count > 0 {
-                return joined;
-            }
-            events = joined.events;
-            // The successor is built in private, so publishing it is the append.
-            let sealed = appender.cache.batch();
-            let number = sealed.map_or(0, |sealed| sealed.completion.number + 1);
-            let (limit, partition, at) = (opening.limit, opening.partition, opening.at);
-            let (taken, attempt) = opening.fill(run, number);
-            let link = Link {
-                records_before: sealed.map_or(0, |sealed| records_through(sealed)),
-                previous: Mutex::new(sealed.cloned()),
-            };
-            let successor = Arc::new(Batch::new(taken, link));
-            if self.newest.replace_if_same(sealed, successor.clone()) {
-                let wants_seat = sealed.is_some() && run.is_single();
-                appender.cache.move_to(successor);
-                if wants_seat {
-                    appender.cache.sit(appender.local);
+            let (expected, draft) = match self.join_newest(last, run, events) {
+                Ok(place) => return Ok(place),
+                Err(Some(number)) => {
+                    let records_before = self.records_before_next.get();
+                    (
+                        Err(number),
+                        Draft::new(number, records_before, opening, run)?,
+                    )
                 }
-                return attempt.after(events);
-            }
-            successor.seal();
-            let lost = successor.take(usize::MAX).ok();
-            opening = Opening {
-                buffer: lost.expect("nobody else saw the losing batch").batch.buffer,
-                limit,
-                partition,
-                at,
+                Err(None) => {
+                    let newest = last.shared().expect("it has just refused us");
+                    let draft = match newest.grows_by(opening, run, events)? {
+                        true => Draft::continuing(newest, opening, run),
+                        false => {
+                            Draft::new(newest.number() + 1, records_through(newest), opening, run)?
+                        }
+                    };
+                    (Ok(newest), draft)
+                }
             };
+            match self.newest.replace(expected, draft) {
+                Ok(unwritten) => return Ok(unwritten.write(run, last, events)),
+                Err(lost) => lost.discard(opening),
+            }
         }
-    }
-
-    #[inline(always)]
-    fn completion(access: &Self::Cache) -> Option<&Arc<Completion>> {
-        access.batch().map(|batch| &batch.completion)
-    }
-
-    fn seal(&self) -> u64 {
-        self.newest.load().map_or(0, |newest| {
-            newest.seal();
-            newest.completion.number + 1
-        })
     }
 
     fn appended(&self) -> u64 {
-        // In this order, so that any error is on the high side.
-        let overcount = self.overcount.get();
-        (self.newest.load()).map_or(0, |newest| {
-            records_through(&newest).saturating_sub(overcount)
-        })
+        // First, so that it is part of what is counted.
+        let miscount = self.miscount.get();
+        let counted = match self.newest.load_unless(None) {
+            Some(Ok(newest)) => records_through(&newest),
+            _ => self.records_before_next.get(),
+        };
+        counted.wrapping_sub(miscount)
     }
 
+    #[inline]
     fn front(&self, cursor: &mut Cursor<F>) -> Front {
-        if cursor.unlinked.is_empty() {
-            let is_new = |batch: &Arc<Batch<F>>| batch.completion.number >= cursor.ever_unlinked;
-            let mut link = self.newest.load();
-            while let Some(batch) = link.filter(is_new) {
-                link = batch.link.previous.lock().take();
-                cursor.unlinked.push(batch);
-            }
-            cursor.ever_unlinked += cursor.unlinked.len() as u64;
-        }
-        (cursor.unlinked.last()).map_or(Front::Empty, |oldest| oldest.front())
+        self.catch_up(cursor);
+        (cursor.front.as_ref()).map_or(Front::Empty, SharedBatch::front)
     }
 
+    #[inline]
     fn take(&self, cursor: &mut Cursor<F>, max_bytes: usize) -> Result<Taken<F>, NotTaken> {
-        let oldest = (cursor.unlinked.last()).expect("`front` showed a batch");
-        if oldest.is_open_beyond(max_bytes) {
-            return Err(NotTaken::TooLarge);
+        loop {
+            let is_newest = self.catch_up(cursor);
+            let front = cursor.front.as_ref().expect("`front` showed a batch");
+            if front.is_beyond(max_bytes) {
+                return Err(NotTaken::TooLarge);
+            }
+            // Before the pointer is emptied, or a writer could go on here after another had moved on.
+            front.seal(None);
+            if !front.has_ended() {
+                return Err(NotTaken::Occupied);
+            }
+            if is_newest {
+                self.records_before_next.set(records_through(front));
+            }
+            if !is_newest || self.newest.vacate(front) {
+                break;
+            }
         }
-        oldest.seal();
-        let taken = oldest.take(max_bytes)?;
-        if oldest.link.records_before > cursor.records_before_next {
-            (self.overcount).add(oldest.link.records_before - cursor.records_before_next);
-        }
-        cursor.records_before_next = oldest.link.records_before + u64::from(taken.batch.count());
-        cursor.unlinked.pop();
+        let front = cursor.front.take().expect("it was there a moment ago");
+        let records_before = front.records_before();
+        let taken = front.take(max_bytes).map_err(|(front, why)| {
+            cursor.front = Some(front);
+            why
+        })?;
+        (self.miscount).set(records_before.wrapping_sub(cursor.ever_taken_records));
+        cursor.ever_taken_records += u64::from(taken.batch.count());
+        cursor.next_number += 1;
         Ok(taken)
     }
 }

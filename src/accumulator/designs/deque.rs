@@ -3,13 +3,11 @@
 
 use std::collections::VecDeque;
 
-use super::queue::{Attempt, Events, Front, NotTaken, Opening, Taken};
-use crate::accumulator::format::Format;
-use crate::accumulator::results::Completion;
-use crate::sync::Arc;
-
-/// The results of the batch that a writer last used.
-pub type LastUsed = Option<Arc<Completion>>;
+use crate::accumulator::batch::{
+    Attempt, Events, Front, Hold, LastBatch, Need, NotTaken, Opening, OwnedBatch, Place,
+    SealReason, Taken, Use,
+};
+use crate::accumulator::format::{Format, Run};
 
 /// In this order, all that an append writes shares one cache line with a lock that follows it.
 #[repr(C)]
@@ -31,62 +29,120 @@ impl<F: Format> Deque<F> {
         }
     }
 
+    /// Appends if `last` is the open batch, and that has room.
     #[inline(always)]
-    pub fn join(&mut self, cache: &mut LastUsed, run: &F::Run<'_>) -> Attempt {
-        let Some(open) = &mut self.open else {
+    pub fn join_cached(&mut self, last: &Hold, run: &F::Run<'_>) -> Attempt {
+        let Some(open) = self.open.as_mut().filter(|open| open.hold.is(last)) else {
             return Attempt::default();
         };
         let index = open.batch.count();
         let count = open.batch.append(run);
-        if count == 0 {
-            self.seal();
-            return Attempt::refused(Events::FILLED);
-        }
-        // Once a batch, not once a record: the reference count is a contended cache line too.
-        if !(cache.as_ref()).is_some_and(|cached| Arc::ptr_eq(cached, &open.completion)) {
-            remember(cache, open);
-        }
         let is_last = open.batch.is_at_max_count();
         if is_last {
-            self.seal();
+            self.seal(Some(SealReason::Count));
         }
         Attempt {
-            index,
-            count,
-            events: Events::AT_MAX_COUNT.only_if(is_last),
+            place: Place { index, count },
+            events: Events::SEALED.only_if(is_last),
         }
     }
 
-    /// An opening that is not needed is left to the caller, to drop with the lock released.
+    #[inline]
+    pub fn join(
+        &mut self,
+        last: &mut LastBatch<F>,
+        run: &F::Run<'_>,
+        events: &mut Events,
+    ) -> Result<Place, Need> {
+        let open = self.open.as_ref().ok_or(Need::NewBatch)?;
+        // Once a batch, not once a record: the reference count is a contended cache line too.
+        if !last.hold().is_some_and(|hold| hold.is(&open.hold)) {
+            last.move_to_locked(open.hold.clone());
+        }
+        self.join_open(last.hold().expect("it was just given one"), run, events)
+    }
+
+    #[inline(never)]
+    fn join_open(
+        &mut self,
+        open: &Hold,
+        run: &F::Run<'_>,
+        events: &mut Events,
+    ) -> Result<Place, Need> {
+        let attempt = self.join_cached(open, run);
+        *events |= attempt.events;
+        let Some(open) = self.open.as_ref().filter(|_| !attempt.has_appended()) else {
+            return Ok(attempt.place);
+        };
+        Err(open.batch.growth_for(run).map_or_else(
+            |reason| {
+                self.seal(Some(reason));
+                *events |= Events::SEALED;
+                Need::NewBatch
+            },
+            Need::Growth,
+        ))
+    }
+
+    #[inline]
     pub fn open(
         &mut self,
-        cache: &mut LastUsed,
-        opening: &mut Option<Opening>,
+        last: &mut LastBatch<F>,
+        opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Attempt {
-        // The lock was released to get the buffer, so another writer may have opened a batch.
-        let second_try = self.join(cache, run);
-        let Some(opening) = opening.take_if(|_| second_try.count == 0) else {
-            return second_try;
+        events: &mut Events,
+    ) -> Result<Place, Need> {
+        // The lock was released to get the buffer, so another writer may have made room.
+        let need = match self.join(last, run, events) {
+            Ok(place) => return Ok(place),
+            Err(need) => need,
         };
-        let (open, attempt) = opening.fill(run, self.ever_opened);
-        remember(cache, &open);
-        self.ever_opened += 1;
-        self.open = Some(open);
-        if attempt.events.has_any(Events::SEALED) {
-            self.seal();
+        match (opening.use_for(need)?, &mut self.open) {
+            (Use::Grow, Some(open)) => {
+                opening.buffer = Some(open.batch.grow(opening.take_buffer(), run.bounds()));
+                *events |= Events::GREW;
+            }
+            (_, open) => {
+                if open.is_some() {
+                    self.seal(Some(SealReason::Memory));
+                    *events |= Events::SEALED;
+                }
+                let opened = opening.admit()?;
+                let [hold, openers] = Hold::pair(opening.partition, self.ever_opened);
+                let batch = OwnedBatch::new(opening.take_buffer(), opening.max_len, run.bounds());
+                self.open = Some(Taken {
+                    opened,
+                    reason: None,
+                    hold,
+                    batch,
+                });
+                self.ever_opened += 1;
+                last.move_to_locked(openers);
+                *events |= Events::OPENED;
+            }
         }
-        attempt.after(second_try.events)
+        let batch = &mut self
+            .open
+            .as_mut()
+            .expect("it has just been given room")
+            .batch;
+        let (index, count) = (batch.count(), batch.append(run));
+        if let Some(reason) = batch.fullness() {
+            self.seal(Some(reason));
+            *events |= Events::SEALED;
+        }
+        Ok(Place { index, count })
     }
 
-    /// Returns how many batches there have ever been.
     #[cold]
-    pub fn seal(&mut self) -> u64 {
-        if let Some(open) = self.open.take() {
-            self.ever_sealed_records += u64::from(open.batch.count());
-            self.sealed.push_back(open);
-        }
-        self.ever_opened
+    fn seal(&mut self, reason: Option<SealReason>) {
+        let sealed = self.take_open().map(|open| Taken { reason, ..open });
+        self.sealed.extend(sealed);
+    }
+
+    #[inline(always)]
+    fn take_open(&mut self) -> Option<Taken<F>> {
+        (self.open.take()).inspect(|open| self.ever_sealed_records += u64::from(open.batch.count()))
     }
 
     pub fn appended(&self) -> u64 {
@@ -94,28 +150,32 @@ impl<F: Format> Deque<F> {
         self.ever_sealed_records + u64::from(in_open)
     }
 
+    #[inline]
     pub fn front(&self) -> Front {
         match (self.sealed.front(), &self.open) {
-            (Some(sealed), _) => Front::Sealed(sealed.opened_at),
-            (None, Some(open)) => Front::Open(open.opened_at),
+            (Some(sealed), _) => Front::Sealed(sealed.opened.at),
+            (None, Some(open)) => Front::Open(open.opened),
             (None, None) => Front::Empty,
         }
     }
 
+    #[inline]
     pub fn take(&mut self, max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         let oldest = self.sealed.front().or(self.open.as_ref());
         if oldest.is_some_and(|oldest| oldest.batch.len() > max_bytes) {
             return Err(NotTaken::TooLarge);
         }
-        if self.sealed.is_empty() {
-            self.seal();
-        }
-        let oldest = self.sealed.pop_front();
+        let oldest = pop_and_shrink(&mut self.sealed).or_else(|| self.take_open());
         Ok(oldest.expect("`front` showed a batch, and only the drainer takes"))
     }
 }
 
-#[cold]
-fn remember<F>(cache: &mut LastUsed, open: &Taken<F>) {
-    *cache = Some(open.completion.clone());
+/// Takes the first, and gives back what a backlog has left unused.
+#[inline(always)]
+pub fn pop_and_shrink<T>(queue: &mut VecDeque<T>) -> Option<T> {
+    let first = queue.pop_front()?;
+    if queue.capacity() > 8 * (queue.len() + 2) {
+        queue.shrink_to(queue.capacity() / 4);
+    }
+    Some(first)
 }

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::deque::{Deque, LastUsed};
-use super::queue::{Appender, Attempt, Front, NotTaken, Opening, Queue, Taken};
+use super::deque::Deque;
+use super::queue::{Appender, Queue};
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
 use crate::accumulator::format::Format;
-use crate::accumulator::results::Completion;
 use crate::sync::{AppendLock, Arc, CachePadded};
 
 pub struct GlobalQueue<F: Format> {
@@ -36,7 +36,6 @@ impl<F: Format> Queue for GlobalQueue<F> {
     type Format = F;
     type Common = Deques<F>;
     type Local = ();
-    type Cache = LastUsed;
     type Cursor = ();
 
     fn new(all: &Deques<F>, _linger: Duration) -> Self {
@@ -50,22 +49,24 @@ impl<F: Format> Queue for GlobalQueue<F> {
     }
 
     #[inline(always)]
-    fn join_cached(&self, cache: &mut LastUsed, run: &F::Run<'_>) -> Attempt {
-        self.all.0.lock().deques[self.slot].join(cache, run)
+    fn join_cached(&self, last: &mut LastBatch<F>, run: &F::Run<'_>) -> Attempt {
+        match last.hold() {
+            Some(hold) => self.all.0.lock().deques[self.slot].join_cached(hold, run),
+            None => Attempt::default(),
+        }
     }
 
-    fn open(&self, appender: Appender<'_, Self>, opening: Opening, run: &F::Run<'_>) -> Attempt {
-        let mut opening = Some(opening);
-        self.all.0.lock().deques[self.slot].open(appender.cache, &mut opening, run)
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+        self.all.0.lock().deques[self.slot].join(appender.last, run, appender.events)
     }
 
-    #[inline(always)]
-    fn completion(cache: &LastUsed) -> Option<&Arc<Completion>> {
-        cache.as_ref()
-    }
-
-    fn seal(&self) -> u64 {
-        self.all.0.lock().deques[self.slot].seal()
+    fn open(
+        &self,
+        appender: Appender<'_, Self>,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+    ) -> Result<Place, Need> {
+        self.all.0.lock().deques[self.slot].open(appender.last, opening, run, appender.events)
     }
 
     fn appended(&self) -> u64 {

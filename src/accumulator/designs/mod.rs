@@ -14,10 +14,7 @@ pub(super) mod cas;
 mod deque;
 pub(super) mod global;
 pub(super) mod lanes;
-mod owned_batch;
 mod queue;
 pub(super) mod segmented;
-mod shared_batch;
 
-pub(crate) use owned_batch::OwnedBatch;
 pub(crate) use queue::*;

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use super::deque::{Deque, LastUsed};
-use super::queue::{Appender, Attempt, Front, NotTaken, Opening, Queue, Taken};
+use super::deque::Deque;
+use super::queue::{Appender, Queue};
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
 use crate::accumulator::format::Format;
-use crate::accumulator::results::Completion;
-use crate::sync::{AppendLock, Arc};
+use crate::sync::AppendLock;
 
 pub struct SegmentedQueue<F>(AppendLock<Deque<F>>);
 
@@ -15,7 +15,6 @@ impl<F: Format> Queue for SegmentedQueue<F> {
     type Format = F;
     type Common = ();
     type Local = ();
-    type Cache = LastUsed;
     type Cursor = ();
 
     fn new((): &(), _linger: Duration) -> Self {
@@ -23,32 +22,38 @@ impl<F: Format> Queue for SegmentedQueue<F> {
     }
 
     #[inline(always)]
-    fn join_cached(&self, cache: &mut LastUsed, run: &F::Run<'_>) -> Attempt {
-        self.0.lock().join(cache, run)
+    fn join_cached(&self, last: &mut LastBatch<F>, run: &F::Run<'_>) -> Attempt {
+        match last.hold() {
+            Some(hold) => self.0.lock().join_cached(hold, run),
+            None => Attempt::default(),
+        }
     }
 
-    fn open(&self, appender: Appender<'_, Self>, opening: Opening, run: &F::Run<'_>) -> Attempt {
-        let mut opening = Some(opening);
-        self.0.lock().open(appender.cache, &mut opening, run)
+    #[inline]
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+        self.0.lock().join(appender.last, run, appender.events)
     }
 
-    #[inline(always)]
-    fn completion(cache: &LastUsed) -> Option<&Arc<Completion>> {
-        cache.as_ref()
-    }
-
-    fn seal(&self) -> u64 {
-        self.0.lock().seal()
+    #[inline]
+    fn open(
+        &self,
+        appender: Appender<'_, Self>,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+    ) -> Result<Place, Need> {
+        (self.0.lock()).open(appender.last, opening, run, appender.events)
     }
 
     fn appended(&self) -> u64 {
         self.0.lock().appended()
     }
 
+    #[inline]
     fn front(&self, (): &mut ()) -> Front {
         self.0.lock().front()
     }
 
+    #[inline]
     fn take(&self, (): &mut (), max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         self.0.lock().take(max_bytes)
     }

@@ -1,20 +1,21 @@
 //! A batch that has left a batcher and waits for its items' results.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::delivery::Outcomes;
 use super::framing::{Envelope, Framing};
 use super::item::Framed;
-use super::outcomes::{Outcomes, Spent};
-use crate::accumulator::designs::Taken;
-use crate::accumulator::partition::TopicPartition;
-use crate::accumulator::results::{Completion, Delivered};
+use crate::accumulator::batch::{OwnedBatch, SealReason};
+use crate::accumulator::duty::Duty;
+use crate::accumulator::results::Delivered;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::Buffer;
-use crate::sync::Arc;
 
 /// Items of one stream in their framing, and the duty to give each a result of type `T`.
 ///
@@ -24,16 +25,9 @@ use crate::sync::Arc;
 pub struct Batch<F, T = ()> {
     contents: Contents,
     item_count: u32,
-    opened_at: Instant,
-    stream: TopicPartition,
-    completion: Arc<Completion>,
-    context: std::sync::Arc<Context<F, T>>,
-}
-
-/// What all of one drainer's batches share.
-pub struct Context<F, T> {
-    pub(super) framing: std::sync::Arc<F>,
-    pub(super) spent: std::sync::Arc<Spent<T>>,
+    duty: Duty,
+    framing: Arc<F>,
+    outcome: PhantomData<fn(T)>,
 }
 
 enum Contents {
@@ -65,21 +59,15 @@ impl AsRef<[u8]> for Owner {
 }
 
 impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
-    pub(super) fn new(
-        taken: Taken<Framed>,
-        stream: TopicPartition,
-        context: std::sync::Arc<Context<F, T>>,
-    ) -> Self {
-        let batch = taken.batch;
+    pub(super) fn new(batch: OwnedBatch<Framed>, duty: Duty, framing: Arc<F>) -> Self {
         // Every item was written with the separator behind it.
         let body = batch.first_mark as usize..batch.len() - F::SEPARATOR.len();
         Self {
             item_count: batch.count(),
             contents: Contents::Bare(batch.buffer, body),
-            opened_at: taken.opened_at,
-            stream,
-            completion: taken.completion,
-            context,
+            duty,
+            framing,
+            outcome: PhantomData,
         }
     }
 
@@ -88,13 +76,13 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
     pub fn bytes(&mut self) -> Bytes {
         if let Contents::Bare(buffer, body) = &mut self.contents {
             let mut envelope = Envelope {
-                stream: self.stream.topic(),
+                stream: self.duty.partition.topic(),
                 item_count: self.item_count,
                 body: &buffer.bytes()[body.clone()],
                 header: Vec::new(),
                 trailer: Vec::new(),
             };
-            self.context.framing.wrap(&mut envelope);
+            self.framing.wrap(&mut envelope);
             let Envelope {
                 header, trailer, ..
             } = envelope;
@@ -112,7 +100,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
     }
 
     /// Gives every item this result, of which each reader gets a clone. Callbacks run here, on this
-    /// thread, and so does the dropping of earlier batches' results.
+    /// thread. The result is dropped with its last reader, or by the drainer if a writer kept it longer.
     pub fn complete(self, outcome: T) {
         self.complete_with(Outcomes::All(outcome));
     }
@@ -124,10 +112,9 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
     }
 
     fn complete_with(mut self, outcomes: Outcomes<T>) {
-        let kept = self.context.spent.keep(outcomes);
-        self.completion.outcomes.get_or_init(|| Box::new(kept));
+        self.duty.results.set_outcomes(Box::new(outcomes));
         self.finish(Ok(Delivered::Acknowledged {
-            partition: self.stream.index(),
+            partition: self.duty.partition.index(),
             offset: Some(0),
             log_append_time: None,
         }));
@@ -137,7 +124,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batch<F, T> {
 impl<F, T> Batch<F, T> {
     /// The stream that it is for.
     pub fn stream(&self) -> &str {
-        self.stream.topic()
+        self.duty.partition.topic()
     }
 
     /// The number of items, at least one.
@@ -147,7 +134,12 @@ impl<F, T> Batch<F, T> {
 
     /// When its first item was appended.
     pub fn opened_at(&self) -> Instant {
-        self.opened_at
+        self.duty.opened_at()
+    }
+
+    /// Why it took no more items.
+    pub fn seal_reason(&self) -> SealReason {
+        self.duty.reason
     }
 
     /// Fails every item. Say with [`Error::with_may_be_written`] if they may have arrived anyway.
@@ -158,8 +150,7 @@ impl<F, T> Batch<F, T> {
     /// Memory goes back before callbacks run, so that they can append; flushes are released last.
     fn finish(&mut self, result: Result<Delivered>) {
         self.contents = Contents::Finished;
-        self.completion.resolve(None, &result);
-        (self.stream.0.progress).advance(self.item_count, self.completion.number, || true);
+        self.duty.discharge(self.item_count, None, &result);
     }
 }
 

@@ -4,18 +4,17 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::batch::{Batch, Context};
+use super::batch::Batch;
 use super::framing::{Framing, Room};
 use super::item::Framed;
-use super::outcomes::Spent;
 use super::writer::Writer;
-use crate::accumulator::designs::{Sharing, Taken};
+use crate::accumulator::batch::OwnedBatch;
+use crate::accumulator::designs::Sharing;
+use crate::accumulator::duty::Duty;
 use crate::accumulator::format::{Bounds, MAX_COUNT};
 use crate::accumulator::table::Core;
 use crate::accumulator::writer::RawWriter;
-use crate::accumulator::{
-    Accumulator, CasAccumulator, Drainable, Drainer, Flush, Settings, TopicPartition,
-};
+use crate::accumulator::{Accumulator, CasAccumulator, Drainable, Drainer, Flush, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
 use crate::sync::Arc;
@@ -33,7 +32,7 @@ pub struct Limits {
     /// No batch is larger, header and trailer included, and an item that cannot fit is refused.
     /// Default 1 MiB; at most the pool's budget, and just under 256 MiB.
     ///
-    /// A stream starts with batches of 16 KiB, and has larger ones as those fill.
+    /// A batch starts small, and grows as it fills.
     pub batch_bytes: usize,
     /// No batch has more items. Default and most 40,000,000.
     pub batch_items: u32,
@@ -93,11 +92,7 @@ impl<F: Framing, T: Send + Sync + 'static> Batcher<F, T> {
             batch_items: limits.batch_items.min(MAX_COUNT),
             outcome: PhantomData,
         };
-        let context = Context {
-            framing: batcher.framing.clone(),
-            spent: Spent::new(),
-        };
-        let drainer = Drainer::new(batcher.core.clone(), context.into());
+        let drainer = Drainer::new(batcher.core.clone(), batcher.framing.clone());
         (batcher, drainer)
     }
 }
@@ -107,14 +102,18 @@ impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
     /// new, and stays until [`Drainer::retire_topic`] forgets it.
     pub fn writer(&self, stream: &str) -> Result<Writer<F, T, A>> {
         let bounds = self.bounds(self.framing.room(stream))?;
-        let topic = self.core.set_topic(stream, |_| 1)?;
+        let known = self
+            .core
+            .find(stream)
+            .filter(|topic| topic.open_count() > 0);
+        let topic = known.map_or_else(|| self.core.set_topic(stream, |_| 1), Ok)?;
         let raw = RawWriter::new(self.core.clone(), topic);
         Ok(Writer::new(raw, self.framing.clone(), bounds))
     }
 
     /// Makes every batch ready, and returns a way to wait for their results.
     pub fn flush(&self) -> Flush {
-        Flush::begin(&self.core)
+        Flush::begin(&self.core.hub)
     }
 
     /// Refuses further items, turns away appends that wait for memory, and makes every batch
@@ -158,10 +157,10 @@ impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
 impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Drainable for Batcher<F, T, A> {
     type Batch = Batch<F, T>;
     type Queue = A::QueueFor<Framed>;
-    type Context = std::sync::Arc<Context<F, T>>;
+    type Context = std::sync::Arc<F>;
 
-    fn batch(taken: Taken<Framed>, stream: TopicPartition, context: &Self::Context) -> Self::Batch {
-        Batch::new(taken, stream, context.clone())
+    fn batch(batch: OwnedBatch<Framed>, duty: Duty, framing: &Self::Context) -> Self::Batch {
+        Batch::new(batch, duty, framing.clone())
     }
 }
 

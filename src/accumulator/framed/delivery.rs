@@ -6,10 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::outcomes::Kept;
-use crate::accumulator::appended;
-use crate::accumulator::results::{self, Completion, Delivered};
+use crate::accumulator::results::{Completion, Delivered};
+use crate::accumulator::{appended, delivery};
 use crate::error::Result;
+
+/// A batch's results.
+pub(super) enum Outcomes<T> {
+    All(T),
+    Each(Vec<T>),
+}
 
 /// A successful append. Ignoring it costs nothing.
 pub struct Appended<'w, T = ()>(
@@ -37,7 +42,7 @@ impl<T> Appended<'_, T> {
 ///
 /// It holds no pool memory, and dropping it does not cancel the item.
 #[must_use = "this is the item's only result"]
-pub struct Delivery<T = ()>(results::Delivery, PhantomData<fn() -> T>);
+pub struct Delivery<T = ()>(delivery::Delivery, PhantomData<fn() -> T>);
 
 impl<T: Clone + 'static> Delivery<T> {
     /// The result, if it has come.
@@ -47,9 +52,9 @@ impl<T: Clone + 'static> Delivery<T> {
 
     /// Blocks until the result comes. Inside a callback, which must not wait, it returns
     /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock) instead.
-    pub fn wait(self) -> Result<T> {
-        let read = self.reader();
-        read(self.0.wait())
+    pub fn wait(mut self) -> Result<T> {
+        let result = self.0.block();
+        self.outcome(result)
     }
 
     /// Blocks for up to `timeout`; `None` if the result is still to come.
@@ -62,32 +67,24 @@ impl<T: Clone + 'static> Delivery<T> {
     /// Calls `callback` with the result: on the thread that ends the batch, or here and now if that
     /// has already happened. A panic in it is contained.
     pub fn on_result(self, callback: impl FnOnce(Result<T>) + Send + 'static) {
-        let read = self.reader();
-        self.0.on_result(move |result| callback(read(result)));
+        let index = self.0.index();
+        self.0.on_result_in(move |completion, result| {
+            callback(result.map(|_| outcome_in(completion, index)));
+        });
     }
 
     fn outcome(&self, result: Result<Delivered>) -> Result<T> {
         let (completion, index) = self.0.place();
         result.map(|_| outcome_in(completion, index))
     }
-
-    /// [`outcome`](Self::outcome), for after the handle is gone.
-    fn reader(&self) -> impl FnOnce(Result<Delivered>) -> Result<T> + use<T> {
-        let (completion, index) = self.0.place();
-        let completion = completion.clone();
-        move |result| result.map(|_| outcome_in(&completion, index))
-    }
 }
 
 fn outcome_in<T: Clone + 'static>(completion: &Completion, index: u32) -> T {
-    let kept = completion
-        .outcomes
-        .get()
-        .and_then(|any| any.downcast_ref::<Kept<T>>());
-    (kept
-        .expect("a batch is completed with results of its batcher's type")
-        .get(index))
-    .clone()
+    let outcomes = completion.outcomes().and_then(|any| any.downcast_ref());
+    match outcomes.expect("a batch is completed with results of its batcher's type") {
+        Outcomes::All(outcome) => T::clone(outcome),
+        Outcomes::Each(each) => T::clone(&each[index as usize]),
+    }
 }
 
 impl<T: Clone + 'static> Future for Delivery<T> {

@@ -1,6 +1,6 @@
 //! The format that carries every framing: bytes that are already decided.
 
-use crate::accumulator::format::{Bounds, Fit, Format, MAX_NOMINAL_LEN, Plan, Run, Slot};
+use crate::accumulator::format::{Bounds, Fit, Format, Plan, Run, Slot};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{encode, prefetch};
 use crate::time::Now;
@@ -25,7 +25,9 @@ impl Item<'_> {
     }
 }
 
-impl Format for Framed {
+// SAFETY: an item is plain slices, whose size does not depend on its place.
+#[allow(unsafe_code)]
+unsafe impl Format for Framed {
     type Input<'r> = Item<'r>;
     type Run<'r> = Item<'r>;
 
@@ -87,6 +89,11 @@ impl Run for Item<'_> {
     }
 
     #[inline(always)]
+    fn first_len(&self, _: Slot) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
     fn plan(&self, _first_mark: i64) -> impl Plan {
         *self
     }
@@ -98,6 +105,7 @@ impl Run for Item<'_> {
             count: fits.into(),
             len: if fits { self.len() } else { 0 },
             top_mark: 0,
+            has_nominal_len: true,
         }
     }
 
@@ -114,7 +122,7 @@ impl Run for Item<'_> {
 impl Plan for Item<'_> {
     #[inline(always)]
     fn nominal_len(&self) -> Option<usize> {
-        Some(self.len()).filter(|len| *len <= MAX_NOMINAL_LEN)
+        Some(self.len())
     }
 
     #[inline(always)]

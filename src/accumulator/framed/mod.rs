@@ -23,14 +23,12 @@
 //! ```
 //!
 //! To the [`Drainer`](super::Drainer), a stream is a topic with one partition.
-#![forbid(unsafe_code)]
 
 mod batch;
 mod batcher;
 mod delivery;
 mod framing;
 mod item;
-mod outcomes;
 mod writer;
 
 pub use batch::Batch;

@@ -159,6 +159,8 @@ fn framed<'i, F: Framing>(
     (framing.frame(item, frame))
         .map_err(|cause| scratch::refused("the item cannot be framed", cause))?;
     frame.after.extend_from_slice(F::SEPARATOR);
+    scratch::trim(&mut frame.before);
+    scratch::trim(&mut frame.after);
     Ok(Item {
         before: &frame.before,
         body: if frame.omits_item { &[] } else { item },

@@ -8,34 +8,59 @@ use std::task::Waker;
 
 use super::Delivered;
 use crate::error::{Error, Result};
-use crate::sync::wait;
-use crate::sync::{Arc, AtomicI64, AtomicU32, Mutex, Ordering};
+use crate::sync::pile::{Link, Pile};
+use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 
-const NO_OFFSET: i64 = -1;
+/// In place of an offset: there is no result yet, and nobody waits for one.
+const UNWATCHED: i64 = -1;
+/// The details have the waiters, or the results.
+const IN_DETAILS: i64 = -2;
 
-pub(super) enum Waiter {
+pub(crate) enum Waiter {
     Task(Waker),
-    Callback(Box<dyn FnOnce(Result<Delivered>) + Send>),
-    /// The one record of another completion, which is to have the same result.
-    #[cfg_attr(
-        not(feature = "producer"),
-        expect(dead_code, reason = "only parked records need it")
-    )]
-    Forward(Arc<Completion>),
+    /// It is given the completion too.
+    Callback(Callback),
 }
+
+type Callback = Box<dyn FnOnce(&Completion, Result<Delivered>) + Send>;
 
 /// Counts the records whose failure has been read, so that nobody need be told of it again.
 pub(crate) type Readers = std::sync::Arc<std::sync::atomic::AtomicU64>;
 
+/// Results that nobody can read any more. A writer may let go of them inside an append, where no
+/// user's `drop` may run, so they wait here for the drainer.
+#[derive(Default)]
+pub(crate) struct Discarded(Pile<Details>);
+
+impl Discarded {
+    #[inline]
+    pub fn empty(&self) {
+        let mut all = self.0.take_all();
+        while let Some(details) = all.pop() {
+            wait::isolate(|| drop(details));
+        }
+    }
+}
+
+impl Drop for Discarded {
+    fn drop(&mut self) {
+        self.empty();
+    }
+}
+
 pub struct Completion {
     pub(crate) partition: u32,
     pub(crate) number: u64,
-    /// The usual result, readable without the lock: the whole batch acknowledged at this offset.
+    /// The usual result, which needs no lock and no allocation: the whole batch acknowledged at
+    /// this offset.
     base_offset: AtomicI64,
-    /// The sealed batches among which the records are divided, and which have not finished.
-    pieces: AtomicU32,
+    details: OnceLock<Box<Link<Details>>>,
+}
+
+pub(crate) struct Details {
     /// Results of a user's own type. They are set before the batch is resolved.
-    pub(crate) outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
+    outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
+    discarded: OnceLock<Arc<Discarded>>,
     state: Mutex<State>,
 }
 
@@ -47,26 +72,42 @@ struct State {
     waiters: Vec<(u32, Option<Waiter>)>,
     /// The pieces of a batch can fail for different causes, which are counted apart.
     readers: Vec<(Error, Readers)>,
+    /// Of the sealed batches among which the records are divided, all but one that have not finished.
+    more_pieces: u32,
 }
 
 impl Completion {
+    #[inline(always)]
     pub(crate) fn new(partition: u32, number: u64) -> Self {
         Self {
             partition,
             number,
-            base_offset: AtomicI64::new(NO_OFFSET),
-            pieces: AtomicU32::new(1),
-            outcomes: OnceLock::new(),
-            state: Mutex::new(State::default()),
+            base_offset: AtomicI64::new(UNWATCHED),
+            details: OnceLock::new(),
         }
     }
 
+    fn details(&self) -> &Details {
+        let empty = || Details {
+            outcomes: OnceLock::new(),
+            discarded: OnceLock::new(),
+            state: Mutex::new(State::default()),
+        };
+        &self.details.get_or_init(|| Link::new(empty())).value
+    }
+
+    /// For a caller that can drop them there and then.
+    #[inline(always)]
+    pub(crate) fn take_details(&mut self) -> Option<Box<Link<Details>>> {
+        self.details.take()
+    }
+
     #[inline]
-    pub(super) fn usual_result(&self, index: u32) -> Option<Delivered> {
+    pub(crate) fn usual_result(&self, index: u32) -> Option<Delivered> {
         // Acquire pairs with `resolve`: whoever sees a result sees what came before it, such as
         // the observer's work, just as when the result is read under the lock.
         let base_offset = self.base_offset.load(Ordering::Acquire);
-        (base_offset != NO_OFFSET).then(|| Delivered::Acknowledged {
+        (base_offset >= 0).then(|| Delivered::Acknowledged {
             partition: self.partition,
             offset: Some(base_offset.saturating_add(index.into())),
             log_append_time: None,
@@ -80,18 +121,31 @@ impl Completion {
         })
     }
 
-    pub(super) fn result(&self, index: u32) -> Option<Result<Delivered>> {
-        self.result_in(&self.state.lock(), index)
+    /// For a record that has no usual result.
+    pub(crate) fn other_result(&self, index: u32) -> Option<Result<Delivered>> {
+        self.result_in(&self.details.get()?.value.state.lock(), index)
     }
 
     /// The result if there is one. Otherwise `waiter` is taken, and kept at `position`.
-    pub(super) fn result_or_wait(
+    pub(crate) fn result_or_wait(
         &self,
         index: u32,
         position: &mut Option<u32>,
         waiter: &mut Option<Waiter>,
     ) -> Option<Result<Delivered>> {
-        let mut state = self.state.lock();
+        if let Some(delivered) = self.usual_result(index) {
+            return Some(Ok(delivered));
+        }
+        let mut state = self.details().state.lock();
+        if state.waiters.is_empty() {
+            // Relaxed: either `resolve` sees this and takes the lock, or the load below sees its offset.
+            let _ = (self.base_offset).compare_exchange(
+                UNWATCHED,
+                IN_DETAILS,
+                Ordering::Relaxed,
+                Ordering::Relaxed,
+            );
+        }
         let result = self.result_in(&state, index);
         if result.is_none() {
             let at = *position.get_or_insert(state.waiters.len() as u32) as usize;
@@ -106,9 +160,9 @@ impl Completion {
 
     /// Settles a piece of the batch, whose first record got `first`. `members` are the indexes
     /// that its records had in the batch; `None` stands for all of them.
+    #[inline]
     pub(crate) fn resolve(&self, members: Option<&[Range<u32>]>, first: &Result<Delivered>) {
-        let mut state = self.state.lock();
-        match (members, first) {
+        let usual = match (members, first) {
             (
                 None,
                 &Ok(Delivered::Acknowledged {
@@ -116,12 +170,36 @@ impl Completion {
                     offset: Some(offset @ 0..),
                     log_append_time: None,
                 }),
-            ) if partition == self.partition => {
-                // Release pairs with `usual_result`.
-                self.base_offset.store(offset, Ordering::Release);
-            }
-            (None, _) => drop(state.runs.insert(0, (u32::MAX, first.clone()))),
-            (Some(members), _) => {
+            ) if partition == self.partition => Some(offset),
+            _ => None,
+        };
+        // Release pairs with `usual_result`.
+        let settle = |offset| {
+            (self.base_offset).compare_exchange(
+                UNWATCHED,
+                offset,
+                Ordering::Release,
+                Ordering::Relaxed,
+            )
+        };
+        if usual.is_none_or(|offset| settle(offset).is_err()) {
+            self.resolve_in_details(usual, members, first);
+        }
+    }
+
+    #[inline(never)]
+    fn resolve_in_details(
+        &self,
+        usual: Option<i64>,
+        members: Option<&[Range<u32>]>,
+        first: &Result<Delivered>,
+    ) {
+        let mut state = self.details().state.lock();
+        match (usual, members) {
+            // Release pairs with `usual_result`.
+            (Some(offset), _) => self.base_offset.store(offset, Ordering::Release),
+            (None, None) => drop(state.runs.insert(0, (u32::MAX, first.clone()))),
+            (None, Some(members)) => {
                 let mut distance = 0;
                 for run in members {
                     let result = first.clone().map(|first| first.advanced(distance));
@@ -144,34 +222,51 @@ impl Completion {
         }
     }
 
-    pub(super) fn tell(&self, waiter: Waiter, result: Result<Delivered>) {
+    pub(crate) fn tell(&self, waiter: Waiter, result: Result<Delivered>) {
         match waiter {
             Waiter::Task(waker) => wait::wake_all([waker]),
-            Waiter::Callback(callback) => {
-                self.note_read(&result);
-                wait::isolate(|| callback(result));
-            }
-            Waiter::Forward(other) => {
-                if let Some((error, readers)) = self.readers_of(&result) {
-                    other.count_readers_in(error, readers);
-                }
-                other.resolve(None, &result);
-            }
+            Waiter::Callback(callback) => drop(wait::isolate(|| callback(self, result))),
         }
     }
 
+    /// Gives the one record of `other` a result of this batch's.
+    #[cfg(feature = "producer")]
+    pub(crate) fn forward(&self, result: &Result<Delivered>, other: &Self) {
+        if let Some((error, readers)) = self.readers_of(result) {
+            other.count_readers_in(error, readers);
+        }
+        other.resolve(None, result);
+    }
+
+    pub(crate) fn set_outcomes(&self, outcomes: Box<dyn Any + Send + Sync>) {
+        self.details().outcomes.get_or_init(|| outcomes);
+    }
+
+    pub(crate) fn outcomes(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.details.get()?.value.outcomes.get().map(Box::as_ref)
+    }
+
+    /// Says where the results go if a writer is the last to hold them. Call it once they are in.
+    #[inline]
+    pub(crate) fn discard_into(&self, discarded: &Arc<Discarded>) {
+        if let Some(details) = self.details.get() {
+            details.value.discarded.get_or_init(|| discarded.clone());
+        }
+    }
+
+    #[cfg(feature = "producer")]
     pub(crate) fn count_readers_in(&self, error: Error, readers: Readers) {
-        self.state.lock().readers.push((error, readers));
+        self.details().state.lock().readers.push((error, readers));
     }
 
     fn readers_of(&self, result: &Result<Delivered>) -> Option<(Error, Readers)> {
         let error = result.as_ref().err()?;
-        let state = self.state.lock();
+        let state = self.details().state.lock();
         state.readers.iter().rfind(|it| it.0 == *error).cloned()
     }
 
     /// Once for each record at most.
-    pub(super) fn note_read(&self, result: &Result<Delivered>) {
+    pub(crate) fn note_read(&self, result: &Result<Delivered>) {
         if let Some((_, readers)) = self.readers_of(result) {
             // Relaxed: it only spares a message.
             readers.fetch_add(1, Ordering::Relaxed);
@@ -179,13 +274,23 @@ impl Completion {
     }
 
     pub(crate) fn add_piece(&self) {
-        // Relaxed: the caller owns an unfinished piece, so the count cannot reach zero meanwhile.
-        self.pieces.fetch_add(1, Ordering::Relaxed);
+        self.details().state.lock().more_pieces += 1;
     }
 
     /// Returns `true` for the last piece.
     pub(crate) fn finish_piece(&self) -> bool {
-        // Relaxed: the caller holds the partition's progress lock, which orders the pieces.
-        self.pieces.fetch_sub(1, Ordering::Relaxed) == 1
+        let more = &mut self.details().state.lock().more_pieces;
+        more.checked_sub(1).map(|fewer| *more = fewer).is_none()
+    }
+}
+
+impl Drop for Completion {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(mut details) = self.details.take()
+            && let Some(discarded) = details.value.discarded.take()
+        {
+            discarded.0.push(details);
+        }
     }
 }

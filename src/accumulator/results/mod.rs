@@ -3,14 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod completion;
-mod delivery;
-mod progress;
 
 pub use completion::Completion;
 #[cfg(feature = "producer")]
 pub(crate) use completion::Readers;
-pub use delivery::Delivery;
-pub(super) use progress::Progress;
+pub(super) use completion::{Discarded, Waiter};
 
 /// A record's successful end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

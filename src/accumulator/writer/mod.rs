@@ -1,6 +1,7 @@
 //! The append path, and the writer that gives it Kafka records.
 #![forbid(unsafe_code)]
 
+mod last_batches;
 mod raw;
 mod view;
 mod waiting;
@@ -18,7 +19,10 @@ use super::Accumulator;
 use super::appended::Appended;
 use super::partition::TopicPartition;
 #[cfg(any(feature = "producer", test))]
-use super::{designs::Sharing, waitlist::Patience};
+use super::{
+    designs::{Queue, Sharing},
+    waitlist::Patience,
+};
 use crate::error::Result;
 use crate::record::Record;
 use crate::time::Now;
@@ -45,11 +49,13 @@ impl<A: Accumulator> Writer<A> {
         Self(self.0.with_sharing(Sharing::Private))
     }
 
-    /// Seals the topic's batches, so that nothing appended from now on can pass them.
+    /// Has nothing that is appended from now on pass the topic's batches, whichever lane it is in.
     #[cfg(any(feature = "producer", test))]
-    pub(crate) fn seal_batches(&self) {
+    pub(crate) fn order_lanes(&self) {
         for partition in self.0.view.topic.partitions.load_full().iter() {
-            self.0.view.core.seal(partition);
+            if partition.queue.order_writers() {
+                (self.0.view.core).announce(partition, crate::sync::signal::SEALED);
+            }
         }
     }
 
@@ -97,7 +103,7 @@ impl<A: Accumulator> Writer<A> {
         self.append_run(partition, std::slice::from_ref(record), now, timeout)
     }
 
-    /// Appends as many of the leading `records` as one batch takes, at least one, with a single
+    /// Appends as many of the leading `records` as a batch has room for, at least one, with a single
     /// claim or lock. Call again with the rest. It fails rather than wait, and if `records` is empty.
     #[inline(always)]
     pub fn try_append_run(
@@ -178,6 +184,11 @@ impl<A: Accumulator> Writer<A> {
     #[cfg(feature = "producer")]
     pub(crate) fn can_serve(&mut self, waiting: &Waiting) -> bool {
         waiting.is_in(&mut self.0.view)
+    }
+
+    #[cfg(feature = "producer")]
+    pub(crate) fn pool(&self) -> &crate::pool::BufferPool {
+        &self.0.view.core.pool
     }
 
     /// Whether the topic is still open, with `count` partitions.

@@ -3,16 +3,20 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::view::View;
+use super::view::{Offer, View};
 use super::waiting::Waiting;
 use crate::accumulator::appended::Appended;
-use crate::accumulator::designs::{Attempt, Events, InputOf, Queue, RunOf, Sharing};
+use crate::accumulator::batch::{Attempt, Events, Need, Place};
+use crate::accumulator::designs::{InputOf, Queue, RunOf, Sharing};
 use crate::accumulator::sticky::{self, Stay};
 use crate::accumulator::table::{Core, TopicEntry};
 use crate::accumulator::waitlist::{Caller, Patience};
 use crate::error::Result;
 use crate::sync::{Arc, wait};
 use crate::time::Now;
+
+/// How often a writer goes back for a larger buffer, when others have filled a batch meanwhile.
+const MAX_OFFERS: u32 = 8;
 
 pub(crate) struct RawWriter<Q: Queue> {
     pub(super) view: View<Q>,
@@ -67,7 +71,8 @@ impl<Q: Queue> RawWriter<Q> {
     ) -> Result<Appended<'_>> {
         match self.view.join_cached(partition, input, 0) {
             Attempt {
-                count: 0, events, ..
+                place: Place { count: 0, .. },
+                events,
             } => {
                 let step = self.step_or(otherwise, Some(partition), input, &Now::read(), events)?;
                 Ok(self.appended(step))
@@ -86,7 +91,7 @@ impl<Q: Queue> RawWriter<Q> {
         let now = clock();
         let mut step = (self.steady_step(target, input, &now))
             .or_else(|events| self.step_or(Otherwise::Return, target, input, &now, events))?;
-        if step.attempt.count == 0 {
+        if !step.attempt.has_appended() {
             let patience = Patience {
                 deadline: now.instant.checked_add(timeout),
                 caller: Caller::Future,
@@ -112,7 +117,7 @@ impl<Q: Queue> RawWriter<Q> {
     #[inline(always)]
     pub(super) fn appended(&self, step: Step) -> Appended<'_> {
         Appended {
-            completion: self.view.completion(step.partition),
+            hold: self.view.hold(step.partition),
             attempt: step.attempt,
         }
     }
@@ -150,7 +155,8 @@ impl<Q: Queue> RawWriter<Q> {
         };
         match self.view.join_cached(partition, input, now.unix_ms) {
             Attempt {
-                count: 0, events, ..
+                place: Place { count: 0, .. },
+                events,
             } => Err(events),
             attempt => Ok(Step { partition, attempt }),
         }
@@ -165,35 +171,64 @@ impl<Q: Queue> RawWriter<Q> {
         target: Option<u32>,
         input: InputOf<'_, Q>,
         now: &Now,
-        events: Events,
+        mut events: Events,
     ) -> Result<Step> {
         let run = &self.view.admit(input, now)?;
         if let Otherwise::Block(_) = otherwise {
             self.stand_back(target);
         }
-        let Step { partition, attempt } = match target {
-            Some(partition) => self.join(partition, run)?,
-            None => self.join_anywhere(run, now, events)?,
+        let (partition, joined) = match target {
+            Some(partition) => (partition, self.join(partition, run, &mut events)?),
+            None => self.join_anywhere(run, now, &mut events)?,
         };
-        let attempt = attempt.after(events);
-        if attempt.count > 0 {
-            return Ok(Step { partition, attempt });
-        }
-        let chosen = self.view.partition(partition);
-        let size = self.view.buffer_size(partition, run);
-        let buffer = match (otherwise, chosen.id.has_waitlist()) {
-            (Otherwise::Refuse, true) => return Err(chosen.pool().refuse_behind_waiters()),
-            (Otherwise::Refuse, false) => Some(chosen.pool().try_take_sized(size)?),
-            (_, true) => None,
-            (_, false) => chosen.pool().take_spare(size),
+        let placed = match joined {
+            Ok(place) => Some(place),
+            Err(need) => self.make_room(otherwise, (partition, need), (run, now), &mut events)?,
         };
-        let last = match (buffer, otherwise) {
-            (Some(buffer), _) => self.view.open(partition, buffer, run, now)?,
-            (None, Otherwise::Block(timeout)) => self.block(partition, timeout, input, now)?,
-            (None, _) => Attempt::default(),
+        let attempt = match (placed, otherwise) {
+            (Some(place), _) => Attempt { place, events },
+            (None, Otherwise::Block(timeout)) => {
+                self.block(partition, timeout, input, now)?.after(events)
+            }
+            (None, _) => Attempt::refused(events),
         };
-        let attempt = last.after(attempt.events);
         Ok(Step { partition, attempt })
+    }
+
+    /// Opens or grows a batch, if the pool has the memory now and no append waits for it.
+    #[inline(always)]
+    fn make_room(
+        &mut self,
+        otherwise: Otherwise,
+        (partition, mut need): (u32, Need),
+        (run, now): (&RunOf<'_, Q>, &Now),
+        events: &mut Events,
+    ) -> Result<Option<Place>> {
+        let mut offers = 0;
+        loop {
+            let (chosen, size) = (
+                self.view.partition(partition),
+                self.view.buffer_size(partition, run, need),
+            );
+            let buffer = match (otherwise, chosen.id.has_waitlist()) {
+                (Otherwise::Refuse, true) => return Err(chosen.pool().refuse_behind_waiters()),
+                (Otherwise::Refuse, false) => Some(chosen.pool().try_take_sized(size)?),
+                (_, true) => None,
+                (_, false) => chosen.pool().take_spare(size),
+            };
+            let Some(buffer) = buffer else {
+                return Ok(None);
+            };
+            offers += 1;
+            let is_last = buffer.capacity() < size.preferred || offers == MAX_OFFERS;
+            match self
+                .view
+                .open(partition, Offer { buffer, is_last }, (run, now), events)?
+            {
+                Ok(place) => return Ok(Some(place)),
+                Err(larger) => need = larger,
+            }
+        }
     }
 
     fn block(
@@ -219,38 +254,61 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     /// Tries an open batch, unless that would pass an append that waits.
-    fn join(&mut self, partition: u32, run: &RunOf<'_, Q>) -> Result<Step> {
+    #[inline(always)]
+    fn join(
+        &mut self,
+        partition: u32,
+        run: &RunOf<'_, Q>,
+        events: &mut Events,
+    ) -> Result<Result<Place, Need>> {
         self.view.reach(partition)?;
-        let attempt = match self.view.partition(partition).id.has_waitlist() {
-            true => Attempt::default(),
-            false => self.view.join(partition, run),
-        };
-        Ok(Step { partition, attempt })
+        Ok(match self.view.partition(partition).id.has_waitlist() {
+            true => Err(Need::NewBatch),
+            false => self.view.join(partition, run, events),
+        })
     }
 
     /// Finds keyless records their partition: where this writer or a dropped one was, or the next.
-    fn join_anywhere(&mut self, run: &RunOf<'_, Q>, now: &Now, mut events: Events) -> Result<Step> {
+    #[inline(never)]
+    fn join_anywhere(
+        &mut self,
+        run: &RunOf<'_, Q>,
+        now: &Now,
+        events: &mut Events,
+    ) -> Result<(u32, Result<Place, Need>)> {
         self.stay = self.stay.or_else(|| self.view.topic.rotation.resume());
+        let mut filled_capacity = 0;
         // A partition that the topic has lost is no error here.
-        if let Some(Ok(step)) = (self.current_stay(now.instant)).map(|at| self.join(at, run)) {
-            if step.attempt.count > 0 {
-                return Ok(step);
+        if let Some(partition) = self.current_stay(now.instant)
+            && let Ok(joined) = self.join(partition, run, events)
+        {
+            let Err(need) = joined else {
+                return Ok((partition, joined));
+            };
+            let (current, has_filled) = (
+                self.view.partition(partition),
+                events.has_any(Events::SEALED),
+            );
+            if has_filled || need != Need::NewBatch {
+                filled_capacity = current.capacity();
             }
-            events |= step.attempt.events;
-            let Step { partition, .. } = step;
-            let current = self.view.partition(partition);
-            if events.has_any(Events::FILLED)
-                && sticky::stays_on(current, &self.view.core.settings)
-                && let Some(buffer) =
-                    (current.pool()).take_spare(self.view.buffer_size(partition, run))
+            if (need != Need::NewBatch
+                || (has_filled && sticky::stays_on(current, &self.view.core.settings)))
+                && let Some(place) =
+                    self.make_room(Otherwise::Return, (partition, need), (run, now), events)?
             {
-                let attempt = self.view.open(partition, buffer, run, now)?.after(events);
-                return Ok(Step { partition, attempt });
+                return Ok((partition, Ok(place)));
             }
         }
         let partition = self.next_stay(now.instant);
-        let attempt = self.join(partition, run)?.attempt.after(events);
-        Ok(Step { partition, attempt })
+        let joined = self.join(partition, run, events)?;
+        // The traffic moves with the writer.
+        let next = self.view.partition(partition);
+        next.note_capacity(
+            next.capacity().max(filled_capacity),
+            &self.view.core.settings,
+        );
+        Ok((partition, joined))
     }
 
     #[inline(always)]

@@ -3,12 +3,12 @@
 
 use std::time::Instant;
 
-use crate::accumulator::designs::{
-    Appender, Attempt, Events, InputOf, Opening, Queue, RunOf, Sharing,
-};
-use crate::accumulator::format::{Format, Run};
+use super::last_batches::LastBatches;
+use crate::accumulator::batch::{Attempt, Events, Hold, Need, Opening, Place};
+use crate::accumulator::designs::{Appender, InputOf, Queue, RunOf, Sharing};
+use crate::accumulator::format::{Format, Run, Slot};
+use crate::accumulator::gate::Admission;
 use crate::accumulator::partition::Partition;
-use crate::accumulator::results::Completion;
 use crate::accumulator::sticky::Stay;
 use crate::accumulator::table::{self, Core, Partitions, TopicEntry};
 use crate::accumulator::waitlist::Waitlists;
@@ -22,19 +22,26 @@ pub(super) struct View<Q: Queue> {
     pub topic: Arc<TopicEntry<Q>>,
     pub sharing: Sharing,
     partitions: Partitions<Q>,
-    /// Grown on demand, and never longer than `partitions`.
-    caches: Vec<Q::Cache>,
+    /// For none but partitions in that table.
+    last_batches: LastBatches<Q::Format>,
     local: Q::Local,
     /// These two are the core's, one step nearer for the steady path.
     waitlists: Arc<Waitlists>,
     max_request_size: usize,
 }
 
+/// A buffer for an append that found no room.
+pub(super) struct Offer {
+    pub buffer: Buffer,
+    /// Whether to seal a batch that it is too small to grow.
+    pub is_last: bool,
+}
+
 impl<Q: Queue> View<Q> {
     pub fn new(core: Arc<Core<Q>>, topic: Arc<TopicEntry<Q>>, sharing: Sharing) -> Self {
         Self {
             partitions: topic.partitions.load_full(),
-            caches: Vec::new(),
+            last_batches: LastBatches::default(),
             local: Default::default(),
             waitlists: core.waitlists.clone(),
             max_request_size: core.settings.max_request_size,
@@ -48,29 +55,32 @@ impl<Q: Queue> View<Q> {
     /// it appends nothing.
     #[inline(always)]
     pub fn join_cached(&mut self, partition: u32, input: InputOf<'_, Q>, unix_ms: i64) -> Attempt {
-        let at = partition as usize;
         let run = Q::Format::run(input, unix_ms, self.max_request_size);
-        let (Some(run), Some(cache)) = (run, self.caches.get_mut(at)) else {
+        let (Some(run), Some(last)) = (run, self.last_batches.get_mut(partition)) else {
             return Attempt::default();
         };
-        let target = &self.partitions[at];
+        let target = &self.partitions[partition as usize];
         if partition >= self.topic.open_count()
             || (self.waitlists.any() && target.id.has_waitlist())
         {
             return Attempt::default();
         }
-        let attempt = target.queue.join_cached(cache, &run);
-        self.reported(at, attempt)
+        let attempt = target.queue.join_cached(last, &run);
+        if attempt.events != Events::NONE {
+            self.report(partition, attempt.events);
+        }
+        attempt
     }
 
-    /// The results of the batch that took the last append to `partition`.
+    /// The batch that took the last append, if that was to `partition`.
     #[inline(always)]
-    pub fn completion(&self, partition: u32) -> Option<&Arc<Completion>> {
-        Q::completion(self.caches.get(partition as usize)?)
+    pub fn hold(&self, partition: u32) -> Option<&Hold> {
+        self.last_batches.get(partition)?.hold()
     }
 
     /// The input as a run, unless its first record or the topic must refuse it.
-    pub fn admit<'r>(&self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
+    #[inline(always)]
+    pub fn admit<'r>(&mut self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
         let run = Q::Format::admit(input, now, self.max_request_size, self.core.pool.budget())?;
         match self.topic.open_count() {
             0 => Err(self.shut_out()),
@@ -79,6 +89,7 @@ impl<Q: Queue> View<Q> {
     }
 
     /// How many partitions the topic has now. All of them are then in the cached table.
+    #[inline(always)]
     fn refresh(&mut self) -> usize {
         let count = self.topic.count() as usize;
         if count > self.partitions.len() {
@@ -94,102 +105,149 @@ impl<Q: Queue> View<Q> {
     }
 
     /// Checks that the topic has this partition, and readies it for the steps below.
+    #[inline(always)]
     pub fn reach(&mut self, partition: u32) -> Result<()> {
-        let (at, count) = (partition as usize, self.refresh());
-        if at >= count {
-            let (topic, last) = (&self.topic.name, count - 1);
-            let message = format!("topic {topic} has no partition {partition}: it has 0 to {last}");
-            return Err(Error::new(ErrorKind::UnknownPartition, message));
+        let count = self.refresh();
+        if partition as usize >= count {
+            return Err(self.no_such_partition(partition, count));
         }
-        if at >= self.caches.len() {
-            self.caches.resize_with(at + 1, Default::default);
-        }
+        self.last_batches.reach(partition);
         Ok(())
     }
 
+    #[cold]
+    fn no_such_partition(&self, partition: u32, count: usize) -> Error {
+        let (topic, last) = (&self.topic.name, count - 1);
+        let message = format!("topic {topic} has no partition {partition}: it has 0 to {last}");
+        Error::new(ErrorKind::UnknownPartition, message)
+    }
+
+    #[inline(always)]
     pub fn partition(&self, partition: u32) -> &Partition<Q> {
         &self.partitions[partition as usize]
     }
 
-    /// Tries an open batch, whoever waits.
-    pub fn join(&mut self, partition: u32, run: &RunOf<'_, Q>) -> Attempt {
-        let (queue, appender) = self.appender(partition);
-        let attempt = queue.join(appender, run);
-        self.reported(partition as usize, attempt)
+    /// Tries an open batch, whoever waits. It adds to `all` the events that it has reported.
+    #[inline(always)]
+    pub fn join(
+        &mut self,
+        partition: u32,
+        run: &RunOf<'_, Q>,
+        all: &mut Events,
+    ) -> Result<Place, Need> {
+        let (mut events, sharing) = (Events::NONE, self.sharing_now());
+        let appender = Appender {
+            local: &mut self.local,
+            last: self.last_batches.visit(partition),
+            events: &mut events,
+            sharing,
+        };
+        let joined = (self.partitions[partition as usize].queue).join(appender, run);
+        self.conclude(partition, joined.is_ok(), events, all);
+        joined
     }
 
     /// The buffer to ask the partition's pool for.
-    pub fn buffer_size(&self, partition: u32, run: &RunOf<'_, Q>) -> Size {
-        let needed = run.lone_batch_len();
-        (self.partition(partition)).next_buffer(needed, &self.core.settings)
+    #[inline(always)]
+    pub fn buffer_size(&self, partition: u32, run: &RunOf<'_, Q>, need: Need) -> Size {
+        let (settings, lone_len) = (&self.core.settings, run.lone_batch_len());
+        let rest_len = match run.is_single() {
+            true => 0,
+            false => run.fit(Slot::first_of(run), settings.batch_size).len,
+        };
+        Size {
+            min: lone_len.max(settings.min_batch_size),
+            preferred: self
+                .partition(partition)
+                .wanted_capacity(need, lone_len, rest_len, settings),
+        }
     }
 
-    /// Appends at least one record, in `buffer` if no open batch takes it.
+    /// Appends at least one record, in the offered buffer if no open batch takes it. The inner error
+    /// asks for a larger one.
+    #[inline(always)]
     pub fn open(
         &mut self,
         partition: u32,
-        buffer: Buffer,
-        run: &RunOf<'_, Q>,
-        now: &Now,
-    ) -> Result<Attempt> {
-        if !self.topic.gate.enter() {
-            return Err(self.shut_out());
-        }
-        let settings = &self.core.settings;
-        (self.partition(partition)).note_granted(buffer.capacity(), settings);
-        let opening = Opening {
-            limit: settings.batch_size.max(run.lone_batch_len()),
-            buffer,
+        offer: Offer,
+        (run, now): (&RunOf<'_, Q>, &Now),
+        all: &mut Events,
+    ) -> Result<Result<Place, Need>> {
+        let (mut events, sharing, capacity) =
+            (Events::NONE, self.sharing_now(), offer.buffer.capacity());
+        let (settings, target) = (&self.core.settings, &self.partitions[partition as usize]);
+        let mut opening = Opening {
+            buffer: Some(offer.buffer),
+            max_len: settings.batch_size.max(run.lone_batch_len()),
+            is_last_offer: offer.is_last,
             partition,
             at: now.instant,
+            admission: Admission::new(&self.topic.gate, &self.core.hub),
         };
-        let (queue, appender) = self.appender(partition);
-        let attempt = queue.open(appender, opening, run);
-        if !attempt.events.has_any(Events::OPENED) && self.topic.gate.leave() {
-            self.core.signal.raise(signal::CLOSED);
-        }
-        Ok(self.reported(partition as usize, attempt))
-    }
-
-    fn appender(&mut self, partition: u32) -> (&Q, Appender<'_, Q>) {
         let appender = Appender {
             local: &mut self.local,
-            cache: &mut self.caches[partition as usize],
-            // Batches of its own would leave half empty if they had to compete for memory.
-            sharing: match self.core.pool.is_plentiful() {
-                true => self.sharing,
-                false => Sharing::Shared,
-            },
+            last: self.last_batches.visit(partition),
+            events: &mut events,
+            sharing,
         };
-        (&self.partitions[partition as usize].queue, appender)
+        let placed = target.queue.open(appender, &mut opening, run);
+        if events.has_any(Events::OPENED | Events::GREW) {
+            target.note_capacity(capacity, settings);
+        }
+        let is_shut_out = !events.has_any(Events::OPENED) && opening.admission.withdraw();
+        drop(opening.buffer);
+        self.conclude(partition, placed.is_ok(), events, all);
+        match is_shut_out {
+            true => Err(self.shut_out()),
+            false => Ok(placed),
+        }
+    }
+
+    /// Batches of its own would leave half empty if they had to compete for memory.
+    #[inline(always)]
+    fn sharing_now(&self) -> Sharing {
+        match self.sharing == Sharing::Private && self.core.pool.is_plentiful() {
+            true => Sharing::Private,
+            false => Sharing::Shared,
+        }
     }
 
     #[inline(always)]
-    fn reported(&self, at: usize, attempt: Attempt) -> Attempt {
-        if attempt.events != Events::NONE {
-            self.report(at, attempt.events);
+    fn conclude(&mut self, partition: u32, has_appended: bool, events: Events, all: &mut Events) {
+        if has_appended {
+            self.last_batches.note_append(partition);
         }
-        attempt
+        if events != Events::NONE {
+            self.report(partition, events);
+        }
+        *all |= events;
     }
 
     #[cold]
-    fn report(&self, at: usize, events: Events) {
-        let partition = &self.partitions[at];
-        if events.has_any(Events::FILLED) {
-            partition.note_filled(&self.core.settings);
-        }
-        let event = match events {
-            Events::OPENED => signal::OPENED,
-            _ => signal::SEALED,
+    fn report(&self, partition: u32, events: Events) {
+        let is_urgent = events.has_any(Events::SEALED | Events::VACATED);
+        let event = if is_urgent {
+            signal::SEALED
+        } else {
+            signal::OPENED
         };
-        self.core.announce(partition, event);
+        self.core.announce(self.partition(partition), event);
     }
 
+    /// It will never append again, and so lets go of its batches.
     #[cold]
-    fn shut_out(&self) -> Error {
+    fn shut_out(&mut self) -> Error {
+        self.last_batches = LastBatches::default();
         match self.topic.gate.is_retired() {
             true => table::unknown_topic(&self.topic.name),
             false => table::closed(),
         }
+    }
+}
+
+impl<Q: Queue> Drop for View<Q> {
+    /// The drainer may be asleep, or gone.
+    fn drop(&mut self) {
+        self.last_batches.release_with_results();
     }
 }

@@ -4,8 +4,9 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use super::view::View;
-use crate::accumulator::designs::{Attempt, Events, InputOf, Queue};
+use super::view::{Offer, View};
+use crate::accumulator::batch::{Attempt, Events};
+use crate::accumulator::designs::{InputOf, Queue};
 use crate::accumulator::table;
 use crate::accumulator::waitlist::{Patience, Place};
 use crate::error::Result;
@@ -62,22 +63,33 @@ impl Waiting {
             // The topic was retired and added again meanwhile.
             return Poll::Ready(Err(table::unknown_topic(&view.topic.name)));
         }
-        let joined = view.join(partition, &run).after(self.events);
-        if joined.count > 0 {
-            return Poll::Ready(Ok(joined));
-        }
-        self.events = joined.events;
+        let need = match view.join(partition, &run, &mut self.events) {
+            Ok(place) => {
+                return Poll::Ready(Ok(Attempt {
+                    place,
+                    events: self.events,
+                }));
+            }
+            Err(need) => need,
+        };
         let pool = view.partition(partition).pool();
-        let buffer =
-            (self.buffer).get_or_insert_with(|| pool.take_sized(view.buffer_size(partition, &run)));
+        let buffer = (self.buffer)
+            .get_or_insert_with(|| pool.take_sized(view.buffer_size(partition, &run, need)));
         let Poll::Ready(buffer) =
             Pin::new(buffer).poll(&mut Context::from_waker(&self.place.caller()))
         else {
             self.place.sleep(cx.waker());
             return Poll::Pending;
         };
-        Poll::Ready(Ok(view
-            .open(partition, buffer?, &run, now)?
-            .after(self.events)))
+        let offer = Offer {
+            buffer: buffer?,
+            is_last: true,
+        };
+        let placed = view.open(partition, offer, (&run, now), &mut self.events)?;
+        let place = placed.ok().expect("a last offer is always used");
+        Poll::Ready(Ok(Attempt {
+            place,
+            events: self.events,
+        }))
     }
 }

@@ -1,6 +1,6 @@
 //! One attempt to append a job's next run of records, and why it can fail.
 
-use super::job::Results;
+use super::job::{Results, starts_run};
 use crate::accumulator::{Accumulator, Appended, Writer};
 use crate::error::{Error, Result};
 use crate::producer::routing::{Routed, Unroutable};
@@ -24,6 +24,26 @@ pub(super) enum Stuck {
     /// It must join the waitlist of this partition.
     Partition(Option<u32>),
     Failed(Error),
+}
+
+/// Appends records one by one, up to the first that starts a run or meets any obstacle. Returns how many.
+#[inline(never)]
+pub(super) fn append_singles<A: Accumulator>(
+    writer: &mut Writer<A>,
+    (records, targets): (&[Record<'_>], &[Option<u32>]),
+    now: &Now,
+    results: &mut impl Results,
+) -> usize {
+    for (done, (record, target)) in records.iter().zip(targets).enumerate() {
+        if done % 4 == 0 && starts_run(&targets[done..]) {
+            return done;
+        }
+        match writer.append_if_free(*target, std::slice::from_ref(record), now) {
+            Ok(appended) if appended.count() > 0 => results.add(&appended),
+            _ => return done,
+        }
+    }
+    records.len()
 }
 
 /// Returns how many records it has appended, and whether that opened a batch.

@@ -87,13 +87,20 @@ impl<'r> Job<'r> {
     /// The next records that have been routed, if any, and their one target.
     #[inline(always)]
     pub fn run(&self) -> Option<Run<'r>> {
-        let targets = &self.targets[self.accepted - self.routed.start..self.routed.len()];
+        let (records, targets) = self.routed();
         let target = targets.first()?;
-        let len = match targets.get(SHORTEST_RUN - 1) {
-            Some(later) if later == target => targets.iter().take_while(|it| *it == target).count(),
-            _ => 1,
+        let len = match starts_run(targets) {
+            true => targets.iter().take_while(|it| *it == target).count(),
+            false => 1,
         };
-        Some((*target, &self.records[self.accepted..][..len]))
+        Some((*target, &records[..len]))
+    }
+
+    /// The records that have been routed and not accepted, and their targets.
+    #[inline(always)]
+    pub fn routed(&self) -> (&'r [Record<'r>], &[Option<u32>]) {
+        let targets = &self.targets[self.accepted - self.routed.start..self.routed.len()];
+        (&self.records[self.accepted..][..targets.len()], targets)
     }
 
     /// As [`run`](Self::run), routing more if need be. The job is not done.
@@ -182,6 +189,14 @@ impl<'r> Job<'r> {
         (self.partition_count, self.unroutable) = (None, None);
         self.routed = self.accepted..self.accepted;
     }
+}
+
+/// Whether the first target's neighbours are worth appending with it.
+#[inline(always)]
+pub(super) fn starts_run(targets: &[Option<u32>]) -> bool {
+    targets
+        .first_chunk::<SHORTEST_RUN>()
+        .is_some_and(|[first, rest @ ..]| rest.iter().fold(true, |all, it| all & (it == first)))
 }
 
 /// Where a send puts its records' deliveries: nowhere, in one slot, or in the caller's list.

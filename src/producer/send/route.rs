@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use super::attempt::{Mode, Stuck, append_run};
+use super::attempt::{Mode, Stuck, append_run, append_singles};
 use super::clock::Clock;
 use super::delivery_outcome;
 use super::job::{Job, Results, Wait};
@@ -387,6 +387,14 @@ impl<A: Accumulator> Route<A> {
                 Ok(next) => next,
                 Err(unroutable) => return Err(Stuck::of(Some(Err(unroutable)))),
             };
+            if job.ticket.is_none()
+                && job.rest().len() > 1
+                && let accepted @ 1.. = append_singles(writer, job.routed(), &now, results)
+            {
+                job.accept(accepted);
+                now = *self.clock.now();
+                continue;
+            }
             let (accepted, opened_batch) = match &job.ticket {
                 None => append_run(shared, writer, (target, run), mode, &now, results),
                 Some(ticket) => (ticket.admit(&self.routing.topic, target, || {
@@ -423,7 +431,7 @@ impl<A: Accumulator> Route<A> {
     fn adopt(&mut self, (mut writer, count): (Writer<A>, u32)) {
         if self.kind == Kind::UsedLane {
             // Its earlier records are in batches that a new writer's own could overtake.
-            writer.seal_batches();
+            writer.order_lanes();
         }
         if self.kind != Kind::Ordered {
             writer = writer.into_lane();

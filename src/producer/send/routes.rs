@@ -39,6 +39,17 @@ impl<A: Accumulator> Routes<A> {
         &mut self.all[self.last]
     }
 
+    pub fn remove(&mut self, topic: &str) -> Option<Route<A>> {
+        let at = self.by_name.remove(topic)?;
+        let route = self.all.swap_remove(at);
+        (self.by_name).extend(
+            self.all
+                .get(at)
+                .map(|moved| (moved.routing.topic.clone(), at)),
+        );
+        Some(route)
+    }
+
     fn find(&mut self, shared: &Shared<A>, topic: &str) -> usize {
         if let Some(&at) = self.by_name.get(topic) {
             return at;

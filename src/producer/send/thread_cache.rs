@@ -23,12 +23,12 @@ struct Entry {
     routes: Arc<dyn Any>,
 }
 
-/// Its lock is never contended. It lets the producer's drop empty it from another thread.
+/// No send waits for its lock, which lets another thread take routes out.
 type Slot<A> = SpinMutex<Routes<A>>;
 
 /// One producer's routes on all threads. Dropping it frees them, and with them the accumulator's
 /// tables and the user's partitioner.
-pub(in crate::producer) struct ThreadCaches<A: Accumulator>(Mutex<Vec<Weak<Slot<A>>>>);
+pub(crate) struct ThreadCaches<A: Accumulator>(Mutex<Vec<Weak<Slot<A>>>>);
 
 impl<A: Accumulator> Default for ThreadCaches<A> {
     fn default() -> Self {
@@ -37,7 +37,7 @@ impl<A: Accumulator> Default for ThreadCaches<A> {
 }
 
 impl<A: Accumulator> ThreadCaches<A> {
-    /// Runs `send` on this thread's route. If the cache is in use further up the stack, as when a
+    /// Runs `send` on this thread's route. If the cache is in use, as when a
     /// partitioner sends, or is gone because the thread is ending, a fresh route serves.
     #[inline(always)]
     pub(super) fn with_route<T>(
@@ -56,6 +56,15 @@ impl<A: Accumulator> ThreadCaches<A> {
             Some(send(routes.get(shared, topic)))
         });
         (cached.ok().flatten()).unwrap_or_else(|| with_fresh_route(shared, topic, &mut send))
+    }
+
+    /// Frees what idle threads keep for a forgotten topic. Busy ones weed their own routes.
+    pub fn forget(&self, topic: &str) {
+        let slots = self.0.lock().clone();
+        for slot in slots.iter().filter_map(Weak::upgrade) {
+            let _dropped_after_the_lock =
+                slot.try_lock().and_then(|mut routes| routes.remove(topic));
+        }
     }
 
     #[cold]

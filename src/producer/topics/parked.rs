@@ -1,13 +1,14 @@
 //! Records accepted before their topic's partitions were known.
 
 use std::collections::VecDeque;
+use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::accumulator::results::Completion;
+use crate::accumulator::batch::Results;
 use crate::accumulator::{Accumulator, BatchBuilder, Delivery, Writer};
-use crate::error::{Error, ErrorKind, Result};
-use crate::pool::BufferPool;
+use crate::error::{Error, Result};
+use crate::pool::{BOOKKEEPING, BufferPool};
 use crate::producer::ledger::Ledger;
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::record::{DecodedBatch, HEADER_LEN, Record, RecordView, Stamp, encode};
@@ -18,7 +19,7 @@ const FIRST_CHUNK_SIZE: usize = 2 << 10;
 const CHUNK_SIZE: usize = 16 << 10;
 /// What a parked record costs beside its bytes: its ticket, and its own result if it wants one.
 const TICKET_SIZE: usize = size_of::<Ticket>();
-const RESULT_SIZE: usize = size_of::<Completion>() + 64;
+const RESULT_SIZE: usize = BOOKKEEPING;
 
 /// A record to be parked.
 pub(super) struct Arrival<'a> {
@@ -68,7 +69,7 @@ enum Encoded {
 struct Ticket {
     partition: Option<u32>,
     routed: Option<Routed>,
-    result: Option<Arc<Completion>>,
+    result: Option<Results>,
     /// With `stop.on.failure`.
     send: Option<stops::Ticket>,
 }
@@ -79,7 +80,7 @@ pub(in crate::producer) struct Failure {
     bytes: Arc<[u8]>,
     /// Ascending.
     indexes: Vec<u32>,
-    results: Vec<Arc<Completion>>,
+    results: Vec<Results>,
     error: Error,
 }
 
@@ -122,7 +123,7 @@ impl Parked {
         if batch.append(std::slice::from_ref(arrival.record), arrival.now.unix_ms) == 0 {
             return None;
         }
-        let result = (arrival.wants_result).then(|| Arc::new(Completion::new(0, 0)));
+        let result = (arrival.wants_result).then(Results::detached);
         let delivery = result.clone().map(|result| Delivery::new(result, 0));
         let cost = TICKET_SIZE + result.as_ref().map_or(0, |_| RESULT_SIZE);
         chunk.cost += cost;
@@ -226,8 +227,11 @@ impl Parked {
                     .get_or_insert_with(|| routing.target(record, count))
                 {
                     Ok(target) => {
-                        let mut append =
-                            || Ok(writer.try_append(*target, record, &now)?.delivery());
+                        let mut append = || {
+                            let appended =
+                                writer.append_if_free(*target, slice::from_ref(record), &now)?;
+                            Ok((appended.count() > 0).then(|| appended.delivery()))
+                        };
                         match &ticket.send {
                             Some(send) => send.admit(&routing.topic, *target, append)?,
                             None => append(),
@@ -240,12 +244,16 @@ impl Parked {
                 }
             });
             match outcome {
-                Ok(delivery) => {
+                Ok(Some(delivery)) => {
                     (ticket.result.take().into_iter().zip([delivery]))
                         .for_each(|(own, delivery)| delivery.forward_to(own));
                     chunk.done += 1;
                 }
-                Err(error) if error.kind() == ErrorKind::PoolFull => return Some(false),
+                Ok(None) => {
+                    // It has been accepted, so this is no refusal.
+                    writer.pool().announce_shortage();
+                    return Some(false);
+                }
                 Err(error) => chunk.fail(1, &routing.topic, error).add_to(failures),
             }
             self.records -= 1;

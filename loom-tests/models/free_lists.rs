@@ -1,4 +1,4 @@
-//! The pool's path with no lock. A stranded block is a deadlock, and one with two owners a race.
+//! The pool's paths with no lock. A stranded block is a deadlock, and one with two owners a race.
 
 use loom::thread;
 
@@ -7,7 +7,7 @@ use crate::pool::BufferPool;
 
 const BUDGET: usize = 8 * BUFFER;
 
-/// A pool whose shard holds one block.
+/// A pool with one free block.
 fn warm() -> BufferPool {
     let pool = BufferPool::new(BUDGET);
     drop(pool.try_take(BUFFER).unwrap());
@@ -27,7 +27,39 @@ fn two_threads_take_and_return_one_cached_block() {
     });
 }
 
-/// The hint may promise one size while the cell holds the other.
+/// The top block comes back while the one that was under it is still out.
+#[test]
+fn a_take_against_two_takes_and_a_return() {
+    check(3, || {
+        let pool = BufferPool::new(BUDGET);
+        drop([(); 2].map(|()| pool.try_take(BUFFER).unwrap()));
+        let other = pool.clone();
+        let other = thread::spawn(move || [(); 2].map(|()| other.try_take(BUFFER).unwrap()));
+        let [first, second] = [(); 2].map(|()| pool.try_take(BUFFER).unwrap());
+        drop(first);
+        let [third, fourth] = other.join().unwrap();
+        assert!(second.start() != third.start() && second.start() != fourth.start());
+        drop((second, third, fourth));
+        assert_all_returned(&pool);
+    });
+}
+
+/// Once the budget allows the larger block, the smaller ones must be there to be joined.
+#[test]
+fn a_join_against_the_return_of_its_parts() {
+    check(3, || {
+        let pool = BufferPool::new(2 * BUFFER);
+        let parts = [(); 2].map(|()| pool.try_take(BUFFER).unwrap());
+        let start = parts[0].start();
+        let returner = thread::spawn(move || drop(parts));
+        if let Ok(whole) = pool.try_take(2 * BUFFER) {
+            assert_eq!(whole.start(), start);
+        }
+        returner.join().unwrap();
+        assert_all_returned(&pool);
+    });
+}
+
 #[test]
 fn a_take_against_the_return_of_another_size() {
     check(3, || {

@@ -1,4 +1,5 @@
 //! A handle on one record's result.
+#![forbid(unsafe_code)]
 
 use std::fmt;
 use std::pin::Pin;
@@ -6,10 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::Delivered;
-use super::completion::{Completion, Waiter};
+use super::batch::Results;
+use super::results::{Completion, Delivered, Waiter};
 use crate::error::Result;
-use crate::sync::Arc;
 use crate::sync::wait;
 
 /// The result of one accepted record, to come. Await it on any executor, [`wait`](Self::wait)
@@ -18,7 +18,7 @@ use crate::sync::wait;
 /// It holds no pool memory, and dropping it does not cancel the record.
 #[must_use = "this is the record's only result: read it, or use `enqueue`, which makes none"]
 pub struct Delivery {
-    completion: Arc<Completion>,
+    completion: Results,
     /// From the lowest bit: its index, [`POSITION_SHIFT`] and [`WAS_READ`]. In one word, a delivery
     /// moves in two registers; small fields would stall each copy on the stores that made them.
     /// Relaxed: all that changes while it is shared only keeps a failure from being counted twice.
@@ -31,7 +31,7 @@ const WAS_READ: u64 = 1 << 63;
 
 impl Delivery {
     #[inline]
-    pub(crate) fn new(completion: Arc<Completion>, index: u32) -> Self {
+    pub(crate) fn new(completion: Results, index: u32) -> Self {
         let state = AtomicU64::new(index.into());
         Self { completion, state }
     }
@@ -42,7 +42,7 @@ impl Delivery {
     }
 
     /// Its batch's results, and its index there.
-    pub(crate) fn place(&self) -> (&Arc<Completion>, u32) {
+    pub(crate) fn place(&self) -> (&Completion, u32) {
         (&self.completion, self.index())
     }
 
@@ -50,7 +50,7 @@ impl Delivery {
     #[inline]
     pub fn try_result(&self) -> Option<Result<Delivered>> {
         let usual = self.completion.usual_result(self.index());
-        (usual.map(Ok)).or_else(|| self.read(self.completion.result(self.index())))
+        (usual.map(Ok)).or_else(|| self.read(self.completion.other_result(self.index())))
     }
 
     fn read(&self, result: Option<Result<Delivered>>) -> Option<Result<Delivered>> {
@@ -71,9 +71,9 @@ impl Delivery {
     }
 
     #[inline(never)]
-    fn block(mut self) -> Result<Delivered> {
+    pub(super) fn block(&mut self) -> Result<Delivered> {
         self.try_result().unwrap_or_else(|| {
-            wait::block(|cx| Pin::new(&mut self).poll(cx))
+            wait::block(|cx| Pin::new(&mut *self).poll(cx))
                 .unwrap_or_else(|error| Err(error.with_may_be_written(true)))
         })
     }
@@ -89,19 +89,31 @@ impl Delivery {
     /// if that has already happened. Keep it short. A panic in it is contained, and a call in it
     /// that would wait for deliveries returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn on_result(self, callback: impl FnOnce(Result<Delivered>) + Send + 'static) {
-        self.leave_to(Waiter::Callback(Box::new(callback)));
+        self.on_result_in(|_, result| callback(result));
+    }
+
+    /// As [`on_result`](Self::on_result), with the batch's results too.
+    pub(super) fn on_result_in(
+        self,
+        callback: impl FnOnce(&Completion, Result<Delivered>) + Send + 'static,
+    ) {
+        self.leave_to(Waiter::Callback(Box::new(|completion, result| {
+            completion.note_read(&result);
+            callback(completion, result);
+        })));
     }
 
     #[cfg(feature = "producer")]
-    pub(crate) fn forward_to(self, other: Arc<Completion>) {
-        self.leave_to(Waiter::Forward(other));
+    pub(crate) fn forward_to(self, other: Results) {
+        let forward = move |completion: &Completion, result| completion.forward(&result, &other);
+        self.leave_to(Waiter::Callback(Box::new(forward)));
     }
 
     /// No other batch has it while this delivery lives.
     #[cfg(feature = "producer")]
     #[inline]
     pub(crate) fn batch_id(&self) -> usize {
-        Arc::as_ptr(&self.completion).addr()
+        self.completion.id()
     }
 
     /// For the record at `index` in the same batch.

@@ -1,0 +1,248 @@
+//! Making a shared batch's next buffer: it is published with its first claim already in the word,
+//! and only then are those records copied. So a large record needs no longer than a small one to win
+//! its place.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use super::header::{Header, Segment};
+use super::last::LastBatch;
+use super::opening::Opening;
+use super::outcome::{Events, Need, Opened, Place, SealReason};
+use super::shared::{self, BUFFER, NOT_ENDED, PREVIOUS, SharedBatch};
+use super::state_word::StateWord;
+use crate::accumulator::format::{Format, Run, Slot};
+use crate::accumulator::results::Completion;
+use crate::sync::counted::{AtomicCounted, Expected, Unique};
+use crate::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, Ordering, UnsafeCell};
+
+/// A new batch, or the continuation of one, that nobody else can reach yet.
+pub struct Draft<F> {
+    header: Unique<Header>,
+    claim: FirstClaim<F>,
+}
+
+#[derive(Clone, Copy)]
+struct FirstClaim<F> {
+    slot: Slot,
+    count: u32,
+    start: u32,
+    end: u32,
+    events: Events,
+    format: PhantomData<F>,
+}
+
+/// A published draft, which cannot be taken until its first records are [written](Self::write).
+#[must_use]
+pub struct Unwritten<F> {
+    batch: SharedBatch<F>,
+    claim: FirstClaim<F>,
+}
+
+impl<F: Format> Draft<F> {
+    /// A new batch. `records_before` is for the design to count by.
+    #[inline(always)]
+    pub fn new(
+        number: u64,
+        records_before: u64,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+    ) -> Result<Self, Need> {
+        let (opened, bounds) = (opening.admit()?, run.bounds());
+        let beginning = Beginning {
+            slot: Slot::first_of(run),
+            position: bounds.header_len,
+            ceiling: bounds.records_end(opening.max_len),
+            number,
+            records_before,
+            opened,
+            outgrown: None,
+        };
+        Ok(Self::from(beginning, opening, run))
+    }
+
+    /// For a batch that [grows by](SharedBatch::grows_by) this opening.
+    #[inline(never)]
+    pub fn continuing(
+        outgrown: &SharedBatch<F>,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+    ) -> Self {
+        let claims = outgrown.claims();
+        let end = claims.end().expect("it has said how much room it needs");
+        let beginning = Beginning {
+            slot: claims.slot(end),
+            position: end.position() as usize,
+            ceiling: claims.segment.ceiling as usize,
+            number: outgrown.number(),
+            records_before: outgrown.records_before(),
+            opened: outgrown.opened(),
+            outgrown: Some(outgrown.clone()),
+        };
+        Self::from(beginning, opening, run)
+    }
+
+    #[inline(always)]
+    fn from(beginning: Beginning<F>, opening: &mut Opening<'_>, run: &F::Run<'_>) -> Self {
+        let Beginning {
+            slot,
+            position,
+            ceiling,
+            ..
+        } = beginning;
+        let buffer = opening.take_buffer();
+        let limit = run.bounds().records_end(buffer.capacity()).min(ceiling);
+        assert!(position <= limit && limit <= buffer.capacity());
+        let fit = run.fit(slot, limit - position);
+        assert!(fit.count > 0 && fit.len <= limit - position);
+        let (count, end) = (slot.index + fit.count, position + fit.len);
+        let word = StateWord::<F>::new(count, end).0;
+        let fullness = match F::LIMITS_COUNT && count == slot.max_count {
+            true => Some(SealReason::Count),
+            false => (ceiling - end < F::MIN_RECORD_LEN).then_some(SealReason::Size),
+        };
+        let event = if beginning.outgrown.is_some() {
+            Events::GREW
+        } else {
+            Events::OPENED
+        };
+        let header = Unique::new(|| Header {
+            shared: Some(Segment {
+                word: AtomicU64::new(word | fullness.map_or(0, |_| shared::seal_flags(fullness))),
+                top_mark: AtomicI64::new(fit.top_mark.max(slot.first_mark)),
+                end: AtomicU64::new(fullness.map_or(NOT_ENDED, |_| word)),
+                opened: beginning.opened,
+                records_before: beginning.records_before,
+                first_mark: slot.first_mark,
+                limit: limit as u32,
+                ceiling: ceiling as u32,
+                max_count: slot.max_count,
+                untaken: AtomicU8::new(BUFFER),
+                is_maker_inside: AtomicBool::new(true),
+                buffer: UnsafeCell::new(Some(buffer)),
+                seats: AtomicU64::new(0),
+                outgrown: beginning.outgrown.map(|it| it.0.0),
+                previous: UnsafeCell::new(None),
+            }),
+            completion: Completion::new(opening.partition, beginning.number),
+        });
+        let claim = FirstClaim {
+            slot,
+            count: fit.count,
+            start: position as u32,
+            end: end as u32,
+            events: event | Events::SEALED.only_if(fullness.is_some()),
+            format: PhantomData,
+        };
+        Self { header, claim }
+    }
+
+    #[inline(always)]
+    fn segment(&mut self) -> &mut Segment {
+        self.header.shared.as_mut().expect("it was made with one")
+    }
+
+    /// Publishes it under a lock: the first is for the design to keep.
+    #[inline(always)]
+    pub fn share(self) -> (SharedBatch<F>, Unwritten<F>) {
+        let ([kept, batch], claim) = (self.header.share().map(SharedBatch::of), self.claim);
+        (kept, Unwritten { batch, claim })
+    }
+
+    /// Gives the buffer back.
+    pub fn discard(mut self, opening: &mut Opening<'_>) {
+        opening.buffer = self.segment().buffer.get_mut().take();
+    }
+}
+
+struct Beginning<F> {
+    slot: Slot,
+    position: usize,
+    ceiling: usize,
+    number: u64,
+    records_before: u64,
+    opened: Opened,
+    outgrown: Option<SharedBatch<F>>,
+}
+
+impl<F: Format> Unwritten<F> {
+    /// Copies the run that it was drafted for, and leaves the writer at this batch.
+    #[inline(always)]
+    pub fn write(self, run: &F::Run<'_>, last: &mut LastBatch<F>, events: &mut Events) -> Place {
+        let (
+            FirstClaim {
+                slot,
+                count,
+                start,
+                end,
+                ..
+            },
+            claims,
+        ) = (self.claim, self.batch.claims());
+        // SAFETY: it is the range that the word started with (rule 1).
+        run.write(slot, unsafe { claims.claimed(start.into()..end.into()) });
+        // Release publishes the bytes to `vacant_end`.
+        (claims.segment.is_maker_inside).store(false, Ordering::Release);
+        *events |= self.claim.events;
+        last.move_to(self.batch);
+        // A writer that appends only once should not cost the drainer a look at its seat.
+        if last.is_regular() {
+            last.sit();
+        }
+        Place {
+            index: slot.index,
+            count,
+        }
+    }
+}
+
+/// A partition's newest batch or, once that has been taken, the number of the next.
+pub struct Newest<F>(AtomicCounted<Header>, PhantomData<F>);
+
+impl<F: Format> Newest<F> {
+    pub fn new() -> Self {
+        Self(AtomicCounted::vacant(0), PhantomData)
+    }
+
+    /// `None` if it is still `known`.
+    #[inline(always)]
+    pub fn load_unless(
+        &self,
+        known: Option<&SharedBatch<F>>,
+    ) -> Option<Result<SharedBatch<F>, u64>> {
+        let loaded = self
+            .0
+            .load_unless(known.map(|known| Expected::value(&known.0.0)))?;
+        Some(loaded.map(SharedBatch::of))
+    }
+
+    /// Publishes the draft, chained to `expected`, if that is still what it holds.
+    #[inline(always)]
+    pub fn replace(
+        &self,
+        expected: Result<&SharedBatch<F>, u64>,
+        mut draft: Draft<F>,
+    ) -> Result<Unwritten<F>, Draft<F>> {
+        if let Ok(previous) = expected {
+            let segment = draft.segment();
+            segment.previous = UnsafeCell::new(Some(previous.0.0.clone()));
+            segment.untaken = AtomicU8::new(BUFFER | PREVIOUS);
+        }
+        let expected = expected.map_or_else(Expected::vacant, |it| Expected::value(&it.0.0));
+        let Draft { header, claim } = draft;
+        match self.0.replace(expected, header) {
+            Ok(header) => Ok(Unwritten {
+                batch: SharedBatch::of(header),
+                claim,
+            }),
+            Err(header) => Err(Draft { header, claim }),
+        }
+    }
+
+    /// Lets go of `batch`, unless it has been replaced.
+    #[inline(always)]
+    pub fn vacate(&self, batch: &SharedBatch<F>) -> bool {
+        self.0
+            .vacate(Expected::value(&batch.0.0), batch.number() + 1)
+    }
+}

@@ -1,0 +1,31 @@
+//! What every batch of one accumulator reports to, whatever its design.
+#![forbid(unsafe_code)]
+
+use super::results::Discarded;
+use super::tickets::Tickets;
+use crate::sync::Arc;
+use crate::sync::signal::Signal;
+
+/// In this order, the words that each batch changes share one cache line, and travel together.
+#[repr(C, align(128))]
+pub(crate) struct Hub {
+    pub signal: Signal,
+    pub tickets: Tickets,
+    pub discarded: Arc<Discarded>,
+}
+
+impl Hub {
+    pub fn new() -> Self {
+        Self {
+            signal: Signal::new(),
+            tickets: Tickets::new(),
+            discarded: Arc::default(),
+        }
+    }
+}
+
+impl AsRef<Signal> for Hub {
+    fn as_ref(&self) -> &Signal {
+        &self.signal
+    }
+}

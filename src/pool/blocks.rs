@@ -1,0 +1,120 @@
+//! Finds a block for a request that the budget has allowed. It never refuses, and never waits.
+//!
+//! Blocks are split from the reservation until they add up to the budget. After that, a size that no
+//! list has makes all the free ones join up again.
+#![allow(unsafe_code)]
+
+use super::free_lists::{Block, FreeLists};
+use super::memory::{Memory, Reservation};
+use crate::sync::{self, Gauge, Mutex, POOL_SHARDS};
+
+/// Until this fraction of the budget is in blocks, a thread gets a new one rather than take one
+/// that is in another core's cache.
+const PRIVATE_DIVISOR: usize = 4;
+
+pub(super) struct Blocks {
+    pub lists: FreeLists,
+    budget: usize,
+    /// In the blocks that are kept, in use or not. It changes under the lock.
+    bytes: Gauge,
+    reservation: Mutex<Reservation>,
+}
+
+impl Blocks {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            lists: FreeLists::new(budget),
+            budget,
+            bytes: Gauge::default(),
+            reservation: Mutex::new(Reservation::new(budget)),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.get() as usize
+    }
+
+    #[inline(always)]
+    pub fn take(&self, capacity: usize) -> Block {
+        let shard = sync::own_shard();
+        (self.lists.pop(shard, capacity)).unwrap_or_else(|| self.find(shard, capacity))
+    }
+
+    #[cold]
+    fn find(&self, shard: usize, capacity: usize) -> Block {
+        let (home, is_young) = (
+            Some(shard as u8),
+            self.bytes() < self.budget / PRIVATE_DIVISOR,
+        );
+        let others = (1..POOL_SHARDS).map(|step| (shard + step) % POOL_SHARDS);
+        let spare = || {
+            others
+                .clone()
+                .find_map(|other| self.lists.pop(other, capacity))
+        };
+        let lock = || self.reservation.try_lock();
+        if let Some(mut spare) = (!is_young).then(spare).flatten() {
+            spare.shard = home;
+            return spare;
+        }
+        // The lock's holder may be paused.
+        let reservation = lock().or_else(|| sync::spin_for(lock));
+        match reservation.and_then(|mut reservation| self.split(&mut reservation, capacity)) {
+            Some(memory) => self.lists.adopt(memory, home),
+            None => self.lists.adopt(Memory::allocate(capacity), None),
+        }
+    }
+
+    /// `None` if blocks that came back during the joining leave no room to keep another.
+    fn split(&self, reservation: &mut Reservation, capacity: usize) -> Option<Memory> {
+        let has_room = || self.bytes() + capacity <= self.budget;
+        let memory = has_room().then(|| reservation.split(capacity)).flatten();
+        let memory = memory.or_else(|| {
+            self.join_free_blocks(reservation);
+            has_room().then(|| {
+                reservation.split(capacity).unwrap_or_else(|| {
+                    // Blocks in use lie all over the reservation. What is between them makes way.
+                    reservation.release_gaps();
+                    Memory::allocate(capacity)
+                })
+            })
+        });
+        memory.inspect(|_| self.bytes.add(capacity as u64))
+    }
+
+    fn join_free_blocks(&self, reservation: &mut Reservation) {
+        let mut free = self.lists.sweep();
+        // Neighbours in turn, so that the gaps stay few.
+        free.sort_unstable_by_key(Memory::start);
+        for memory in free {
+            self.bytes.subtract(memory.len() as u64);
+            // SAFETY: the lists have only what `split` made.
+            unsafe { reservation.join(memory) };
+        }
+    }
+
+    /// # Safety
+    /// It came from this one's [`take`](Self::take).
+    #[inline(always)]
+    pub unsafe fn give_back(&self, block: Block) {
+        match block.shard {
+            Some(shard) => self.lists.push(shard.into(), block),
+            // SAFETY: `find` allocated it.
+            None => unsafe { self.lists.disown(block).free() },
+        }
+    }
+
+    /// Gives the free blocks' memory back to the system.
+    pub fn trim(&self) {
+        let mut reservation = self.reservation.lock();
+        self.join_free_blocks(&mut reservation);
+        reservation.release_gaps();
+    }
+}
+
+impl Drop for Blocks {
+    /// Some may be the allocator's.
+    fn drop(&mut self) {
+        self.join_free_blocks(&mut self.reservation.lock());
+    }
+}
