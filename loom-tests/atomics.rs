@@ -6,11 +6,12 @@
 //! marks a witness of its thread's, and a write marks the witnesses of the loads hidden from it.
 //! The marks are Relaxed, and order nothing.
 
-use std::ops::Deref;
 use std::sync::Mutex;
 
 use loom::sync::atomic::{self, Ordering};
 use loom::thread::{self, ThreadId};
+
+use crate::parts;
 
 /// The most that a model may have, its main one included.
 pub(crate) const THREADS: usize = 3;
@@ -33,7 +34,7 @@ impl Threads {
 }
 
 #[derive(Default)]
-struct Witnesses {
+pub(crate) struct Witnesses {
     marks: [atomic::AtomicBool; THREADS],
     /// Whose each mark is.
     owners: Threads,
@@ -52,63 +53,106 @@ impl Witnesses {
         value
     }
 
-    fn before_write(&self) {
+    fn before_write<T>(&self, atomic: T) -> T {
         let own = self.owners.own_index();
         let mut hidden = std::mem::take(&mut *self.since_write.lock().unwrap());
         hidden.pop(); // Loom sees the latest for itself.
         for mark in hidden.into_iter().filter(|mark| *mark != own) {
             self.marks[mark].store(true, Ordering::Relaxed);
         }
+        atomic
     }
 }
 
-macro_rules! atomics {
-    ($($name:ident($value:ty)),*) => {$(
-        pub(crate) struct $name(atomic::$name, Witnesses);
-
-        impl $name {
-            pub fn new(value: $value) -> Self {
-                Self(value.into(), Witnesses::default())
-            }
-
-            pub fn load(&self, ordering: Ordering) -> $value {
-                self.1.around_load(|| self.0.load(ordering))
-            }
-        }
-
-        /// Every other operation writes.
-        impl Deref for $name {
-            type Target = atomic::$name;
-
-            fn deref(&self) -> &Self::Target {
-                self.1.before_write();
-                &self.0
+macro_rules! writes {
+    ($value:ty: $($method:ident),*) => {$(
+        pub fn $method(&self, value: $value, ordering: Ordering) -> $value {
+            match self {
+                Self::Searched(atomic, witnesses) => witnesses.before_write(atomic).$method(value, ordering),
+                Self::Plain(atomic) => atomic.$method(value, ordering),
             }
         }
     )*};
 }
 
-atomics! {
-    AtomicBool(bool), AtomicI64(i64), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize)
+macro_rules! atomics {
+    ($($name:ident($value:ty): $($write:ident),*;)*) => {$(
+        pub(crate) enum $name {
+            Searched(atomic::$name, Witnesses),
+            Plain(std::sync::atomic::$name),
+        }
+
+        #[allow(dead_code, reason = "not every type needs every operation")]
+        impl $name {
+            #[track_caller]
+            pub fn new(value: $value) -> Self {
+                Self::searched_if(parts::is_caller_searched(), value)
+            }
+
+            pub fn searched_if(is_searched: bool, value: $value) -> Self {
+                match is_searched {
+                    true => Self::Searched(value.into(), Witnesses::default()),
+                    false => Self::Plain(value.into()),
+                }
+            }
+
+            pub fn load(&self, ordering: Ordering) -> $value {
+                match self {
+                    Self::Searched(atomic, witnesses) => witnesses.around_load(|| atomic.load(ordering)),
+                    Self::Plain(atomic) => atomic.load(ordering),
+                }
+            }
+
+            pub fn store(&self, value: $value, ordering: Ordering) {
+                match self {
+                    Self::Searched(atomic, witnesses) => witnesses.before_write(atomic).store(value, ordering),
+                    Self::Plain(atomic) => atomic.store(value, ordering),
+                }
+            }
+
+            pub fn compare_exchange(
+                &self,
+                old: $value,
+                new: $value,
+                set: Ordering,
+                fetch: Ordering,
+            ) -> Result<$value, $value> {
+                match self {
+                    Self::Searched(atomic, witnesses) => {
+                        (witnesses.before_write(atomic)).compare_exchange(old, new, set, fetch)
+                    }
+                    Self::Plain(atomic) => atomic.compare_exchange(old, new, set, fetch),
+                }
+            }
+
+            /// Loom's own loop would load unwitnessed.
+            pub fn fetch_update(
+                &self,
+                set: Ordering,
+                fetch: Ordering,
+                update: impl Fn($value) -> Option<$value>,
+            ) -> Result<$value, $value> {
+                let mut old = self.load(fetch);
+                while let Some(new) = update(old) {
+                    match self.compare_exchange(old, new, set, fetch) {
+                        Ok(_) => return Ok(old),
+                        Err(changed) => old = changed,
+                    }
+                }
+                Err(old)
+            }
+
+            writes!($value: swap $(, $write)*);
+        }
+    )*};
 }
 
-impl AtomicU64 {
-    /// Loom's own loop would load unwitnessed.
-    pub fn fetch_update(
-        &self,
-        set: Ordering,
-        fetch: Ordering,
-        update: impl Fn(u64) -> Option<u64>,
-    ) -> Result<u64, u64> {
-        let mut old = self.load(fetch);
-        while let Some(new) = update(old) {
-            match self.compare_exchange(old, new, set, fetch) {
-                Ok(_) => return Ok(old),
-                Err(changed) => old = changed,
-            }
-        }
-        Err(old)
-    }
+atomics! {
+    AtomicBool(bool):;
+    AtomicI64(i64): fetch_max;
+    AtomicU32(u32): fetch_add;
+    AtomicU64(u64): fetch_add, fetch_sub, fetch_and, fetch_or, fetch_xor;
+    AtomicUsize(usize): fetch_add, fetch_sub;
 }
 
 /// With loom's plain atomics this fails.

@@ -4,9 +4,9 @@
 //! `docs/correctness.md` says what the models cover and what they cannot.
 
 mod atomics;
-mod counts;
 mod models;
 mod mount;
+mod parts;
 mod sync;
 
 pub use mount::*;

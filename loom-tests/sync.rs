@@ -5,7 +5,8 @@
 //! only storage: a model's threads take turns on one real thread, and loom does not see them.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ pub(crate) use loom::thread::yield_now;
 pub(crate) use std::sync::Arc;
 
 pub(crate) use crate::atomics::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
-pub(crate) use crate::counts::{ReferenceCount, Witness};
+use crate::parts::{self, COUNTS};
 use crate::record::HEADER_LEN;
 pub(crate) use crate::shipped_sync::{Gauge, counted, pile, signal, wait, watermark};
 
@@ -33,6 +34,22 @@ pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     look()
 }
 
+thread_local! {
+    static STATICS: RefCell<Vec<Arc<dyn Any>>> = RefCell::default();
+}
+
+/// Loom drops its own statics too late for them to use its atomics.
+pub(crate) fn until_the_end<T>(value: T) -> &'static T {
+    let value = Arc::new(value);
+    STATICS.with_borrow_mut(|all| all.push(value.clone()));
+    // SAFETY: it is dropped only by `end_execution`, after its last use.
+    unsafe { &*Arc::as_ptr(&value) }
+}
+
+pub(crate) fn end_execution() {
+    drop(STATICS.take());
+}
+
 /// Each of a model's threads has its value from the start.
 macro_rules! declare_per_thread {
     (mod $name:ident: $type:ident) => {
@@ -42,8 +59,10 @@ macro_rules! declare_per_thread {
             use $crate::atomics::{THREADS, Threads};
 
             loom::lazy_static! {
-                static ref ALL: ([$type; THREADS], Threads) =
-                    (std::array::from_fn($type::new), Threads::default());
+                static ref ALL: (&'static [$type; THREADS], Threads) = (
+                    $crate::sync::until_the_end(std::array::from_fn($type::new)),
+                    Threads::default(),
+                );
             }
 
             pub(super) fn own() -> Option<&'static $type> {
@@ -91,12 +110,55 @@ impl<T> Table<T> {
     }
 }
 
+pub(crate) struct ReferenceCount(AtomicUsize);
+
+impl ReferenceCount {
+    pub fn new(count: usize) -> Self {
+        Self(AtomicUsize::searched_if(parts::is_searched(COUNTS), count))
+    }
+}
+
+impl Deref for ReferenceCount {
+    type Target = AtomicUsize;
+
+    fn deref(&self) -> &AtomicUsize {
+        &self.0
+    }
+}
+
+/// Loom reports a read and a write of it unless one happens before the other.
+pub(crate) struct Witness(Option<std::sync::Mutex<loom::cell::UnsafeCell<()>>>);
+
+impl Default for Witness {
+    fn default() -> Self {
+        Self::checked_if(parts::is_searched(COUNTS))
+    }
+}
+
+impl Witness {
+    fn checked_if(is_checked: bool) -> Self {
+        Self(is_checked.then(|| loom::cell::UnsafeCell::new(()).into()))
+    }
+
+    pub fn read(&self) {
+        (self.0.iter()).for_each(|cell| cell.lock().unwrap().with(|_| ()));
+    }
+
+    pub fn write(&self) {
+        (self.0.iter()).for_each(|cell| cell.lock().unwrap().with_mut(|_| ()));
+    }
+}
+
 /// Loom's, but for `get_mut`, whose `&mut` may rest on a count that is not modelled.
-pub(crate) struct UnsafeCell<T>(loom::cell::UnsafeCell<()>, std::cell::UnsafeCell<T>);
+pub(crate) struct UnsafeCell<T>(Witness, std::cell::UnsafeCell<T>);
 
 impl<T> UnsafeCell<T> {
+    #[track_caller]
     pub fn new(value: T) -> Self {
-        Self(loom::cell::UnsafeCell::new(()), value.into())
+        Self(
+            Witness::checked_if(parts::is_caller_searched()),
+            value.into(),
+        )
     }
 
     pub fn get_mut(&mut self) -> &mut T {
@@ -104,11 +166,13 @@ impl<T> UnsafeCell<T> {
     }
 
     pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
-        self.0.with(|_| read(self.1.get()))
+        self.0.read();
+        read(self.1.get())
     }
 
     pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
-        self.0.with_mut(|_| write(self.1.get()))
+        self.0.write();
+        write(self.1.get())
     }
 }
 
@@ -228,28 +292,30 @@ loom::thread_local! {
 pub(crate) struct Shadow {
     /// The bytes that have a cell each. Those before share one, and those after another.
     tracked: Range<usize>,
-    cells: Arc<std::sync::Mutex<Vec<loom::cell::UnsafeCell<()>>>>,
+    /// Each is made when it is first touched.
+    cells: Arc<std::sync::Mutex<Vec<Option<loom::cell::UnsafeCell<()>>>>>,
 }
 
 impl Shadow {
-    /// The smallest buffers are raced for near their start, and larger ones where the smallest end.
     pub fn new(len: usize) -> Self {
-        let tracked = match len {
-            ..=128 => HEADER_LEN..HEADER_LEN + 48,
-            _ => HEADER_LEN + 56..HEADER_LEN + 144,
-        };
-        let cells = (0..tracked.len() + 2).map(|_| loom::cell::UnsafeCell::new(()));
+        let tracked = HEADER_LEN..len.clamp(HEADER_LEN, 200);
+        let cells = (0..tracked.len() + 2).map(|_| None);
         let cells = Arc::new(Vec::from_iter(cells).into());
         Self { tracked, cells }
     }
 
+    /// A pool that is not searched orders nothing, so its buffers start afresh.
+    #[track_caller]
     pub fn touch(&self, bytes: Range<usize>) {
         let cell_of =
             |byte: usize| (byte.min(self.tracked.end) + 1).saturating_sub(self.tracked.start);
-        if !bytes.is_empty() {
-            let cells = self.cells.lock().unwrap();
-            for cell in &cells[cell_of(bytes.start)..=cell_of(bytes.end - 1)] {
-                cell.with_mut(|_| ());
+        let mut cells = self.cells.lock().unwrap();
+        if !parts::is_caller_searched() {
+            cells.fill_with(|| None);
+        } else if !bytes.is_empty() {
+            for cell in &mut cells[cell_of(bytes.start)..=cell_of(bytes.end - 1)] {
+                cell.get_or_insert_with(|| loom::cell::UnsafeCell::new(()))
+                    .with_mut(|_| ());
             }
         }
     }

@@ -35,7 +35,7 @@ fn drain_to_the_end<A: Accumulator>(world: &mut World<A>) -> Vec<String> {
 }
 
 fn close_against_joining_and_opening<A: Accumulator>() {
-    check(2, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::new(2);
         world.put("a");
         let writer = world.spawn(|writer, now| ["b", "c"].map(|l| send(writer, 0, l, now)));
@@ -51,7 +51,7 @@ fn close_against_joining_and_opening<A: Accumulator>() {
 }
 
 fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
-    check(1, || {
+    check_with(TICKETS, 1, || {
         let mut world = World::<A>::new(2);
         let accumulator = world.accumulator.clone();
         let loser = world.spawn(|writer, now| send(writer, 0, "b", now));
@@ -70,7 +70,7 @@ fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
 /// A writer gets its buffer only after another has opened a batch. It is counted at the gate but
 /// opens nothing, so only it can tell the drainer of the end.
 fn close_against_a_writer_that_joins_after_all<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::with(2, 1, 2);
         let late = world.spawn(|writer, now| send(writer, 0, "b", now));
         world.put("a");
@@ -83,7 +83,7 @@ fn close_against_a_writer_that_joins_after_all<A: Accumulator>() {
 }
 
 fn close_against_a_sleeping_drainer<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let accumulator = world.accumulator.clone();
         let closer = thread::spawn(move || accumulator.close());
@@ -93,7 +93,7 @@ fn close_against_a_sleeping_drainer<A: Accumulator>() {
 }
 
 fn close_against_the_first_send_to_a_topic<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let (accumulator, now) = (world.accumulator.clone(), world.now);
         let writer =
@@ -107,7 +107,7 @@ fn close_against_the_first_send_to_a_topic<A: Accumulator>() {
 }
 
 fn dropping_the_drainer_against_an_append<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let first = world.send("a");
         let writer = world.spawn(|writer, now| send(writer, 0, "b", now));
@@ -119,7 +119,7 @@ fn dropping_the_drainer_against_an_append<A: Accumulator>() {
 }
 
 fn retirement_against_an_append<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let writer = world.spawn(|writer, now| send(writer, 0, "a", now));
         let retired = world.drainer.retire_topic(TOPIC);

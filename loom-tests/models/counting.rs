@@ -51,7 +51,7 @@ fn number_in(slot: &Slot) -> Result<u8, u64> {
 
 #[test]
 fn the_last_reference_on_either_thread_against_reuse() {
-    check_with_counts(3, || {
+    check_with(COUNTS, 3, || {
         let alive = Arc::new(());
         let [own, others] = value(1, &alive).share();
         let other = thread::spawn(move || others.clone().0);
@@ -64,7 +64,7 @@ fn the_last_reference_on_either_thread_against_reuse() {
 
 #[test]
 fn borrowers_and_a_refill_against_a_replacement() {
-    check_with_counts(3, || {
+    check_with(COUNTS, 3, || {
         let alive = Arc::new(());
         let (slot, first) = holding(1, &alive);
         let (expected, shared) = (Expected::value(&first), slot.clone());
@@ -80,7 +80,7 @@ fn borrowers_and_a_refill_against_a_replacement() {
 
 #[test]
 fn two_refills_against_each_other() {
-    check_with_counts(3, || {
+    check_with(COUNTS, 3, || {
         let alive = Arc::new(());
         let (slot, first) = holding(1, &alive);
         let shared = slot.clone();
@@ -98,7 +98,7 @@ fn two_refills_against_each_other() {
 /// As the next opener must find the last batch sealed.
 #[test]
 fn a_vacancy_shows_what_came_before_it() {
-    check_with_counts(3, || {
+    check_with(COUNTS, 3, || {
         let (slot, first) = holding(1, &Arc::new(()));
         let is_sealed = Arc::new(AtomicBool::new(false));
         let (shared, seen) = (slot.clone(), is_sealed.clone());
@@ -113,7 +113,7 @@ fn a_vacancy_shows_what_came_before_it() {
 
 #[test]
 fn a_sockets_bytes_against_their_rewriting_and_their_return() {
-    check_with_counts(3, || {
+    check_with(COUNTS | POOL, 3, || {
         let pool = BufferPool::new(BUFFER);
         let mut own = SharedBuffer::new(pool.try_take(BUFFER).unwrap());
         let sockets = own.share();
@@ -127,7 +127,7 @@ fn a_sockets_bytes_against_their_rewriting_and_their_return() {
 
 #[test]
 fn two_sharers_let_go_at_once() {
-    check_with_counts(3, || {
+    check_with(COUNTS | POOL, 3, || {
         let pool = BufferPool::new(BUFFER);
         let own = SharedBuffer::new(pool.try_take(BUFFER).unwrap());
         let others = own.share();
@@ -141,7 +141,7 @@ fn two_sharers_let_go_at_once() {
 
 /// The header may go to another partition as soon as the writer lets go of it.
 fn a_stale_writer_against_the_reuse_of_its_header<A: Accumulator>() {
-    check_with_counts(2, || {
+    check_with(COUNTS, 2, || {
         let mut world = World::<A>::with(3, 2, 16);
         world.put("ab");
         let partition = world.writer.partitions().remove(0);
@@ -156,7 +156,7 @@ fn a_stale_writer_against_the_reuse_of_its_header<A: Accumulator>() {
 
 /// The writer asks for its result only after the append, when the batch may be over.
 fn a_delivery_against_its_batchs_end<A: Accumulator>() {
-    check_with_counts(2, || {
+    check_with(COUNTS, 2, || {
         let mut world = World::<A>::new(1);
         let writer = world.spawn(|writer, now| send(writer, 0, "a", now).unwrap().wait());
         drop(world.next_batch());

@@ -98,7 +98,7 @@ fn an_append_against_expiry<A: Accumulator>() {
 
 /// The pool has one buffer, which moves to another partition under a writer's cached batch.
 fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let mut world = World::<A>::with(3, 2, 1);
         world.put("a");
         let partition = world.writer.partitions().remove(0);
@@ -121,7 +121,7 @@ fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
 
 /// The batches are only delivered as the flush makes them ready, so it must both seal and cover them.
 fn a_flush_against_an_append<A: Accumulator>() {
-    check(2, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::new(2);
         let first = world.send("a");
         let returned = Arc::new(AtomicBool::new(false));
@@ -148,7 +148,7 @@ fn a_flush_against_an_append<A: Accumulator>() {
 
 /// Two batches finish on two threads, in either order, as a flush begins and sleeps.
 fn a_flush_against_the_last_result<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(1);
         let deliveries = [world.send("a"), world.send("b")];
         let batches = [(); 2].map(|()| world.next_batch().unwrap());

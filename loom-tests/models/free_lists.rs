@@ -16,7 +16,7 @@ fn warm() -> BufferPool {
 
 #[test]
 fn two_threads_take_and_return_one_cached_block() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = warm();
         let other = pool.clone();
         let other = thread::spawn(move || drop(other.try_take(BUFFER).unwrap()));
@@ -30,7 +30,7 @@ fn two_threads_take_and_return_one_cached_block() {
 /// The top block comes back while the one that was under it is still out.
 #[test]
 fn a_take_against_two_takes_and_a_return() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(BUDGET);
         drop([(); 2].map(|()| pool.try_take(BUFFER).unwrap()));
         let other = pool.clone();
@@ -47,7 +47,7 @@ fn a_take_against_two_takes_and_a_return() {
 /// Once the budget allows the larger block, the smaller ones must be there to be joined.
 #[test]
 fn a_join_against_the_return_of_its_parts() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(2 * BUFFER);
         let parts = [(); 2].map(|()| pool.try_take(BUFFER).unwrap());
         let start = parts[0].start();
@@ -62,7 +62,7 @@ fn a_join_against_the_return_of_its_parts() {
 
 #[test]
 fn a_take_against_the_return_of_another_size() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = warm();
         let larger = pool.try_take(2 * BUFFER).unwrap();
         let returner = thread::spawn(move || drop(larger));
@@ -75,7 +75,7 @@ fn a_take_against_the_return_of_another_size() {
 
 #[test]
 fn a_return_against_a_waiter_that_needs_every_byte() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(BUDGET);
         let small = pool.try_take(BUFFER).unwrap();
         let returner = thread::spawn(move || drop(small));
@@ -87,7 +87,7 @@ fn a_return_against_a_waiter_that_needs_every_byte() {
 
 #[test]
 fn a_cached_take_against_a_waiter_that_needs_every_byte() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = warm();
         let other = pool.clone();
         let other = thread::spawn(move || drop(other.try_take(BUFFER)));
@@ -100,7 +100,7 @@ fn a_cached_take_against_a_waiter_that_needs_every_byte() {
 
 #[test]
 fn a_return_against_close() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(BUDGET);
         let small = pool.try_take(BUFFER).unwrap();
         let returner = thread::spawn(move || drop(small));

@@ -42,7 +42,7 @@ fn a_lane_filling_against_a_drainer_asleep_on_another() {
 
 #[test]
 fn a_lane_rotating_against_a_flush() {
-    check(2, || {
+    check_with(TICKETS, 2, || {
         let mut world = Lanes::new(2);
         let (_idle, busy) = (lane(&world, "x"), lane(&world, "a"));
         let busy = world.spawn_sending_by(busy, "bc");

@@ -34,7 +34,7 @@ fn queued(pool: &BufferPool) -> Take {
 
 #[test]
 fn one_return_against_two_waiters_that_both_fit() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(2);
         let waiters = [(); 2].map(|()| spawn_taking(&pool, FOREVER));
         drop(everything);
@@ -48,7 +48,7 @@ fn one_return_against_two_waiters_that_both_fit() {
 
 #[test]
 fn one_buffer_passes_between_three_threads() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let waiters = [pool.clone(), pool.clone()]
             .map(|pool| thread::spawn(move || drop(pool.take(BUFFER, FOREVER).unwrap())));
@@ -60,7 +60,7 @@ fn one_buffer_passes_between_three_threads() {
 
 #[test]
 fn a_time_out_against_a_return() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let hasty = pool.clone();
         let hasty = thread::spawn(move || hasty.take(BUFFER, Duration::ZERO).map(drop));
@@ -77,7 +77,7 @@ fn a_time_out_against_a_return() {
 
 #[test]
 fn a_dropped_future_against_a_return() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let first = queued(&pool);
         let second = spawn_taking(&pool, FOREVER);
@@ -92,7 +92,7 @@ fn a_dropped_future_against_a_return() {
 /// Nothing is freed: the small request can proceed only because the large one stops blocking it.
 #[test]
 fn a_large_waiter_giving_up_against_a_small_one_arriving() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(2 * BUFFER);
         let half = pool.try_take(BUFFER).unwrap();
         let small = spawn_taking(&pool, FOREVER);
@@ -104,7 +104,7 @@ fn a_large_waiter_giving_up_against_a_small_one_arriving() {
 
 #[test]
 fn a_newcomer_against_a_return_to_a_waiter() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let first = queued(&pool);
         let returner = thread::spawn(move || drop(everything));
@@ -120,7 +120,7 @@ fn a_newcomer_against_a_return_to_a_waiter() {
 
 #[test]
 fn a_lapsing_grant_against_its_collection() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let late = queued(&pool);
         drop(everything);
@@ -137,7 +137,7 @@ fn a_lapsing_grant_against_its_collection() {
 
 #[test]
 fn close_against_a_return_and_a_waiter() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let waiter = spawn_taking(&pool, FOREVER);
         let returner = thread::spawn(move || drop(everything));
@@ -154,7 +154,7 @@ fn close_against_a_return_and_a_waiter() {
 /// The lock's holder only looks, so the return must leave it the serving of the line.
 #[test]
 fn a_return_against_the_locks_holder() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
         let first = queued(&pool);
         let other = pool.clone();
@@ -170,7 +170,7 @@ fn a_return_against_the_locks_holder() {
 /// Enough is free, but the waiter's partition has had its share until its own buffer comes back.
 #[test]
 fn a_partitions_return_against_its_waiter() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let pool = BufferPool::new(8 * COST);
         let share = pool.partition_share(pool.admit(Arc::new(Listener(Signal::new()))));
         let most = share.try_take(6 * COST).unwrap();
@@ -190,7 +190,7 @@ impl AsRef<Signal> for Listener {
 }
 
 fn close_against_a_writer_waiting_for_memory<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let mut world = World::<A>::with(2, 2, 1);
         world.put("a");
         let writer = world.spawn(|writer, now| {

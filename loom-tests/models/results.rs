@@ -56,7 +56,7 @@ fn a_failure_against_its_waiter<A: Accumulator>() {
 
 /// The callback runs once, on either thread, and a flush begun after it was given waits for it.
 fn a_result_against_its_callback<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let delivery = world.send("ab");
         let batch = take_all(&mut world);
@@ -75,7 +75,7 @@ fn a_result_against_its_callback<A: Accumulator>() {
 }
 
 fn the_pieces_of_a_split_against_a_flush<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let deliveries = [world.send("a"), world.send("b")];
         let mut head = take_all(&mut world);
@@ -108,7 +108,7 @@ fn the_pieces_of_a_split_against_a_waiter<A: Accumulator>() {
 /// As when a batch is written to the spool and fails later: its buffer goes to a waiting writer
 /// first, and the result follows.
 fn an_early_release_of_memory_against_a_waiting_writer<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         // The released batch still pays for its bookkeeping.
         let mut world = World::<A>::sized((BUFFER, BUFFER), 1, BufferPool::new(COST + BUFFER));
         let delivery = world.send("a");

@@ -63,7 +63,7 @@ fn unless(refusal: ErrorKind, sent: Result<&'static str>) -> String {
 }
 
 fn two_waiters_against_a_return<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
         let sends = [b, a].map(spawn_finishing);
@@ -75,7 +75,7 @@ fn two_waiters_against_a_return<A: Accumulator>() {
 
 /// The newcomer finds the first waiter's batch open, with the second still to come.
 fn a_newcomer_against_a_waiter_that_is_served<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
         drop(everything);
@@ -95,7 +95,7 @@ fn a_newcomer_against_a_waiter_that_is_served<A: Accumulator>() {
 }
 
 fn a_cancelled_first_against_a_return<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
         let (b, returner) = (spawn_finishing(b), thread::spawn(move || drop(everything)));
@@ -108,7 +108,7 @@ fn a_cancelled_first_against_a_return<A: Accumulator>() {
 
 /// The first may be in the middle of its append when its time is up.
 fn a_time_limit_against_a_return<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let (a, b) = (queued(&world, "a", LINGER), queued(&world, "b", FOREVER));
         let a = thread::spawn(move || {
@@ -123,7 +123,7 @@ fn a_time_limit_against_a_return<A: Accumulator>() {
 }
 
 fn a_thread_that_gives_up_against_a_return<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let a = queued(&world, "a", FOREVER);
         let hasty = world.spawn(|writer, now| {
@@ -139,7 +139,7 @@ fn a_thread_that_gives_up_against_a_return<A: Accumulator>() {
 }
 
 fn the_limit_on_an_unpolled_future_against_its_poll<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
         drop(everything);
@@ -154,7 +154,7 @@ fn the_limit_on_an_unpolled_future_against_its_poll<A: Accumulator>() {
 
 /// Nobody polls the first, so only the close can end the second's wait.
 fn close_against_a_waitlist<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
         let unpolled = queued(&world, "a", FOREVER);
         let second = world.spawn(|writer, now| {

@@ -58,7 +58,7 @@ fn sleep_against_the_last_writer_out_of_a_sealed_batch<A: Accumulator>() {
 }
 
 fn sleep_against_a_flush<A: Accumulator>() {
-    check(3, || {
+    check_with(TICKETS, 3, || {
         let mut world = World::<A>::new(2);
         let delivery = world.send("a");
         let accumulator = world.accumulator.clone();
@@ -74,7 +74,7 @@ fn sleep_against_a_flush<A: Accumulator>() {
 /// The opener may have its ticket before the flush, and announce its batch after the drainer has dealt
 /// with the flush and gone to sleep on a later batch's linger.
 fn sleep_on_a_linger_against_a_flush_that_overtakes_an_opener<A: Accumulator>() {
-    check(2, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::with(2, 2, 16);
         let opener = world.spawn_sending("a");
         let mut flush = world.accumulator.flush();
@@ -106,7 +106,7 @@ fn sleep_against_two_partitions_filling<A: Accumulator>() {
 /// The only buffer lingers in another partition. The shortage must make it ready, and its return
 /// must wake the writer.
 fn sleep_against_a_writer_waiting_for_memory<A: Accumulator>() {
-    check(3, || {
+    check_with(POOL, 3, || {
         let mut world = World::<A>::with(2, 2, 1);
         world.put("a");
         let writer = world.spawn(|writer, now| {

@@ -10,9 +10,11 @@ use loom::thread::{self, JoinHandle};
 
 use crate::accumulator::{self, Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer};
 use crate::error::Result;
+use crate::parts::{self, Parts};
+pub use crate::parts::{COUNTS, POOL, TICKETS};
 use crate::pool::{BOOKKEEPING, BufferPool};
 use crate::record::{HEADER_LEN, Record};
-use crate::sync::wait;
+use crate::sync::{self, wait};
 use crate::time::Now;
 
 pub const TOPIC: &str = "t";
@@ -28,6 +30,12 @@ pub const RECORD: usize = 8;
 
 /// Runs `model` in every schedule with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`.
 pub fn check(preemptions: usize, model: fn()) {
+    check_with(0, preemptions, model);
+}
+
+/// As [`check`], searching these parts too.
+pub fn check_with(parts: Parts, preemptions: usize, model: fn()) {
+    parts::search(parts);
     let mut builder = loom::model::Builder::new();
     builder.max_branches = 4000;
     let bound = *builder.preemption_bound.get_or_insert(preemptions);
@@ -36,15 +44,11 @@ pub fn check(preemptions: usize, model: fn()) {
     builder.check(move || {
         counter.fetch_add(1, Ordering::Relaxed);
         model();
+        sync::end_execution();
     });
     let executions = executions.load(Ordering::Relaxed);
     assert!(executions > 1, "the model has no race in it");
     println!("{executions} executions at preemption bound {bound}");
-}
-
-/// As [`check`], with the reference counts in the search, and every use of what they guard checked.
-pub fn check_with_counts(preemptions: usize, model: fn()) {
-    crate::counts::modelled(|| check(preemptions, model));
 }
 
 pub struct World<A: Accumulator> {
@@ -72,6 +76,10 @@ impl<A: Accumulator> World<A> {
         partitions: u32,
         pool: BufferPool,
     ) -> Self {
+        if !parts::is_searched(POOL) {
+            // So that no race is for the reservation's lock.
+            drop([(); 4].map(|()| pool.try_take(min_batch_size)));
+        }
         let settings = Settings {
             batch_size,
             min_batch_size,

@@ -141,7 +141,7 @@ impl Budget {
     }
 
     /// Charges the [cost](Self::cost) of a buffer, and returns its capacity.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn charge(&self, account: &Account, size: Size, asker: Asker) -> Result<usize, Denied> {
         loop {
             let word = self.word().load(Ordering::Acquire);
@@ -198,12 +198,13 @@ impl Budget {
         (self.word()).fetch_xor(from as u64 ^ to as u64, Ordering::Relaxed);
     }
 
+    /// Acquire shows the caller every block that has been refunded, for it to free.
     pub fn close(&self) {
-        self.word().fetch_or(CLOSED, Ordering::Relaxed);
+        self.word().fetch_or(CLOSED, Ordering::Acquire);
     }
 
     /// The capacity that the request may have now.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn judge(&self, account: &Account, size: Size, lent: usize) -> Result<usize, Refusal> {
         let (available, held) = (self.total.saturating_sub(lent), account.held());
         // Buffers that partitions hold only on a guess leave room for those that have filled theirs.

@@ -20,7 +20,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// The account has been charged for a buffer of this capacity.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(handle: &Arc<Handle>, capacity: usize) -> Self {
         let block = handle.shared.blocks.take(capacity);
         block.memory.shadow.touch(0..capacity);

@@ -157,6 +157,8 @@ impl Handle {
     fn follow_up(&self, afterwards: Afterwards) {
         let (shared, lock) = (&*self.shared, || self.shared.state.try_lock());
         if afterwards == Afterwards::FreeAll {
+            // Again, to see what the others have returned.
+            shared.budget.close();
             return shared.blocks.trim();
         }
         match lock().or_else(|| sync::spin_for(lock)) {

@@ -59,7 +59,7 @@ impl<T: Recycled> Spares<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn take() -> Box<Node<T>> {
         let home = T::own_spares().map(|(own, _)| own);
         let spare = home.and_then(|home| {
@@ -136,7 +136,7 @@ impl<T: Recycled> Counted<T> {
     }
 
     /// Drops this reference. If it is the last, `on_last` sees the value first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn release<R>(self, on_last: impl FnOnce(&mut T) -> R) -> Option<R> {
         // SAFETY: `self` is given up.
         unsafe { release(ManuallyDrop::new(self).0, 1, on_last) }
@@ -145,7 +145,7 @@ impl<T: Recycled> Counted<T> {
 
 /// # Safety
 /// The caller gives up this many references to `node`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn release<T: Recycled, R>(
     node: NonNull<Node<T>>,
     references: usize,
@@ -193,7 +193,7 @@ pub(crate) struct Unique<T: Recycled>(NonNull<Node<T>>);
 
 impl<T: Recycled> Unique<T> {
     /// It takes a function, so that the value is built where it will stay.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(make: impl FnOnce() -> T) -> Self {
         let mut node = Spares::take();
         node.value.witness.write();
@@ -381,7 +381,7 @@ impl<T: Recycled, const PREPAID: usize> AtomicCounted<T, PREPAID> {
         self.exchange(expected, Expected::vacant(number).0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn exchange(&self, expected: Expected, new: u64) -> bool {
         let replace = |word| (Expected::of(word) == expected).then_some(new);
         // Release pairs with the loads. Acquire pairs with the old value's store, and with `refill`.

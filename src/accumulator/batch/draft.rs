@@ -41,7 +41,7 @@ pub struct Unwritten<F> {
 
 impl<F: Format> Draft<F> {
     /// A new batch. `records_before` is for the design to count by.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(
         number: u64,
         records_before: u64,
@@ -82,7 +82,7 @@ impl<F: Format> Draft<F> {
         Self::from(beginning, opening, run)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn from(beginning: Beginning<F>, opening: &mut Opening<'_>, run: &F::Run<'_>) -> Self {
         let Beginning {
             slot,
@@ -167,7 +167,7 @@ struct Beginning<F> {
 
 impl<F: Format> Unwritten<F> {
     /// Copies the run that it was drafted for, and leaves the writer at this batch.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write(self, run: &F::Run<'_>, last: &mut LastBatch<F>, events: &mut Events) -> Place {
         let (
             FirstClaim {
@@ -217,7 +217,7 @@ impl<F: Format> Newest<F> {
     }
 
     /// Publishes the draft, chained to `expected`, if that is still what it holds.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn replace(
         &self,
         expected: Result<&SharedBatch<F>, u64>,

@@ -97,12 +97,12 @@ impl<F: Format> LastBatch<F> {
     }
 
     /// Takes a seat in the shared batch, so that the next append can take the steady path.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sit(&mut self) {
         Seat::with_own(|seat| self.admit(seat));
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn admit(&mut self, seat: &'static Seat) -> Option<Claims<'_, F>> {
         let claims = Claims::of(&self.hold.as_ref()?.0).filter(|claims| claims.admit(seat));
         self.seat = Some(seat).filter(|seat| claims.is_some() && seat.may_add());
@@ -110,7 +110,7 @@ impl<F: Format> LastBatch<F> {
     }
 
     /// As [`append`](Self::append), but it gives up on anything out of the ordinary.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn append_steady(&mut self, run: &F::Run<'_>) -> Attempt {
         let Some(seat) = self.seat.filter(|seat| seat.is_own()) else {
             return Attempt::default();

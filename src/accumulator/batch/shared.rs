@@ -287,7 +287,7 @@ impl<'h, F: Format> Claims<'h, F> {
     }
 
     /// The leading records that fit after an open word.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn fit(self, word: StateWord<F>, run: &F::Run<'_>) -> Fit {
         let room = (self.limit() - word.position()) as usize;
         let fit = run.fit(self.slot(word), room);
@@ -309,7 +309,7 @@ impl<'h, F: Format> Claims<'h, F> {
     ///
     /// # Safety
     /// `seat` is this thread's, is in the set, and may add.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn add_single(self, seat: &Seat, run: &F::Run<'_>) -> Option<Attempt> {
         let plan = run.plan(self.segment.first_mark);
         let nominal_len = plan.nominal_len().filter(|len| *len <= MAX_ADDED_LEN)?;
@@ -346,7 +346,7 @@ impl<'h, F: Format> Claims<'h, F> {
     ///
     /// # Safety
     /// `seat` is this thread's, and is in the set.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn append_run(self, seat: &Seat, run: &F::Run<'_>) -> Attempt {
         let word = self.word();
         if !self.is_open(word) {
@@ -454,7 +454,7 @@ impl<'h, F: Format> Claims<'h, F> {
     ///
     /// # Safety
     /// The range is the caller's by rule 1 or 2, and it uses the slice only until it commits.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn claimed(self, range: Range<u64>) -> &'h mut [u8] {
         let (start, len) = (range.start as usize, (range.end - range.start) as usize);
         // SAFETY: nobody takes the buffer until the caller commits (rule 3).
@@ -468,7 +468,7 @@ impl<'h, F: Format> Claims<'h, F> {
     }
 
     /// The writer of a batch's last item seals it, so that it need not linger.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn commit(self, seat: &Seat, place: Place) -> Attempt {
         let vacated = Events::VACATED.only_if(seat.leave(self.name));
         let is_last = !self.allows(place.index + place.count + 1);

@@ -55,7 +55,7 @@ fn records_through<F: Format>(batch: &SharedBatch<F>) -> u64 {
 impl<F: Format> CasQueue<F> {
     /// Follows the pointer until a batch takes a record. Otherwise the writer is left at the newest,
     /// which is closed, or else is given the next one's number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn join_newest(
         &self,
         last: &mut LastBatch<F>,
@@ -78,7 +78,7 @@ impl<F: Format> CasQueue<F> {
     }
 
     /// Brings `front` up to date, and returns whether the pointer still has it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn catch_up(&self, cursor: &mut Cursor<F>) -> bool {
         if cursor.front.is_none() {
             cursor.front = pop_and_shrink(&mut cursor.later);

@@ -114,7 +114,7 @@ impl<F: Format> LaneQueue<F> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn append(
         &self,
         mut appender: Appender<'_, Self>,
@@ -141,7 +141,7 @@ impl<F: Format> LaneQueue<F> {
 
     /// For a writer that its last batch has refused. It is given a draft, or else another batch to
     /// try.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn find_room(
         &self,
         appender: &mut Appender<'_, Self>,

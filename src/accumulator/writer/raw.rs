@@ -196,7 +196,7 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     /// Opens or grows a batch, if the pool has the memory now and no append waits for it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn make_room(
         &mut self,
         otherwise: Otherwise,
@@ -254,7 +254,7 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     /// Tries an open batch, unless that would pass an append that waits.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn join(
         &mut self,
         partition: u32,

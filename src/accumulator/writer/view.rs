@@ -79,7 +79,7 @@ impl<Q: Queue> View<Q> {
     }
 
     /// The input as a run, unless its first record or the topic must refuse it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn admit<'r>(&mut self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
         let run = Q::Format::admit(input, now, self.max_request_size, self.core.pool.budget())?;
         match self.topic.open_count() {
@@ -128,7 +128,7 @@ impl<Q: Queue> View<Q> {
     }
 
     /// Tries an open batch, whoever waits. It adds to `all` the events that it has reported.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn join(
         &mut self,
         partition: u32,
@@ -148,7 +148,7 @@ impl<Q: Queue> View<Q> {
     }
 
     /// The buffer to ask the partition's pool for.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn buffer_size(&self, partition: u32, run: &RunOf<'_, Q>, need: Need) -> Size {
         let (settings, lone_len) = (&self.core.settings, run.lone_batch_len());
         let rest_len = match run.is_single() {
@@ -165,7 +165,7 @@ impl<Q: Queue> View<Q> {
 
     /// Appends at least one record, in the offered buffer if no open batch takes it. The inner error
     /// asks for a larger one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn open(
         &mut self,
         partition: u32,
@@ -212,7 +212,7 @@ impl<Q: Queue> View<Q> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn conclude(&mut self, partition: u32, has_appended: bool, events: Events, all: &mut Events) {
         if has_appended {
             self.last_batches.note_append(partition);
