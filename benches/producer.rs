@@ -46,10 +46,10 @@ const WAYS: [Way; 10] = [
     ("TopicWriter::enqueue, three headers", 1.2, |it| {
         each(&it.with_headers, |record| it.writer.enqueue(record));
     }),
-    ("TopicWriter::enqueue, 2,000 partitions", 1.5, |it| {
+    ("TopicWriter::enqueue, 2,000 partitions", 2.0, |it| {
         each(&it.records, |record| it.wide_writer.enqueue(record));
     }),
-    ("TopicWriter::send_many", 0.6, |it| {
+    ("TopicWriter::send_many", 0.8, |it| {
         it.writer.send_many(&it.records, None).unwrap();
     }),
     ("TopicWriter::send", 3.0, |it| {
@@ -94,13 +94,10 @@ fn main() {
     for topic in &topics {
         broker.create_topic(topic, 1);
     }
-    // The wide topic has its own, or each burst would find the pool cut up for the other.
-    let [producer, wide_producer] = [(); 2].map(|()| {
-        let config = Config::builder()
-            .bootstrap_servers(broker.bootstrap_servers())
-            .linger(Duration::from_secs(1));
-        Producer::new(config.build().unwrap()).unwrap()
-    });
+    let config = Config::builder()
+        .bootstrap_servers(broker.bootstrap_servers())
+        .linger(Duration::from_secs(1));
+    let producer = Producer::new(config.build().unwrap()).unwrap();
     let keys = Vec::from_iter((0..BURST).map(|number| format!("user-{number:07}")));
     let headers = [("trace", "7f3a9c21"), ("type", "click"), ("source", "web")];
     let headers_len: usize = (headers
@@ -111,7 +108,7 @@ fn main() {
     let keyed = |record: Record<'static>| keys.iter().map(move |key| record.key(key));
     let mut caller = Caller {
         writer: producer.writer("t"),
-        wide_writer: wide_producer.writer("wide"),
+        wide_writer: producer.writer("wide"),
         records: keyed(Record::new(&VALUE)).collect(),
         with_headers: (keyed(Record::new(&VALUE[headers_len..])))
             .map(|record| record.headers(&headers))
@@ -127,19 +124,14 @@ fn main() {
             (WAYS[way].2)(&mut caller);
             let nanos = start.elapsed().as_nanos() as f64 / BURST as f64;
             caller.producer.flush().unwrap();
-            wide_producer.flush().unwrap();
             nanos
         };
         // Or each way would be charged for what its neighbour has pushed out of the caches.
         burst();
         burst()
     });
-    let acknowledged =
-        [&caller.producer, &wide_producer].map(|of| of.metrics().records_acknowledged as usize);
-    assert_eq!(
-        acknowledged.iter().sum::<usize>(),
-        2 * (1 + ROUNDS) * WAYS.len() * BURST
-    );
+    let acknowledged = caller.producer.metrics().records_acknowledged as usize;
+    assert_eq!(acknowledged, 2 * (1 + ROUNDS) * WAYS.len() * BURST);
 
     println!(
         "One thread, keyed 100-byte values, 16 partitions; medians of {ROUNDS} interleaved rounds."

@@ -5,7 +5,11 @@
 //! earlier load, and the schedule with the write first is never tried. So here each load also
 //! marks a witness of its thread's, and a write marks the witnesses of the loads hidden from it.
 //! The marks are Relaxed, and order nothing.
+//!
+//! Loom also tries each load with every old value that it may see, which multiplies the schedules of
+//! code that looks at a word several times. So a model may bound the stale loads in one schedule.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 
 use loom::sync::atomic::{self, Ordering};
@@ -15,6 +19,22 @@ use crate::parts;
 
 /// The most that a model may have, its main one included.
 pub(crate) const THREADS: usize = 3;
+
+thread_local! {
+    static STALE_LOADS_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// At the start of each schedule. Past the bound, the schedule runs to its end with no more choices.
+pub(crate) fn allow_stale_loads(most: usize) {
+    STALE_LOADS_LEFT.set(most);
+}
+
+fn note_stale_load() {
+    match STALE_LOADS_LEFT.get().checked_sub(1) {
+        Some(left) => STALE_LOADS_LEFT.set(left),
+        None => loom::skip_branch(),
+    }
+}
 
 /// Numbers a model's threads as they come.
 #[derive(Default)]
@@ -34,7 +54,7 @@ impl Threads {
 }
 
 #[derive(Default)]
-pub(crate) struct Witnesses {
+struct Witnesses {
     marks: [atomic::AtomicBool; THREADS],
     /// Whose each mark is.
     owners: Threads,
@@ -53,33 +73,32 @@ impl Witnesses {
         value
     }
 
-    fn before_write<T>(&self, atomic: T) -> T {
+    fn before_write(&self) {
         let own = self.owners.own_index();
         let mut hidden = std::mem::take(&mut *self.since_write.lock().unwrap());
         hidden.pop(); // Loom sees the latest for itself.
         for mark in hidden.into_iter().filter(|mark| *mark != own) {
             self.marks[mark].store(true, Ordering::Relaxed);
         }
-        atomic
     }
 }
 
 macro_rules! writes {
     ($value:ty: $($method:ident),*) => {$(
         pub fn $method(&self, value: $value, ordering: Ordering) -> $value {
-            match self {
-                Self::Searched(atomic, witnesses) => witnesses.before_write(atomic).$method(value, ordering),
-                Self::Plain(atomic) => atomic.$method(value, ordering),
-            }
+            let old = self.for_writing().map(|atomic| atomic.$method(value, ordering));
+            let latest = self.latest.$method(value, ordering);
+            old.unwrap_or(latest)
         }
     )*};
 }
 
 macro_rules! atomics {
     ($($name:ident($value:ty): $($write:ident),*;)*) => {$(
-        pub(crate) enum $name {
-            Searched(atomic::$name, Witnesses),
-            Plain(std::sync::atomic::$name),
+        pub(crate) struct $name {
+            searched: Option<(atomic::$name, Witnesses)>,
+            /// Every write is made here too.
+            latest: std::sync::atomic::$name,
         }
 
         #[allow(dead_code, reason = "not every type needs every operation")]
@@ -90,24 +109,32 @@ macro_rules! atomics {
             }
 
             pub fn searched_if(is_searched: bool, value: $value) -> Self {
-                match is_searched {
-                    true => Self::Searched(value.into(), Witnesses::default()),
-                    false => Self::Plain(value.into()),
+                Self {
+                    searched: is_searched.then(|| (value.into(), Witnesses::default())),
+                    latest: value.into(),
                 }
+            }
+
+            fn for_writing(&self) -> Option<&atomic::$name> {
+                let (atomic, witnesses) = self.searched.as_ref()?;
+                witnesses.before_write();
+                Some(atomic)
             }
 
             pub fn load(&self, ordering: Ordering) -> $value {
-                match self {
-                    Self::Searched(atomic, witnesses) => witnesses.around_load(|| atomic.load(ordering)),
-                    Self::Plain(atomic) => atomic.load(ordering),
+                let Some((atomic, witnesses)) = &self.searched else {
+                    return self.latest.load(ordering);
+                };
+                let value = witnesses.around_load(|| atomic.load(ordering));
+                if value != self.latest.load(ordering) {
+                    note_stale_load();
                 }
+                value
             }
 
             pub fn store(&self, value: $value, ordering: Ordering) {
-                match self {
-                    Self::Searched(atomic, witnesses) => witnesses.before_write(atomic).store(value, ordering),
-                    Self::Plain(atomic) => atomic.store(value, ordering),
-                }
+                self.for_writing().inspect(|atomic| atomic.store(value, ordering));
+                self.latest.store(value, ordering);
             }
 
             pub fn compare_exchange(
@@ -117,12 +144,9 @@ macro_rules! atomics {
                 set: Ordering,
                 fetch: Ordering,
             ) -> Result<$value, $value> {
-                match self {
-                    Self::Searched(atomic, witnesses) => {
-                        (witnesses.before_write(atomic)).compare_exchange(old, new, set, fetch)
-                    }
-                    Self::Plain(atomic) => atomic.compare_exchange(old, new, set, fetch),
-                }
+                let outcome = self.for_writing().map(|atomic| atomic.compare_exchange(old, new, set, fetch));
+                let latest = self.latest.compare_exchange(old, new, set, fetch);
+                outcome.unwrap_or(latest)
             }
 
             /// Loom's own loop would load unwitnessed.

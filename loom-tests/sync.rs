@@ -35,6 +35,8 @@ pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 thread_local! {
+    /// The thread, not yet started, whose values the main thread is using.
+    pub(crate) static STANDING_IN_FOR: Cell<Option<usize>> = const { Cell::new(None) };
     static STATICS: RefCell<Vec<Arc<dyn Any>>> = RefCell::default();
 }
 
@@ -66,7 +68,8 @@ macro_rules! declare_per_thread {
             }
 
             pub(super) fn own() -> Option<&'static $type> {
-                get(ALL.1.own_index())
+                let own = ALL.1.own_index();
+                get($crate::sync::STANDING_IN_FOR.get().unwrap_or(own))
             }
 
             pub(super) fn peek() -> Option<&'static $type> {

@@ -26,7 +26,9 @@ pub struct Cell {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Batches {
-    /// 16 KiB, as Java's are. What a batch costs then weighs most.
+    /// One record each, as a modest rate over many partitions gives. The rate is then that of batches.
+    OfOne,
+    /// 16 KiB, as Java's are.
     Small,
     /// 256 KiB, which the producer's grow to.
     Large,
@@ -72,16 +74,18 @@ impl Cell {
         if self.work > 0 {
             name += &format!("/{}ns", self.work);
         }
-        if self.batches == Batches::Large {
-            name += "/256KiB";
+        name + match self.batches {
+            Batches::OfOne => "/one-a-batch",
+            Batches::Small => "",
+            Batches::Large => "/256KiB",
         }
-        name
     }
 
     fn load(self, values: &[&'static [u8]]) -> Load {
         let load = Load::new(self.threads, self.partitions, self.call, values);
         let load = load.with_work(self.work).shaped(self.shape);
         match self.batches {
+            Batches::OfOne => load.with_a_batch_for_each_record(),
             Batches::Small => load,
             Batches::Large => load.with_batches_of_at_least(256 << 10),
         }
@@ -111,6 +115,10 @@ fn sets() -> Vec<Vec<Cell>> {
     alone.extend(shapes.map(|shape| Cell { shape, ..usual }));
     alone.push(Cell::new(Call::KeyedWithResult, 8, 16).working(100));
     alone.extend([1, 8].map(|threads| Cell::new(Call::Run, threads, 16)));
+    alone.push(Cell {
+        batches: Batches::OfOne,
+        ..Cell::keyed(1, 1000)
+    });
 
     let mut sets = vec![one_and_two(Call::Keyed)];
     sets.extend(alone.into_iter().map(|cell| vec![cell]));

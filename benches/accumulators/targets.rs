@@ -20,6 +20,8 @@ fn targets() -> Vec<Target> {
         versus(Cell::keyed(8, 16).working(100), CAS, GLOBAL, 1.3),
         versus(two, CAS, SEGMENTED, 1.0),
         versus(Cell::keyed(8, 16), CAS, SEGMENTED, 1.0),
+        versus(Cell::new(Call::Run, 1, 16), CAS, SEGMENTED, 1.0),
+        versus(Cell::new(Call::Run, 8, 16), CAS, SEGMENTED, 1.0),
         versus(Cell::new(Call::Run, 1, 16), CAS, FLOOR, 0.85),
         versus(Cell::new(Call::Run, 8, 16), CAS, FLOOR, 0.85),
         versus(Cell::keyed(8, 16), LANES, FLOOR, 0.85),

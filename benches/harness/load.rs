@@ -92,6 +92,16 @@ impl Load {
         }
     }
 
+    /// No record fits beside another.
+    #[must_use]
+    pub fn with_a_batch_for_each_record(self) -> Self {
+        Self {
+            batch_size: 1,
+            budget: 32 << 20,
+            ..self
+        }
+    }
+
     #[must_use]
     pub fn with_work(self, work: u32) -> Self {
         Self { work, ..self }

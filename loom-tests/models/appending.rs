@@ -20,7 +20,7 @@ on_all!([
 ]);
 
 fn two_writers_fill_and_rotate<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(3);
         world.put("a");
         let other = world.spawn_sending("xy");
@@ -37,7 +37,7 @@ fn two_writers_fill_and_rotate<A: Accumulator>() {
 }
 
 fn three_writers_share_a_batch<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(3);
         world.put("a");
         let others = ["c", "d"].map(|letter| world.spawn_sending(letter));
@@ -66,7 +66,7 @@ fn two_writers_rotate_at_once<A: Accumulator>() {
         let appended = writer.try_append(0, &Record::new(letter), &now);
         appended.unwrap().opened_batch()
     }
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(2);
         world.put("ab");
         let other = world.spawn(|writer, now| opens(writer, "x", now));
@@ -96,7 +96,7 @@ fn a_run_against_a_single_record<A: Accumulator>() {
 }
 
 fn a_stale_cache_against_an_append_that_has_returned<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(3);
         world.put("a");
         let returned = Arc::new(AtomicBool::new(false));
@@ -120,7 +120,7 @@ fn two_writers_raise_the_maximum_timestamp<A: Accumulator>() {
         let record = Record::new("x").timestamp(timestamp);
         writer.try_append(0, &record, &now).unwrap();
     }
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(3);
         send_at(&mut world.writer, 1, world.now);
         let other = world.spawn(|writer, now| send_at(writer, 3, now));

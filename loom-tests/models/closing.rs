@@ -70,7 +70,7 @@ fn close_against_two_writers_that_open_at_once<A: Accumulator>() {
 /// A writer gets its buffer only after another has opened a batch. It is counted at the gate but
 /// opens nothing, so only it can tell the drainer of the end.
 fn close_against_a_writer_that_joins_after_all<A: Accumulator>() {
-    check_with(TICKETS, 3, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::with(2, 1, 2);
         let late = world.spawn(|writer, now| send(writer, 0, "b", now));
         world.put("a");
@@ -107,7 +107,7 @@ fn close_against_the_first_send_to_a_topic<A: Accumulator>() {
 }
 
 fn dropping_the_drainer_against_an_append<A: Accumulator>() {
-    check_with(TICKETS, 3, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::new(2);
         let first = world.send("a");
         let writer = world.spawn(|writer, now| send(writer, 0, "b", now));

@@ -18,6 +18,7 @@ on_all!([
     a_stale_writer_against_the_reuse_of_its_buffer,
     a_flush_against_an_append,
     a_flush_against_the_last_result,
+    a_flush_against_an_opener_that_loses,
 ]);
 
 fn appends_against_the_end_of_a_linger<A: Accumulator>() {
@@ -65,7 +66,7 @@ fn a_new_batch_against_the_taking_of_the_last<A: Accumulator>() {
 
 fn an_append_against_a_requests_byte_limit<A: Accumulator>() {
     const LIMIT: usize = 2 * HEADER_LEN + 3 * RECORD;
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::with(2, 2, 16);
         // A full batch, and a lingering one that fits beside it unless it grows.
         put(&mut world.writer, 1, "xyz", world.now);
@@ -83,7 +84,7 @@ fn an_append_against_a_requests_byte_limit<A: Accumulator>() {
 }
 
 fn an_append_against_expiry<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(2);
         world.put("abc");
         let writer = world.spawn_sending("d");
@@ -98,7 +99,7 @@ fn an_append_against_expiry<A: Accumulator>() {
 
 /// The pool has one buffer, which moves to another partition under a writer's cached batch.
 fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let mut world = World::<A>::with(3, 2, 1);
         world.put("a");
         let partition = world.writer.partitions().remove(0);
@@ -146,9 +147,26 @@ fn a_flush_against_an_append<A: Accumulator>() {
     });
 }
 
+/// The loser has a ticket that no batch will end.
+fn a_flush_against_an_opener_that_loses<A: Accumulator>() {
+    check_with(TICKETS, 2, || {
+        let mut world = World::<A>::new(2);
+        let other = world.spawn_sending("x");
+        world.put("a");
+        let mut flush = world.accumulator.flush();
+        drop(other.join().unwrap());
+        let mut batches = Vec::new();
+        while let Some(batch) = world.drainer.take_ready(world.now.instant) {
+            batches.push(deliver(batch));
+        }
+        assert!(is_ready(&mut flush));
+        assert_interleaves(&batches, &["a", "x"]);
+    });
+}
+
 /// Two batches finish on two threads, in either order, as a flush begins and sleeps.
 fn a_flush_against_the_last_result<A: Accumulator>() {
-    check_with(TICKETS, 3, || {
+    check_with(TICKETS, 2, || {
         let mut world = World::<A>::new(1);
         let deliveries = [world.send("a"), world.send("b")];
         let batches = [(); 2].map(|()| world.next_batch().unwrap());

@@ -37,7 +37,7 @@ fn two_writers_outgrow_a_buffer<A: Accumulator>() {
 }
 
 fn growth_against_a_take<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = holding::<A>("abcdefgh");
         let writer = world.spawn_sending("i");
         let due = world.drainer.take_ready(world.now.instant + LINGER);

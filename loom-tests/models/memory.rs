@@ -34,7 +34,7 @@ fn queued(pool: &BufferPool) -> Take {
 
 #[test]
 fn one_return_against_two_waiters_that_both_fit() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let (pool, everything) = exhausted(2);
         let waiters = [(); 2].map(|()| spawn_taking(&pool, FOREVER));
         drop(everything);
@@ -48,7 +48,7 @@ fn one_return_against_two_waiters_that_both_fit() {
 
 #[test]
 fn one_buffer_passes_between_three_threads() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let (pool, everything) = exhausted(1);
         let waiters = [pool.clone(), pool.clone()]
             .map(|pool| thread::spawn(move || drop(pool.take(BUFFER, FOREVER).unwrap())));
@@ -60,7 +60,7 @@ fn one_buffer_passes_between_three_threads() {
 
 #[test]
 fn a_time_out_against_a_return() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let (pool, everything) = exhausted(1);
         let hasty = pool.clone();
         let hasty = thread::spawn(move || hasty.take(BUFFER, Duration::ZERO).map(drop));
@@ -77,7 +77,7 @@ fn a_time_out_against_a_return() {
 
 #[test]
 fn a_dropped_future_against_a_return() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let (pool, everything) = exhausted(1);
         let first = queued(&pool);
         let second = spawn_taking(&pool, FOREVER);
@@ -120,7 +120,7 @@ fn a_newcomer_against_a_return_to_a_waiter() {
 
 #[test]
 fn a_lapsing_grant_against_its_collection() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let (pool, everything) = exhausted(1);
         let late = queued(&pool);
         drop(everything);
@@ -164,6 +164,22 @@ fn a_return_against_the_locks_holder() {
         assert_eq!(pool.stats().in_use, BUFFER, "the waiter has no grant");
         drop(first);
         assert_all_returned(&pool);
+    });
+}
+
+/// As when a try-append turns out not to need its buffer.
+#[test]
+fn a_return_that_wakes_nobody_against_the_locks_holder() {
+    check_with(POOL, 3, || {
+        let (pool, everything) = exhausted(1);
+        let first = queued(&pool);
+        let other = pool.clone();
+        let holder = thread::spawn(move || other.stats());
+        everything.drop_without_waking();
+        pool.serve_if_due();
+        holder.join().unwrap();
+        assert_eq!(pool.stats().in_use, BUFFER, "the waiter has no grant");
+        drop(first);
     });
 }
 

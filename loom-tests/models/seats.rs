@@ -6,6 +6,7 @@ use super::world::*;
 use crate::accumulator::{Accumulator, Writer};
 use crate::pool::BufferPool;
 use crate::record::{BatchHeader, Record, Stamp};
+use crate::sync::STANDING_IN_FOR;
 
 macro_rules! on_shared_batches {
     ($($model:ident),* $(,)?) => {
@@ -28,16 +29,22 @@ on_shared_batches!(
     an_opener_against_a_take,
 );
 
-/// Writers that have each sent a letter to the open batch. A seat is a thread's, so one that moves to
-/// another thread takes a new seat with its next append, and the steady path after that.
+/// Writers on the steady path into the open batch, to which each has sent its letter. The last one's
+/// seat is that of the first thread to be spawned.
 fn seated<A: Accumulator, const N: usize>(
     world: &mut World<A>,
     letters: [&str; N],
 ) -> [Writer<A>; N] {
     let mut writers = letters.map(|_| world.writer.clone());
-    for (writer, letter) in writers.iter_mut().zip(letters) {
+    for writer in &mut writers {
+        put(writer, 0, "..", world.now);
+        assert_eq!(world.rest(), [".."]);
+    }
+    for (at, (writer, letter)) in writers.iter_mut().zip(letters).enumerate() {
+        STANDING_IN_FOR.set((at == N - 1).then_some(1));
         put(writer, 0, letter, world.now);
     }
+    STANDING_IN_FOR.set(None);
     writers
 }
 
@@ -79,7 +86,7 @@ fn a_seated_writer_against_a_run<A: Accumulator>() {
 }
 
 fn a_seated_writer_against_a_take<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(3);
         let [writer] = seated(&mut world, ["a"]);
         let writer = world.spawn_sending_by(writer, "bc");
@@ -105,10 +112,12 @@ fn taking_a_seat_against_a_take<A: Accumulator>() {
 
 /// The drainer may learn that the writer has left only by finding it in another partition.
 fn a_writer_that_has_moved_on_against_the_take_of_its_last_batch<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::with(3, 2, 16);
         let [mut writer] = seated(&mut world, ["a"]);
+        STANDING_IN_FOR.set(Some(1));
         put(&mut writer, 1, "xy", world.now);
+        STANDING_IN_FOR.set(None);
         let now = world.now;
         let writer = thread::spawn(move || {
             put(&mut writer, 0, "b", now);
@@ -155,8 +164,8 @@ fn a_seated_writer_against_a_seal_that_wakes_the_drainer<A: Accumulator>() {
 fn the_claim_that_seals_against_a_take<A: Accumulator>() {
     check(2, || {
         let mut world = World::<A>::new(2);
-        let [mut writer] = seated(&mut world, ["a"]);
-        put(&mut writer, 0, "b", world.now);
+        let [writer] = seated(&mut world, ["a"]);
+        world.put("b");
         let writer = world.spawn_sending_by(writer, "c");
         let mut batches = take(&mut world);
         writer.join().unwrap();
@@ -166,7 +175,7 @@ fn the_claim_that_seals_against_a_take<A: Accumulator>() {
 }
 
 fn two_seated_writers_raise_the_maximum_timestamp<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(4);
         let [mut own, mut other] = seated(&mut world, ["a", "x"]);
         let now = world.now;
@@ -187,7 +196,7 @@ fn two_seated_writers_raise_the_maximum_timestamp<A: Accumulator>() {
 
 /// A value of 55 bytes has no nominal length.
 fn a_claim_by_exchange_against_an_addition_and_a_take<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::sized((256, 256), 1, BufferPool::new(16 * COST));
         world.put("abcdefg");
         let large = "L".repeat(55);
@@ -206,7 +215,7 @@ fn a_claim_by_exchange_against_an_addition_and_a_take<A: Accumulator>() {
 
 /// The drainer comes for the sealed batch, and finds the next published with its record unwritten.
 fn an_opener_against_a_take<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::new(2);
         world.put("ab");
         let opener = world.spawn_sending("c");

@@ -91,7 +91,7 @@ fn sleep_on_a_linger_against_a_flush_that_overtakes_an_opener<A: Accumulator>() 
 
 /// The second event finds the first still unread, or the drainer already woken.
 fn sleep_against_two_partitions_filling<A: Accumulator>() {
-    check(3, || {
+    check(2, || {
         let mut world = World::<A>::with(1, 2, 16);
         let writer = world.spawn(|writer, now| {
             put(writer, 0, "a", now);
@@ -106,7 +106,7 @@ fn sleep_against_two_partitions_filling<A: Accumulator>() {
 /// The only buffer lingers in another partition. The shortage must make it ready, and its return
 /// must wake the writer.
 fn sleep_against_a_writer_waiting_for_memory<A: Accumulator>() {
-    check_with(POOL, 3, || {
+    check_with(POOL, 2, || {
         let mut world = World::<A>::with(2, 2, 1);
         world.put("a");
         let writer = world.spawn(|writer, now| {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use loom::thread::{self, JoinHandle};
 
 use crate::accumulator::{self, Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer};
+use crate::atomics;
 use crate::error::Result;
 use crate::parts::{self, Parts};
 pub use crate::parts::{COUNTS, POOL, TICKETS};
@@ -28,7 +29,8 @@ pub const COST: usize = BUFFER + BOOKKEEPING;
 /// The encoded size of a one-letter record.
 pub const RECORD: usize = 8;
 
-/// Runs `model` in every schedule with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`.
+/// Runs `model` in every schedule with at most this many preemptions, or `LOOM_MAX_PREEMPTIONS`, and
+/// one stale load, or `LOOM_MAX_STALE_LOADS`.
 pub fn check(preemptions: usize, model: fn()) {
     check_with(0, preemptions, model);
 }
@@ -39,10 +41,12 @@ pub fn check_with(parts: Parts, preemptions: usize, model: fn()) {
     let mut builder = loom::model::Builder::new();
     builder.max_branches = 4000;
     let bound = *builder.preemption_bound.get_or_insert(preemptions);
+    let stale_loads = std::env::var("LOOM_MAX_STALE_LOADS").map_or(1, |most| most.parse().unwrap());
     let executions = Arc::new(AtomicUsize::new(0));
     let counter = executions.clone();
     builder.check(move || {
         counter.fetch_add(1, Ordering::Relaxed);
+        atomics::allow_stale_loads(stale_loads);
         model();
         sync::end_execution();
     });

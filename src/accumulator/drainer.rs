@@ -219,12 +219,16 @@ impl<A: Drainable> Drainer<A> {
             }
             // A batch opened from now on lingers past the deadline that is already running, unless it
             // had its ticket before a flush.
-            let hub = &self.core.hub;
-            let opened = match oldest_lingering.is_some() && !hub.tickets.is_flushing() {
+            let (hub, is_flushing) = (&self.core.hub, self.core.hub.tickets.is_flushing());
+            let opened = match oldest_lingering.is_some() && !is_flushing {
                 true => signal::OPENED,
                 false => 0,
             };
-            let withdrawn = if self.closed { 0 } else { signal::WITHDRAWN };
+            let withdrawn = if self.closed || is_flushing {
+                0
+            } else {
+                signal::WITHDRAWN
+            };
             if !self.waker.will_wake(cx.waker()) {
                 self.waker.clone_from(cx.waker());
                 hub.signal.set_waker(self.waker.clone());
@@ -314,7 +318,7 @@ impl<A: Drainable> Drainer<A> {
     #[inline]
     fn collect(&mut self, due_by: Option<Instant>) {
         self.reschedule();
-        self.core.hub.discarded.empty();
+        self.core.discarded.empty();
         let events = self.core.hub.signal.take();
         if events != 0 {
             self.hear(events, due_by);
@@ -330,6 +334,12 @@ impl<A: Drainable> Drainer<A> {
         self.closed |= events & signal::CLOSED != 0;
         self.news |= events & (signal::CLOSED | signal::SHORTAGE | signal::WAITING) != 0
             || (self.closed && events & signal::WITHDRAWN != 0);
+        if events & signal::WITHDRAWN != 0 {
+            self.core.hub.tickets.end_withdrawn();
+        }
+        if events & signal::SHORTAGE != 0 {
+            self.core.pool.serve_if_due();
+        }
         let mut slots = std::mem::take(&mut self.announced);
         if events & signal::FLUSHED != 0 {
             self.flushed_below = self.core.hub.tickets.flushed_below();
@@ -531,7 +541,7 @@ impl<A: Drainable> Drop for Drainer<A> {
         }
         self.core.hub.signal.take();
         self.core.hub.signal.set_waker(Waker::noop().clone());
-        self.core.hub.discarded.empty();
+        self.core.discarded.empty();
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::batch::{Opened, OwnedBatch, Results, SealReason, Taken};
-use super::partition::TopicPartition;
+use super::partition::{Identity, TopicPartition};
 use super::results::Delivered;
 use crate::error::Result;
 
@@ -47,9 +47,14 @@ impl Duty {
         members: Option<&[Range<u32>]>,
         first: &Result<Delivered>,
     ) {
-        let (gate, hub) = (&self.partition.0.gate, &self.partition.0.hub);
+        let Identity {
+            gate,
+            hub,
+            discarded,
+            ..
+        } = &*self.partition.0;
         self.results.resolve(members, first);
-        self.results.discard_into(&hub.discarded);
+        self.results.discard_into(discarded);
         gate.finished_records.add(count.into());
         if members.is_none() || self.results.finish_piece() {
             gate.leave();

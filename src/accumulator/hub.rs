@@ -1,9 +1,7 @@
 //! What every batch of one accumulator reports to, whatever its design.
 #![forbid(unsafe_code)]
 
-use super::results::Discarded;
 use super::tickets::Tickets;
-use crate::sync::Arc;
 use crate::sync::signal::Signal;
 
 /// In this order, the words that each batch changes share one cache line, and travel together.
@@ -11,7 +9,6 @@ use crate::sync::signal::Signal;
 pub(crate) struct Hub {
     pub signal: Signal,
     pub tickets: Tickets,
-    pub discarded: Arc<Discarded>,
 }
 
 impl Hub {
@@ -19,7 +16,6 @@ impl Hub {
         Self {
             signal: Signal::new(),
             tickets: Tickets::new(),
-            discarded: Arc::default(),
         }
     }
 }

@@ -51,7 +51,7 @@ unsafe impl Format for KafkaV2 {
         is_clearly_acceptable(&run.first, max_len).then_some(run)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn admit<'r>(
         records: Self::Input<'r>,
         now: &Now,

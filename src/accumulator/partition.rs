@@ -7,6 +7,7 @@ use std::hash::{Hash, Hasher};
 use super::batch::Need;
 use super::gate::Gate;
 use super::hub::Hub;
+use super::results::Discarded;
 use super::settings::Settings;
 use crate::pool::BufferPool;
 use crate::sync::{Arc, AtomicBool, CachePadded, Gauge, Ordering};
@@ -22,6 +23,7 @@ pub(super) struct Identity {
     pub pool: BufferPool,
     pub gate: Arc<CachePadded<Gate>>,
     pub hub: Arc<Hub>,
+    pub discarded: Arc<Discarded>,
     /// See [`Waitlists`](super::waitlist::Waitlists) for its ordering.
     pub has_waitlist: AtomicBool,
 }

@@ -11,6 +11,7 @@ use super::designs::{Queue, Sharing};
 use super::gate::Gate;
 use super::hub::Hub;
 use super::partition::{Identity, Partition, SharedPartition};
+use super::results::Discarded;
 use super::settings::Settings;
 use super::sticky::Rotation;
 use super::waitlist::Waitlists;
@@ -33,6 +34,7 @@ pub struct Core<Q: Queue> {
     /// The drainer looks here when it first hears of a slot.
     slots: Mutex<Slots<Q>>,
     pub(super) hub: Arc<Hub>,
+    pub(super) discarded: Arc<Discarded>,
     pub(super) waitlists: Arc<Waitlists>,
     /// What its writers are, until they are told otherwise.
     pub(super) sharing: Sharing,
@@ -97,6 +99,7 @@ impl<Q: Queue> Core<Q> {
             }),
             waitlists: Arc::new(Waitlists::new(hub.clone())),
             hub,
+            discarded: Arc::default(),
             sharing,
             common,
             editor: Mutex::new(Editor::default()),
@@ -170,6 +173,7 @@ impl<Q: Queue> Core<Q> {
             pool: self.pool.partition_share(self.tenant),
             gate: topic.gate.clone(),
             hub: self.hub.clone(),
+            discarded: self.discarded.clone(),
             has_waitlist: AtomicBool::new(false),
         };
         slots.partitions[slot]

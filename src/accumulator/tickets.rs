@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::sync::pile::{Link, Pile};
 use crate::sync::watermark::Watermark;
 use crate::sync::{AtomicU64, Ordering};
 
@@ -22,6 +23,7 @@ pub(crate) struct Tickets {
     /// Those that ended with no batch. Relaxed, as is the next: the drainer's signal carries them.
     withdrawn: AtomicU64,
     flushed_below: AtomicU64,
+    to_withdraw: Pile<u64>,
     /// A flush is over once the level is at its end.
     pub flushes: Watermark<Awaited>,
 }
@@ -40,6 +42,7 @@ impl Tickets {
             ended: AtomicU64::new(0),
             withdrawn: AtomicU64::new(0),
             flushed_below: AtomicU64::new(0),
+            to_withdraw: Pile::default(),
             flushes: Watermark::default(),
         }
     }
@@ -64,24 +67,40 @@ impl Tickets {
         self.given.load(Ordering::Relaxed) / ONE - self.withdrawn.load(Ordering::Relaxed)
     }
 
-    /// For a ticket whose batch was not opened after all.
+    /// For a ticket whose batch was not opened after all. An append must not take the flushes' lock, so
+    /// while one waits the ticket is left for the drainer, whom the caller must tell.
     pub fn withdraw(&self, ticket: u64) {
-        self.withdrawn.fetch_add(1, Ordering::Relaxed);
-        self.end(ticket);
+        match self.end_unwatched() {
+            true => drop(self.withdrawn.fetch_add(1, Ordering::Relaxed)),
+            false => self.to_withdraw.push(Link::new(ticket)),
+        }
+    }
+
+    /// For the drainer.
+    pub fn end_withdrawn(&self) {
+        let mut tickets = self.to_withdraw.take_all();
+        while let Some(ticket) = tickets.pop() {
+            self.withdrawn.fetch_add(1, Ordering::Relaxed);
+            self.end(ticket.value);
+        }
     }
 
     /// For a ticket whose batch has its results.
     #[inline]
     pub fn end(&self, ticket: u64) {
-        let count = |word| (word & WATCHED == 0).then_some(word + ONE);
-        // Release shows a later flush the results, and that the ticket was given.
-        if (self
-            .ended
-            .fetch_update(Ordering::Release, Ordering::Relaxed, count))
-        .is_err()
-        {
+        if !self.end_unwatched() {
             self.end_watched(ticket);
         }
+    }
+
+    #[inline]
+    fn end_unwatched(&self) -> bool {
+        let count = |word| (word & WATCHED == 0).then_some(word + ONE);
+        // Release shows a later flush the results, and that the ticket was given.
+        (self
+            .ended
+            .fetch_update(Ordering::Release, Ordering::Relaxed, count))
+        .is_ok()
     }
 
     #[inline(never)]
@@ -105,7 +124,7 @@ impl Tickets {
     pub fn begin_flush(&self) -> u64 {
         let mut end = 0;
         self.flushes.raise(|_, awaited| {
-            // Acquire pairs with `end`.
+            // Acquire pairs with `end_unwatched`.
             let ended = self.ended.fetch_or(WATCHED, Ordering::Acquire) / ONE;
             end = self.given.load(Ordering::Relaxed) / ONE;
             self.flushed_below.store(end, Ordering::Relaxed);

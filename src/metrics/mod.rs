@@ -126,7 +126,8 @@ pub struct BrokerMetrics {
 }
 
 impl Metrics {
-    /// How full acknowledged batches were, from 0 to 1. `None` before the first.
+    /// How full acknowledged batches were, from 0 to 1: of `batch.size`, or of what a short pool gave them.
+    /// `None` before the first.
     pub fn batch_fill(&self) -> Option<f64> {
         ratio(self.bytes_uncompressed, self.bytes_of_batch_room)
     }

@@ -64,19 +64,40 @@ impl Buffer {
         (self.handle.shared.budget).overdraw(&self.handle.account, bytes);
         Overdraft(self.handle.clone(), bytes)
     }
+
+    /// Drops it, but leaves it to a drainer to serve the pool's line, which wakes waiters and so takes
+    /// their locks.
+    #[inline]
+    pub(crate) fn drop_without_waking(self) {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: it is not dropped.
+        let cost = unsafe { this.give_block_back() };
+        // SAFETY: the field is not used again.
+        unsafe { std::ptr::read(&this.handle) }.refund_without_waking(cost);
+    }
+
+    /// Returns what is to be refunded. The block goes first, so that whoever is charged next finds it.
+    ///
+    /// # Safety
+    /// The block is not used again.
+    #[inline(always)]
+    unsafe fn give_block_back(&mut self) -> usize {
+        let Handle { shared, account } = &*self.handle;
+        let cost = shared.budget.cost(account, self.capacity());
+        self.shadow().touch(0..self.capacity());
+        // SAFETY: the caller's promise.
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        // SAFETY: `new` took it from there.
+        unsafe { shared.blocks.give_back(block) };
+        cost
+    }
 }
 
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        let Handle { shared, account } = &*self.handle;
-        let cost = shared.budget.cost(account, self.capacity());
-        self.shadow().touch(0..self.capacity());
-        // SAFETY: it is not used again.
-        let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        // The block goes first, so that whoever is charged next finds it.
-        // SAFETY: `new` took it from there.
-        unsafe { shared.blocks.give_back(block) };
+        // SAFETY: this is its end.
+        let cost = unsafe { self.give_block_back() };
         self.handle.refund(cost);
     }
 }

@@ -170,6 +170,11 @@ impl BufferPool {
         self.shared().announce_shortage();
     }
 
+    /// For a drainer that hears of a shortage.
+    pub(crate) fn serve_if_due(&self) {
+        self.shared().serve_if_due();
+    }
+
     pub(crate) fn out_of_time(&self) -> Error {
         let message = format!(
             "undelivered batches fill {} or this partition's share of it, and no room came in {}",

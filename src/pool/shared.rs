@@ -44,7 +44,7 @@ pub(super) struct Shared {
     /// Copies the line's state. Relaxed: a drainer is told of a new waiter by its signal, which is
     /// raised after the store and carries it.
     has_waiters: AtomicBool,
-    /// Memory came back while the lock was held, and the holder must serve the line.
+    /// Memory came back, and whoever holds the lock or comes next must serve the line.
     is_service_due: AtomicBool,
     state: CachePadded<Mutex<State>>,
 }
@@ -122,8 +122,8 @@ impl Shared {
         result
     }
 
-    /// After every release of the lock.
-    fn serve_if_due(&self) {
+    /// After every release of the lock, and for a drainer that hears of a shortage.
+    pub fn serve_if_due(&self) {
         // Release: a thread that sets the flag after this finds the lock free, or in other hands.
         // Acquire shows the refund of one that set it before.
         while self.is_service_due.swap(false, Ordering::AcqRel) {
@@ -133,10 +133,15 @@ impl Shared {
         }
     }
 
+    fn leave_service_to_others(&self) {
+        // It pairs both ways with `serve_if_due`.
+        self.is_service_due.swap(true, Ordering::AcqRel);
+    }
+
     /// Returns `false` if it has left that to the lock's holder.
     fn try_to_serve_all(&self) -> bool {
         let locked = self.state.try_lock().or_else(|| {
-            self.is_service_due.swap(true, Ordering::AcqRel);
+            self.leave_service_to_others();
             self.state.try_lock()
         });
         (locked.map(|state| self.update_locked(state, State::reconsider_all))).is_some()
@@ -144,12 +149,23 @@ impl Shared {
 }
 
 impl Handle {
-    /// It never waits for the lock, so a paused waiter holds up no try-send and no drainer.
+    /// It never waits for the pool's lock.
     #[inline(always)]
     pub fn refund(&self, cost: usize) {
         let afterwards = self.shared.budget.refund(&self.account, cost);
         if afterwards != Afterwards::Nothing {
             self.follow_up(afterwards);
+        }
+    }
+
+    pub fn refund_without_waking(&self, cost: usize) {
+        match self.shared.budget.refund(&self.account, cost) {
+            Afterwards::Nothing => {}
+            Afterwards::ServeLine => {
+                self.shared.leave_service_to_others();
+                self.shared.announce_shortage();
+            }
+            Afterwards::FreeAll => self.follow_up(Afterwards::FreeAll),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The 61 bytes in front of a batch's records.
 
-use bytes::{Buf, BufMut};
+use bytes::Buf;
 
 use super::{Codec, MAX_BATCH_LEN};
 use crate::error::{Error, ErrorKind, Result};
@@ -75,34 +75,38 @@ impl BatchHeader {
 
     /// Writes the header in front of the body that `batch` already holds.
     pub(crate) fn write_into(&self, batch: &mut [u8]) {
-        let (header, body) = batch.split_at_mut(HEADER_LEN);
-        header.copy_from_slice(&self.encode(body));
+        assert_eq!(
+            batch.len(),
+            HEADER_LEN + self.body_len,
+            "the body of another batch"
+        );
+        batch[..HEADER_LEN].copy_from_slice(&self.encode_with(|_| 0));
+        let crc = crc_fast::crc32_iscsi(&batch[CHECKED_FROM..]);
+        batch[CRC_AT..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
     }
 
     /// The header's bytes; `checksum` gets the part of them that the checksum covers.
+    #[inline(always)]
     pub(crate) fn encode_with(&self, checksum: impl FnOnce(&[u8]) -> u32) -> [u8; HEADER_LEN] {
-        let mut bytes = [0; HEADER_LEN];
-        let mut out = &mut bytes[..];
-        out.put_i64(0); // The base offset and the leader epoch are the broker's to set.
-        out.put_u32((HEADER_LEN - PREFIX_LEN + self.body_len) as u32);
-        out.put_i32(-1);
-        out.put_u8(MAGIC);
-        out.put_u32(0);
-        out.put_u16(
-            self.codec as u16
-                | if self.stamp.transactional {
-                    TRANSACTIONAL
-                } else {
-                    0
-                },
-        );
-        out.put_u32(self.record_count.wrapping_sub(1));
-        out.put_i64(self.base_timestamp);
-        out.put_i64(self.max_timestamp);
-        out.put_i64(self.stamp.producer_id);
-        out.put_i16(self.stamp.epoch);
-        out.put_i32(self.stamp.sequence);
-        out.put_u32(self.record_count);
+        let attributes = self.codec as u16 | (TRANSACTIONAL * u16::from(self.stamp.transactional));
+        let (mut bytes, mut at) = ([0; HEADER_LEN], 0);
+        let mut put = |field: &[u8]| {
+            bytes[at..at + field.len()].copy_from_slice(field);
+            at += field.len();
+        };
+        put(&[0; 8]); // The base offset and the leader epoch are the broker's to set.
+        put(&((HEADER_LEN - PREFIX_LEN + self.body_len) as u32).to_be_bytes());
+        put(&(-1i32).to_be_bytes());
+        put(&[MAGIC]);
+        put(&[0; CHECKED_FROM - CRC_AT]);
+        put(&attributes.to_be_bytes());
+        put(&self.record_count.wrapping_sub(1).to_be_bytes());
+        put(&self.base_timestamp.to_be_bytes());
+        put(&self.max_timestamp.to_be_bytes());
+        put(&self.stamp.producer_id.to_be_bytes());
+        put(&self.stamp.epoch.to_be_bytes());
+        put(&self.stamp.sequence.to_be_bytes());
+        put(&self.record_count.to_be_bytes());
         let crc = checksum(&bytes[CHECKED_FROM..]);
         bytes[CRC_AT..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
         bytes

@@ -42,7 +42,7 @@ struct Inner<T: 'static> {
 
 /// One thread's unused memory.
 pub(crate) struct Spares<T: 'static> {
-    /// Only that thread touches it. The number is at least the list's length.
+    /// Only that thread touches it. The number is roughly the list's length.
     own: UnsafeCell<(List<Inner<T>, CacheLine>, u64)>,
     /// From other threads, with a rough count.
     returned: CachePadded<(Pile<Inner<T>, CacheLine>, Gauge)>,

@@ -59,7 +59,11 @@ impl Signal {
 
     #[inline(never)]
     fn wake(&self, sleep: u64) {
-        wait::wake_by_ref(&self.waker.load_full());
+        // Our reference may be the last, and a waker's clone and drop are foreign code too.
+        let waker = wait::isolate(|| Waker::clone(&self.waker.load_full()));
+        if !waker.is_some_and(wait::wake) {
+            return;
+        }
         // Relaxed: it only spares others a call.
         let mark = |word| (word & SLEEP == sleep).then_some(word | WOKEN);
         let _ = self

@@ -12,10 +12,6 @@ impl Wake for Parker {
     fn wake(self: std::sync::Arc<Self>) {
         self.unpark();
     }
-
-    fn wake_by_ref(self: &std::sync::Arc<Self>) {
-        self.unpark();
-    }
 }
 
 /// `None` if the timeout is too long for the clock to reach.
@@ -80,20 +76,19 @@ thread_local! {
 /// With no lock held, or inside [`waking_afterwards`]: a waker is foreign code. One that panics
 /// does not keep the rest asleep.
 pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
-    for waker in wakers {
-        // The thread may be ending, and then holds nothing back.
-        match HELD_BACK.try_with(Cell::take) {
-            Ok(Some(mut held_back)) => {
-                held_back.push(waker);
-                HELD_BACK.set(Some(held_back));
-            }
-            _ => drop(isolate(|| waker.wake())),
-        }
-    }
+    wakers.into_iter().for_each(|waker| _ = wake(waker));
 }
 
-pub(crate) fn wake_by_ref(waker: &Waker) {
-    wake_all(isolate(|| waker.clone()));
+/// Returns `false` if it has only been held back.
+pub(crate) fn wake(waker: Waker) -> bool {
+    // The thread may be ending, and then holds nothing back.
+    let Ok(Some(mut held_back)) = HELD_BACK.try_with(Cell::take) else {
+        isolate(|| waker.wake());
+        return true;
+    };
+    held_back.push(waker);
+    HELD_BACK.set(Some(held_back));
+    false
 }
 
 /// Runs `work`, which may hold a lock, and only then wakes those that it would have.

@@ -1,5 +1,9 @@
 //! Batches that start small and grow, and why each is sealed.
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,6 +21,7 @@ on_all!([
     a_stream_fills_its_first_batch_and_its_first_after_a_quiet_spell,
     quiet_streams_do_not_shrink_a_busy_ones_batches,
     a_batch_as_large_as_the_budget_fits,
+    a_waiter_that_an_outgrown_buffer_wakes_may_call_the_accumulator,
     each_batch_says_why_it_was_sealed,
     threads_that_grow_a_batch_together_lose_nothing,
 ]);
@@ -116,6 +121,30 @@ fn quiet_streams_do_not_shrink_a_busy_ones_batches<A: Accumulator>() {
     let ready = std::iter::from_fn(|| drainer.take_ready(Instant::now()));
     let found = Vec::from_iter(ready.map(|batch| (batch.item_count(), batch.seal_reason())));
     assert_eq!(found, [(1024, SealReason::Size); 19]);
+}
+
+fn a_waiter_that_an_outgrown_buffer_wakes_may_call_the_accumulator<A: Accumulator>() {
+    struct Counts<A>(A, AtomicU64);
+
+    impl<A: Accumulator> Wake for Counts<A> {
+        fn wake(self: Arc<Self>) {
+            self.1.store(1 + self.0.queued_records(), Ordering::Relaxed);
+        }
+    }
+
+    let mut rig = Rig::<A>::with(long_linger(), MIB, 1);
+    (0..3).for_each(|_| rig.put(0, [0; 80]));
+    let rest = std::iter::from_fn(|| rig.pool.try_take(128).ok());
+    let (_rest, mut take) = (Vec::from_iter(rest), rig.pool.take_async(256));
+    let counts = Arc::new(Counts(rig.accumulator.clone(), AtomicU64::new(0)));
+    let waker = Waker::from(counts.clone());
+    assert!(
+        Pin::new(&mut take)
+            .poll(&mut Context::from_waker(&waker))
+            .is_pending()
+    );
+    acknowledge(rig.ready());
+    assert_eq!(counts.1.load(Ordering::Relaxed), 1 + 3);
 }
 
 fn a_batch_as_large_as_the_budget_fits<A: Accumulator>() {

@@ -22,7 +22,7 @@ impl Part for NoCachedWriter {
     const CACHES_WRITER: bool = false;
 }
 
-/// Every buffer comes from the allocator and goes back to it. The budget still applies.
+/// Every buffer is split from the reservation, and its memory goes back to the system. The budget still applies.
 pub struct NoFreeList;
 
 impl Part for NoFreeList {

@@ -124,8 +124,8 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "refund a block before it is listed",
         "pool/buffer.rs",
-        "unsafe { shared.blocks.give_back(block) };\n        self.handle.refund(cost);",
-        "self.handle.refund(cost);\n        unsafe { shared.blocks.give_back(block) };",
+        "let cost = unsafe { self.give_block_back() };\n        self.handle.refund(cost);",
+        "self.handle.refund(self.handle.shared.budget.cost(&self.handle.account, self.capacity()));\n        unsafe { self.give_block_back() };",
     ],
     [
         "join the line before refunds are watched",
@@ -208,7 +208,7 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "sleep through an opening during a flush",
         "accumulator/drainer.rs",
-        " && !hub.tickets.is_flushing()",
+        " && !is_flushing",
         "",
     ],
     [

@@ -82,9 +82,8 @@ impl<F: Format> SharedBatch<F> {
     /// Its records. While it is being closed, the figure may be wrong.
     #[inline]
     pub fn count(&self) -> u32 {
-        let (claims, word) = (self.claims(), self.claims().word());
-        let end = (!claims.is_open(word)).then(|| claims.end()).flatten();
-        end.unwrap_or(word).count().min(claims.segment.limit)
+        let claims = self.claims();
+        (self.final_count()).unwrap_or_else(|| claims.word().count().min(claims.segment.limit))
     }
 
     /// Returns `true` to the one caller that sealed it, who must then tell the drainer.
@@ -157,10 +156,10 @@ impl<F: Format> SharedBatch<F> {
         }
     }
 
-    /// Whether it is closed, and says where.
+    /// Its records, once it is closed and says where it ends.
     #[inline]
-    pub fn has_ended(&self) -> bool {
-        self.claims().end().is_some()
+    pub fn final_count(&self) -> Option<u32> {
+        self.claims().end().map(StateWord::count)
     }
 
     /// Whether it is known to have more than this many bytes.

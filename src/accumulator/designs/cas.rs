@@ -197,11 +197,9 @@ impl<F: Format> Queue for CasQueue<F> {
             }
             // Before the pointer is emptied, or a writer could go on here after another had moved on.
             front.seal(None);
-            if !front.has_ended() {
-                return Err(NotTaken::Occupied);
-            }
+            let count = front.final_count().ok_or(NotTaken::Occupied)?;
             if is_newest {
-                self.records_before_next.set(records_through(front));
+                (self.records_before_next).set(front.records_before().wrapping_add(count.into()));
             }
             if !is_newest || self.newest.vacate(front) {
                 break;

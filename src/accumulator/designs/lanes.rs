@@ -222,7 +222,10 @@ impl<F: Format> Queue for LaneQueue<F> {
     #[inline(always)]
     fn join_cached(&self, last: &mut LastBatch<F>, run: &F::Run<'_>) -> Attempt {
         let attempt = last.append_steady(run);
-        self.note(attempt, last);
+        // Only a limit on the count seals a batch on the steady path.
+        if F::LIMITS_COUNT {
+            self.note(attempt, last);
+        }
         attempt
     }
 
@@ -274,14 +277,28 @@ impl<F: Format> Queue for LaneQueue<F> {
             None => (batches.open.remove(0).batch, None),
         };
         next.seal(None);
-        let taken = next.take(max_bytes).map_err(|(next, why)| {
-            batches.sealed.push_front((next, reason));
-            why
-        })?;
-        batches.ever_taken_records += u64::from(taken.batch.count());
-        Ok(Taken {
-            reason: taken.reason.or(reason),
-            ..taken
-        })
+        let counted = u64::from(next.count());
+        batches.ever_taken_records += counted;
+        // Taking a batch that has grown copies it, and returns buffers, which may wake their waiters.
+        drop(batches);
+        match next.take(max_bytes) {
+            Ok(taken) => {
+                let count = u64::from(taken.batch.count());
+                if count != counted {
+                    let ever_taken = &mut self.0.lock().ever_taken_records;
+                    *ever_taken = *ever_taken - counted + count;
+                }
+                Ok(Taken {
+                    reason: taken.reason.or(reason),
+                    ..taken
+                })
+            }
+            Err((next, why)) => {
+                let mut batches = self.0.lock();
+                batches.ever_taken_records -= counted;
+                batches.sealed.push_front((next, reason));
+                Err(why)
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ designs! {
 
     /// Writers claim their bytes with one atomic operation, and copy side by side.
     ///
-    /// Claiming bytes is wait-free for a single record, and publishing a batch is lock-free. A
+    /// Claiming bytes is wait-free, for a record or a run, and publishing a batch is lock-free. A
     /// thread that is paused inside an append delays its partition's delivery, but no other writer.
     cas::CasQueue => CasAccumulator, AcrossThreads;
 

@@ -71,11 +71,15 @@ impl<F: Format> LastBatches<F> {
 
     #[inline(always)]
     pub fn note_append(&mut self, partition: u32) {
-        self.get_mut(partition).map(LastBatch::note_visit);
+        if let Some(last) = self.get_mut(partition) {
+            last.note_visit();
+        }
     }
 
-    /// Outside any append: results that nobody else holds are dropped here and now.
-    pub fn release_with_results(&mut self) {
+    /// Outside any append: results that nobody else holds are dropped here and now. Returns whether
+    /// the writer has been used.
+    pub fn release_with_results(&mut self) -> bool {
         self.all.drain(..).for_each(LastBatch::release_with_results);
+        self.visited.is_some()
     }
 }

@@ -221,10 +221,16 @@ impl<Q: Queue> RawWriter<Q> {
             };
             offers += 1;
             let is_last = buffer.capacity() < size.preferred || offers == MAX_OFFERS;
-            match self
-                .view
-                .open(partition, Offer { buffer, is_last }, (run, now), events)?
-            {
+            match self.view.open(
+                partition,
+                Offer {
+                    buffer,
+                    is_last,
+                    may_wait: matches!(otherwise, Otherwise::Block(_)),
+                },
+                (run, now),
+                events,
+            )? {
                 Ok(place) => return Ok(Some(place)),
                 Err(larger) => need = larger,
             }

@@ -35,6 +35,8 @@ pub(super) struct Offer {
     pub buffer: Buffer,
     /// Whether to seal a batch that it is too small to grow.
     pub is_last: bool,
+    /// Whether the append may take the locks of those who wait for a buffer that it has left over.
+    pub may_wait: bool,
 }
 
 impl<Q: Queue> View<Q> {
@@ -80,7 +82,7 @@ impl<Q: Queue> View<Q> {
 
     /// The input as a run, unless its first record or the topic must refuse it.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn admit<'r>(&mut self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
+    pub fn admit<'r>(&self, input: InputOf<'r, Q>, now: &Now) -> Result<RunOf<'r, Q>> {
         let run = Q::Format::admit(input, now, self.max_request_size, self.core.pool.budget())?;
         match self.topic.open_count() {
             0 => Err(self.shut_out()),
@@ -195,7 +197,9 @@ impl<Q: Queue> View<Q> {
             target.note_capacity(capacity, settings);
         }
         let is_shut_out = !events.has_any(Events::OPENED) && opening.admission.withdraw();
-        drop(opening.buffer);
+        if let Some(left_over) = opening.buffer.filter(|_| !offer.may_wait) {
+            left_over.drop_without_waking();
+        }
         self.conclude(partition, placed.is_ok(), events, all);
         match is_shut_out {
             true => Err(self.shut_out()),
@@ -234,10 +238,8 @@ impl<Q: Queue> View<Q> {
         self.core.announce(self.partition(partition), event);
     }
 
-    /// It will never append again, and so lets go of its batches.
     #[cold]
-    fn shut_out(&mut self) -> Error {
-        self.last_batches = LastBatches::default();
+    fn shut_out(&self) -> Error {
         match self.topic.gate.is_retired() {
             true => table::unknown_topic(&self.topic.name),
             false => table::closed(),
@@ -248,6 +250,8 @@ impl<Q: Queue> View<Q> {
 impl<Q: Queue> Drop for View<Q> {
     /// The drainer may be asleep, or gone.
     fn drop(&mut self) {
-        self.last_batches.release_with_results();
+        if self.last_batches.release_with_results() && self.topic.open_count() == 0 {
+            self.core.discarded.empty();
+        }
     }
 }

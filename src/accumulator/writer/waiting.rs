@@ -84,6 +84,7 @@ impl Waiting {
         let offer = Offer {
             buffer: buffer?,
             is_last: true,
+            may_wait: true,
         };
         let placed = view.open(partition, offer, (&run, now), &mut self.events)?;
         let place = placed.ok().expect("a last offer is always used");
