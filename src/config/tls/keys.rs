@@ -26,7 +26,8 @@ pub(in crate::config) const KEYS: Table<TlsOptions> = Table {
         refused: &[
             ("ssl.engine.factory.class", &[], NO_PLUGINS),
             ("security.providers ssl.provider ssl.cipher.suites", &[], NO_TLS_TUNING),
-            ("ssl.protocol", &["TLS", "TLSv1.2", "TLSv1.3"], "only TLSv1.2 and TLSv1.3 are supported"),
+            // To Java, `SSL` is only an older name for `TLS`.
+            ("ssl.protocol", &["TLS", "SSL", "TLSv1.2", "TLSv1.3"], "only TLSv1.2 and TLSv1.3 are supported"),
             // A store is recognised by its contents, as files named and declared JKS are often PKCS12.
             ("ssl.truststore.type ssl.keystore.type", &["PEM", "JKS", "JCEKS", "PKCS12", "P12", "PFX"], "stores must be PEM, PKCS12, JKS or JCEKS"),
         ],

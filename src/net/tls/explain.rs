@@ -100,6 +100,10 @@ fn describe(fault: &CertificateError) -> String {
                 "comes from a trusted certificate that is not a CA, as it lacks CA:TRUE or \
                  keyCertSign; issue that again with both, or {TRUST_ITSELF}"
             ),
+            Some(Refusal::IntermediateNotCa) => format!(
+                "comes from an intermediate that may sign no certificate, as its key usage lacks \
+                 keyCertSign; issue that again with it, or {TRUST_ITSELF}"
+            ),
             Some(Refusal::KeyNotProven) => format!(
                 "has a key that did not sign the handshake, or is too weak; \
                  the broker's key must be {KEY_TYPES}"

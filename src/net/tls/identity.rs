@@ -1,14 +1,14 @@
 //! The client's certificates, and which one a broker is shown.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use der::Encode;
+use der::Decode;
+use der::asn1::AnyRef;
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
-use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::sign::CertifiedKey;
 
-use super::certificate::Body;
+use super::certificate::{Body, certifies, is_same_name};
 use super::explain::unusable_key;
 use super::store::{self, KeyPair};
 use crate::config::IdentitySource;
@@ -16,7 +16,10 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// One key with its chain, or any number from a store.
 #[derive(Debug)]
-pub(super) struct Identity(Vec<Arc<CertifiedKey>>);
+pub(super) struct Identity {
+    keys: Vec<Arc<CertifiedKey>>,
+    warning: Once,
+}
 
 impl Identity {
     pub fn load(source: &IdentitySource) -> Result<Self> {
@@ -26,7 +29,10 @@ impl Identity {
         let usable: Vec<_> = loaded.iter().flatten().cloned().collect();
         match loaded.into_iter().find_map(Result::err) {
             Some(error) if usable.is_empty() => Err(error),
-            _ => Ok(Self(usable)),
+            _ => Ok(Self {
+                keys: usable,
+                warning: Once::new(),
+            }),
         }
     }
 }
@@ -34,14 +40,12 @@ impl Identity {
 fn certified(pair: KeyPair, source: &IdentitySource) -> Result<Arc<CertifiedKey>> {
     let invalid = |message| Error::new(ErrorKind::Config, message);
     let (key_source, chain_source) = (&source.key, source.chain.as_ref().unwrap_or(&source.key));
-    let key = any_supported_type(&pair.key)
-        .map_err(|_| invalid(format!("{key_source} {}", unusable_key())))?;
+    let key = (pair.key).ok_or_else(|| invalid(format!("{key_source} {}", unusable_key())))?;
     let first = pair.chain.first();
-    let first = first.ok_or_else(|| invalid(format!("{chain_source} holds no certificate")))?;
-    let certified_key = Body::of(first).and_then(|body| body.public_key.to_der());
-    let certified_key = certified_key
-        .map_err(|_| invalid(format!("{chain_source} holds a damaged certificate")))?;
-    if key.public_key().is_some_and(|own| *own != certified_key) {
+    let first =
+        first.ok_or_else(|| invalid(format!("{chain_source} holds no certificate for its key")))?;
+    Body::of(first).map_err(|_| invalid(format!("{chain_source} holds a damaged certificate")))?;
+    if key.public_key().is_some_and(|own| !certifies(first, &own)) {
         return Err(invalid(format!(
             "the key in {key_source} does not belong to the first certificate in {chain_source}"
         )));
@@ -50,18 +54,31 @@ fn certified(pair: KeyPair, source: &IdentitySource) -> Result<Arc<CertifiedKey>
 }
 
 impl ResolvesClientCert for Identity {
-    /// As Java does, prefers a key whose chain has an issuer that the broker names.
+    /// As in Java, a broker that names issuers is shown a chain from one of them, or nothing: one
+    /// that only requests a certificate would refuse any other.
     fn resolve(&self, issuers: &[&[u8]], schemes: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
-        let is_wanted = |candidate: &&Arc<CertifiedKey>| {
-            let issuer = |certificate| Body::of(certificate).ok()?.issuer.to_der().ok();
-            let mut own_issuers = candidate.cert.iter().filter_map(|it| issuer(it));
-            candidate.key.choose_scheme(schemes).is_some()
-                && own_issuers.any(|issuer| issuers.contains(&&issuer[..]))
+        let is_named = |issuer: AnyRef<'_>| {
+            let mut named = issuers.iter().flat_map(|name| AnyRef::from_der(name));
+            named.any(|name| is_same_name(name, issuer))
         };
-        self.0.iter().find(is_wanted).or(self.0.first()).cloned()
+        let is_wanted = |candidate: &&Arc<CertifiedKey>| {
+            let mut chain = candidate.cert.iter().flat_map(|it| Body::of(it));
+            candidate.key.choose_scheme(schemes).is_some()
+                && (issuers.is_empty() || chain.any(|body| is_named(body.issuer)))
+        };
+        let wanted = self.keys.iter().find(is_wanted).cloned();
+        if wanted.is_none() && self.has_certs() {
+            self.warning.call_once(|| {
+                tracing::warn!(
+                    "no client certificate is presented, as the server takes none from its issuer, \
+                     or none with its type of key"
+                );
+            });
+        }
+        wanted
     }
 
     fn has_certs(&self) -> bool {
-        !self.0.is_empty()
+        !self.keys.is_empty()
     }
 }

@@ -22,7 +22,7 @@ use rustls::{ClientConfig, ClientConnection, SupportedProtocolVersion};
 pub(super) use self::explain::explain;
 use self::identity::Identity;
 use self::reload::Reloading;
-use self::verify::{Issuers, Trust, Verifier};
+use self::verify::{Trust, Verifier};
 use crate::config::{IdentitySource, TlsConfig, TrustSource};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -103,13 +103,8 @@ impl Tls {
 }
 
 fn configured_trust(source: &TrustSource) -> Result<Trust> {
-    let trusted = store::trusted(source)?;
-    let issuers = match trusted.is_loose {
-        true => Issuers::Any,
-        false => Issuers::OnlyCas,
-    };
     let system_roots = || rustls_native_certs::load_native_certs().certs;
-    Trust::configured(trusted.certificates, issuers, system_roots).ok_or_else(|| {
+    Trust::configured(store::trusted(source)?, system_roots).ok_or_else(|| {
         let message = format!("{} holds no certificate that can be parsed", source.store);
         Error::new(ErrorKind::Config, message)
     })

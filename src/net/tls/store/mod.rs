@@ -8,7 +8,11 @@ mod pem;
 #[cfg(feature = "keystore")]
 mod sealed;
 
+use std::sync::Arc;
+
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::SigningKey;
 
 use self::ber::{INTEGER, SEQUENCE, Value};
 use self::contents::{Contents, Entry, Key};
@@ -23,27 +27,20 @@ const STORE_PASSWORD: &str = "ssl.keystore.password";
 const KEY_PASSWORD: &str = "ssl.key.password";
 
 pub(super) struct KeyPair {
-    pub key: PrivateKeyDer<'static>,
+    /// `None` if it is of a type that cannot be used, or is no key at all.
+    pub key: Option<Arc<dyn SigningKey>>,
+    /// It is another key's if the files have none for this one.
     pub chain: Vec<CertificateDer<'static>>,
 }
 
-pub(super) struct Trusted {
-    /// At least one.
-    pub certificates: Vec<CertificateDer<'static>>,
-    /// PEM or DER, and not a store.
-    pub is_loose: bool,
-}
-
-pub(super) fn trusted(source: &TrustSource) -> Result<Trusted> {
+/// At least one.
+pub(super) fn trusted(source: &TrustSource) -> Result<Vec<CertificateDer<'static>>> {
     let explain = |fault: Fault| fault.explain(&source.store, TRUST_PASSWORD);
     let mut opener = Opener::new(given(&source.password), None);
     let contents = read(&source.store, &mut opener).map_err(explain)?;
     match contents.trusted {
         trusted if trusted.is_empty() => Err(explain(Fault::Lacks("certificate"))),
-        certificates => Ok(Trusted {
-            certificates,
-            is_loose: contents.is_loose,
-        }),
+        trusted => Ok(trusted),
     }
 }
 
@@ -52,36 +49,33 @@ pub(super) fn key_pairs(source: &IdentitySource) -> Result<Vec<KeyPair>> {
     let mut opener = Opener::new(given(&source.store_password), given(&source.key_password));
     let mut read =
         |source| read(source, &mut opener).map_err(|it| it.explain(source, STORE_PASSWORD));
-    let Contents {
-        mut entries,
-        is_loose,
-        ..
-    } = read(&source.key)?;
-    if let Some(chain) = &source.chain {
-        let chain = read(chain)?.into_chain();
-        entries.truncate(1);
-        entries
-            .iter_mut()
-            .for_each(|it| it.chain.clone_from(&chain));
-    }
+    let contents = read(&source.key)?;
+    let apart = source.chain.as_ref().map(read).transpose()?;
     let explain = |fault: Fault| fault.explain(&source.key, KEY_PASSWORD);
-    if entries.is_empty() {
+    if contents.entries.is_empty() {
         let error = explain(Fault::Lacks("private key"));
-        if is_loose || source.chain.is_some() {
+        if contents.is_loose || apart.is_some() {
             return Err(error);
         }
         tracing::warn!("{error}; no client certificate will be presented");
     }
-    let open = |Entry { key, chain }| {
-        let der = match key {
-            Key::Plain(der) => der,
-            Key::Sealed(sealed) => opener.key(&sealed).map_err(explain)?,
+    let open = |entry: &Entry| {
+        let der = match &entry.key {
+            Key::Plain(der) => der.clone(),
+            Key::Sealed(sealed) => opener.key(sealed).map_err(explain)?,
         };
-        // What is not a key is refused with the keys of unknown types.
-        let key = PrivateKeyDer::try_from(der).unwrap_or(PrivateKeyDer::Pkcs8(Vec::new().into()));
+        let key = PrivateKeyDer::try_from(der).ok();
+        let key = key.and_then(|key| any_supported_type(&key).ok());
+        let (holder, marked) = match &apart {
+            Some(apart) => (apart, apart.first_chain()),
+            None => (&contents, &entry.chain[..]),
+        };
+        let public_key = key.as_ref().and_then(|key| key.public_key());
+        let chain = public_key.and_then(|public_key| holder.chain_for(&public_key, marked));
+        let chain = chain.unwrap_or_else(|| marked.to_vec());
         Ok(KeyPair { key, chain })
     };
-    entries.into_iter().map(open).collect()
+    contents.entries.iter().map(open).collect()
 }
 
 fn given(password: &Option<Secret>) -> Option<&str> {

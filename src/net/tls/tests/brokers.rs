@@ -7,7 +7,7 @@ use rustls::pki_types::UnixTime;
 
 use super::*;
 use crate::net::tls::Roots;
-use crate::net::tls::verify::{Issuers, Trust, Verifier};
+use crate::net::tls::verify::{Trust, Verifier};
 
 pub(super) const HOST: &str = "kafka.example.test";
 pub(super) const NO_NAME_CHECK: &str = "ssl.endpoint.identification.algorithm=";
@@ -58,7 +58,7 @@ pub(super) fn trusting(files: &Workshop, name: &str, more: &str) -> Tls {
     load(files, &format!("ssl.ca.location=@{name}.crt {more}")).unwrap()
 }
 
-fn with_trust(files: &Workshop, trust: Option<Trust>) -> Tls {
+pub(super) fn with_trust(files: &Workshop, trust: Option<Trust>) -> Tls {
     Tls {
         roots: Roots::System(Arc::new(trust.unwrap())),
         ..trusting(files, "ca", "")
@@ -121,9 +121,7 @@ fn verify(
     now: UnixTime,
 ) -> Result<()> {
     let verifier = Verifier {
-        trust: Arc::new(
-            Trust::configured(certificates(files, trusted), Issuers::Any, Vec::new).unwrap(),
-        ),
+        trust: Arc::new(Trust::configured(certificates(files, trusted), Vec::new).unwrap()),
         algorithms: default_provider().signature_verification_algorithms,
         verify_hostname: false,
     };
@@ -195,7 +193,7 @@ fn a_copy_of_the_systems_bundle_makes_no_root_a_chosen_one() {
     let client = |configured: &str, system: &str| {
         with_trust(
             files,
-            Trust::configured(bundle(configured), Issuers::Any, || bundle(system)),
+            Trust::configured(bundle(configured), || bundle(system)),
         )
     };
 
@@ -223,6 +221,7 @@ fn names_count_on_javas_terms() {
          issue marked /CN=broker ca subjectAltName=IP:127.0.0.1,IP:::1 basicConstraints=CA:TRUE
          issue two /CN=first.test/CN=Last.Test ca
          issue wild '/CN=*.kafka' ca
+         issue encoded '/CN=xn--*-kva.test' ca
          issue star '/CN=*' ca",
     );
     let client = trusting(&files, "ca", "");
@@ -241,6 +240,7 @@ fn names_count_on_javas_terms() {
         ("wild", "broker-0.kafka", None),
         ("wild", "a.b.kafka", Some("another host")),
         ("wild", "kafka", Some("another host")),
+        ("encoded", "xn--bcher-kva.test", Some("another host")),
         ("star", "kafka", Some("another host")),
     ] {
         println!("{name} {host}");

@@ -1,17 +1,26 @@
 //! Which certificates may issue a broker's, and for what.
 
-use super::brokers::{HOST, NO_NAME_CHECK, trusting};
+use der::asn1::{AnyRef, BitString};
+use der::{Decode, Encode, Tag};
+use rustls::SignatureScheme;
+
+use super::brokers::{HOST, NO_NAME_CHECK, trusting, with_trust};
 use super::*;
+use crate::net::tls::certificate::{Body, Signed};
+use crate::net::tls::verify::Trust;
 
 #[test]
-fn only_a_version_3_ca_is_an_intermediate() {
+fn only_a_version_3_ca_that_may_sign_is_an_intermediate() {
     let files = Workshop::new(
         "self_signed ca /CN=CA
          issue v1 /CN=V1 ca
          issue plain /CN=Plain ca basicConstraints=CA:FALSE
          issue last /CN=Last ca basicConstraints=CA:TRUE,pathlen:0
          issue deep /CN=Deep last basicConstraints=CA:TRUE
-         for issuer in v1 plain deep; do
+         issue signer /CN=Signer ca basicConstraints=CA:TRUE keyUsage=digitalSignature,cRLSign
+         issue below /CN=Below signer basicConstraints=CA:TRUE
+         issue garbled /CN=Garbled ca basicConstraints=CA:TRUE 2.5.29.15=DER:0500
+         for issuer in v1 plain deep signer below garbled; do
              issue old-by-$issuer /CN=kafka.example.test $issuer
              issue new-by-$issuer /CN=broker $issuer subjectAltName=DNS:kafka.example.test
          done",
@@ -20,11 +29,16 @@ fn only_a_version_3_ca_is_an_intermediate() {
         ("v1", "not marked as a CA"),
         ("plain", "not marked as a CA"),
         ("deep last", "longer than its CA allows"),
+        ("signer", "lacks keyCertSign"),
+        ("below signer", "lacks keyCertSign"),
+        ("garbled", "lacks keyCertSign"),
     ] {
         for (leaf, more) in [("old", ""), ("new", ""), ("old", NO_NAME_CHECK)] {
             let name = format!("{leaf}-by-{}", issuers.split(' ').next().unwrap());
             let server = Server::new(&files, &format!("{name} {issuers}"));
             server.is_refused(&trusting(&files, "ca", more), HOST, why);
+            let system = with_trust(&files, Trust::system(certificates(&files, "ca")));
+            server.is_refused(&system, HOST, why);
             // The way out that the message gives.
             server.is_accepted(&trusting(&files, &name, more), HOST);
         }
@@ -103,13 +117,126 @@ const ISSUERS_SCRIPT: &str = "
 const NOT_CAS: [&str; 3] = ["false", "unmarked", "signer"];
 
 #[test]
-fn in_pem_a_certificate_that_is_no_ca_issues_only_on_rustls_terms() {
-    let files = &Workshop::new(ISSUERS_SCRIPT);
+fn in_a_file_a_folder_or_the_system_a_certificate_that_is_no_ca_vouches_for_no_other() {
+    let files = &Workshop::new(&format!(
+        "{ISSUERS_SCRIPT} mkdir folder; cp false.crt unmarked.crt signer.crt v1.crt folder"
+    ));
+    let clients = |name| {
+        [
+            trusting(files, name, ""),
+            load(files, "ssl.ca.location=@folder").unwrap(),
+            with_trust(files, Trust::system(certificates(files, name))),
+        ]
+    };
     for issuer in NOT_CAS {
-        let client = trusting(files, issuer, "");
-        Server::new(files, &format!("new-by-{issuer}")).is_accepted(&client, HOST);
-        Server::new(files, &format!("old-by-{issuer}")).is_refused(&client, HOST, "is not a CA");
+        Server::new(files, issuer).is_accepted(&trusting(files, issuer, ""), issuer);
+        for client in clients(issuer) {
+            for chain in ["new-by-X", "old-by-X", "new-by-X X"] {
+                let server = Server::new(files, &chain.replace('X', issuer));
+                server.is_refused(&client, HOST, "is not a CA");
+            }
+        }
     }
+    for client in clients("v1") {
+        Server::new(files, "new-by-v1").is_accepted(&client, HOST);
+    }
+}
+
+#[test]
+fn a_self_signed_certificate_that_is_no_ca_vouches_for_itself_as_a_system_root() {
+    let files = &Workshop::new(
+        "san=subjectAltName=DNS:kafka.example.test
+         self_signed own /CN=own -config /dev/null -addext basicConstraints=CA:FALSE -addext $san
+         self_signed ca /CN=CA; issue twin /CN=own own $san",
+    );
+    let client = with_trust(files, Trust::system(certificates(files, "own")));
+    Server::new(files, "own").is_accepted(&client, HOST);
+    Server::new(files, "twin").is_refused(&client, HOST, "is not a CA");
+}
+
+#[test]
+fn an_issuer_is_found_beside_its_twin_that_may_not_sign() {
+    let files = &Workshop::new(
+        "self_signed ca /CN=CA -config /dev/null -addext basicConstraints=CA:TRUE,pathlen:2147483647
+         issue sub /CN=Sub ca basicConstraints=CA:TRUE keyUsage=keyCertSign
+         cp sub.key twin.key
+         issue twin /CN=Sub ca basicConstraints=CA:TRUE keyUsage=digitalSignature
+         issue broker /CN=broker sub subjectAltName=DNS:kafka.example.test",
+    );
+    Server::new(files, "broker twin sub").is_accepted(&trusting(files, "ca", ""), HOST);
+}
+
+#[test]
+fn a_nameless_issuer_and_a_repeated_extension_are_refused() {
+    let files = &Workshop::new(
+        "self_signed ca /CN=CA; self_signed nameless /
+         san=subjectAltName=DNS:kafka.example.test
+         issue by-nameless /CN=broker nameless $san
+         issue broker /CN=broker ca $san",
+    );
+    Server::new(files, "by-nameless").is_refused(
+        &trusting(files, "nameless", ""),
+        HOST,
+        "is not a CA",
+    );
+
+    // OpenSSL will not write one twice, so the CA's key signs a body that is put together here.
+    let (broker, ca) = (
+        certificates(files, "broker").remove(0),
+        Server::new(files, "ca").0.key,
+    );
+    let with_copies = |count| {
+        let mut body = Body::of(&broker).unwrap();
+        body.extensions = Some(vec![body.extensions.unwrap()[0].clone(); count]);
+        let body = body.to_der().unwrap();
+        let signer = ca
+            .choose_scheme(&[SignatureScheme::ECDSA_NISTP256_SHA256])
+            .unwrap();
+        let signature = BitString::from_bytes(&signer.sign(&body).unwrap()).unwrap();
+        let algorithm = Signed::from_der(&broker)
+            .unwrap()
+            .algorithm
+            .to_der()
+            .unwrap();
+        let fields = [body, algorithm, signature.to_der().unwrap()].concat();
+        let signed = AnyRef::new(Tag::Sequence, &fields)
+            .unwrap()
+            .to_der()
+            .unwrap();
+        Server::signing_with(files, vec![signed.into()], "broker")
+    };
+    with_copies(1).is_accepted(&trusting(files, "ca", ""), HOST);
+    with_copies(2).is_refused(&trusting(files, "ca", ""), HOST, "not well-formed");
+}
+
+#[test]
+fn rsa_pss_is_checked_with_the_salt_that_a_certificate_names() {
+    let files = &Workshop::new(
+        "key rsa -algorithm RSA; key pss -algorithm RSA-PSS; key forged -algorithm RSA
+         for ca in ca rsa pss forged; do self_signed $ca /CN=CA; done
+         issue leaf /CN=broker rsa subjectAltName=DNS:kafka.example.test
+         sign() {
+             cp leaf.key $1-$2-$3.key
+             openssl x509 -req -in leaf.csr -extfile leaf.ext -CA $1.crt -CAkey $1.key -$2 \
+                 -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:$3 -out $1-$2-$3.crt
+         }
+         sign rsa sha256 max; sign rsa sha384 20; sign rsa sha512 digest; sign pss sha256 max
+         sign pss sha256 digest; sign forged sha256 max; sign rsa sha1 max",
+    );
+    for name in
+        "rsa-sha256-max rsa-sha384-20 rsa-sha512-digest pss-sha256-max pss-sha256-digest".split(' ')
+    {
+        println!("{name}");
+        let (server, ca) = (Server::new(files, name), &name[..3]);
+        server.is_accepted(&trusting(files, ca, ""), HOST);
+        server.is_accepted(
+            &with_trust(files, Trust::system(certificates(files, ca))),
+            HOST,
+        );
+    }
+    let client = trusting(files, "rsa", "");
+    Server::new(files, "forged-sha256-max").is_refused(&client, HOST, "is not trusted");
+    Server::new(files, "rsa-sha1-max").is_refused(&client, HOST, "such as SHA-1");
 }
 
 #[cfg(feature = "keystore")]

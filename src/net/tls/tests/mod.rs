@@ -41,14 +41,14 @@ fn certificates(files: &Workshop, names: &str) -> Vec<CertificateDer<'static>> {
     names.split(' ').map(read).collect()
 }
 
-/// The chain that the client would present to a broker that names these issuers.
+/// The chain that the client would present to a broker that names these issuers. It may be empty.
 fn presented(tls: &Tls, issuers: &[&[u8]]) -> Vec<CertificateDer<'static>> {
     let schemes = tls
         .provider
         .signature_verification_algorithms
         .supported_schemes();
     let resolver = tls.client_config().unwrap().client_auth_cert_resolver;
-    resolver.resolve(issuers, &schemes).unwrap().cert.clone()
+    (resolver.resolve(issuers, &schemes)).map_or(Vec::new(), |key| key.cert.clone())
 }
 
 /// A server that presents any chain and signs with any key.

@@ -185,11 +185,65 @@ fn of_several_keys_the_broker_gets_one_from_an_issuer_that_it_names() {
     ));
     let settings = key_store("both", "hunter2") + " ssl.ca.location=@ca.crt";
     let client = load(&files, &settings).unwrap();
-    for (issuer, chain) in [("ca", "client sub ca"), ("other", "other")] {
+    files.run("self_signed stranger /CN=Stranger; self_signed respelt '/CN= oTHER'");
+    let shown_to = |issuer| {
         let issuer = certificates(&files, issuer);
         let name = der::Encode::to_der(&Body::of(&issuer[0]).unwrap().subject).unwrap();
-        assert_eq!(presented(&client, &[&name]), certificates(&files, chain));
+        presented(&client, &[&name])
+    };
+    for (issuer, chain) in [
+        ("ca", "client sub ca"),
+        ("other", "other"),
+        ("respelt", "other"),
+    ] {
+        assert_eq!(shown_to(issuer), certificates(&files, chain));
     }
+    assert_eq!(shown_to("stranger"), []);
+
+    // A store that gives only one half gives the one that fits the other.
+    for name in ["client", "other"] {
+        let store = key_store("both", "hunter2");
+        presents(
+            &files,
+            &format!("{store} ssl.certificate.location=@{name}.crt"),
+            name,
+        );
+        let chain = name.replace("client", "client sub ca");
+        presents(
+            &files,
+            &format!("{store} ssl.key.location=@{name}.key"),
+            &chain,
+        );
+    }
+}
+
+#[test]
+fn a_key_finds_its_chain_whatever_a_stores_marks_and_order() {
+    let files = Workshop::new(
+        "self_signed ca /CN=CA; self_signed retired /CN=CA
+         issue client /CN=client ca authorityKeyIdentifier=keyid
+         cat retired.crt ca.crt >cas.crt
+         p12() { openssl pkcs12 -export -in client.crt -inkey client.key -certfile cas.crt \
+             -nomac -keypbe NONE -certpbe NONE -passout pass: \"$@\"; }
+         p12 -out by-key; p12 -name client -out by-alias",
+    );
+    // The identifier of the attribute that ties a key to its certificate, made into another's.
+    let key_id = b"\x2a\x86\x48\x86\xf7\x0d\x01\x09\x15";
+    for name in ["by-key", "by-alias"] {
+        presents(&files, &key_store(name, ""), "client ca");
+        let mut bytes = files.read(name);
+        let on_certificate = bytes.windows(key_id.len()).position(|it| it == key_id);
+        bytes[on_certificate.unwrap() + key_id.len() - 1] = 0x7f;
+        std::fs::write(files.path(name), bytes).unwrap();
+        presents(&files, &key_store(name, ""), "client ca");
+    }
+    // As a trust store, it vouches for no certificate on a guess that it is the key's.
+    let trusted = |name| {
+        let settings = config(&files, &format!("ssl.truststore.location=@{name}"));
+        store::trusted(&settings.tls.unwrap().trust.unwrap()).ok()
+    };
+    assert_eq!(trusted("by-alias"), Some(certificates(&files, "client")));
+    assert_eq!(trusted("by-key"), None);
 }
 
 #[test]
@@ -259,7 +313,7 @@ fn trust_stores_vouch_for_what_they_do_in_java() {
         ("today", "hunter2", "client"),
     ] {
         let source = config(&files, &settings(name, password)).tls.unwrap().trust;
-        let found = store::trusted(&source.unwrap()).map(|it| it.certificates);
+        let found = store::trusted(&source.unwrap());
         assert_eq!(found, Ok(certificates(&files, trusted)), "{name}");
     }
     refuses(

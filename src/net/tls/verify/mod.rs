@@ -8,9 +8,13 @@
 //! 2. it names the host (see `names`), unless that check is off.
 //!
 //! Either way the broker must sign the handshake with the certificate's key. Only the broker's own
-//! certificate is ever restated, so an intermediate must be version 3 and marked as a CA.
+//! certificate is ever restated, so an intermediate must be version 3.
+//!
+//! rustls takes any root for a CA, and reads no issuer's key usage. So it is given only the roots
+//! and intermediates that may sign certificates.
 
 mod names;
+mod pss;
 mod restated;
 mod trust;
 
@@ -20,13 +24,14 @@ use std::sync::Arc;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 use x509_cert::ext::pkix::KeyUsage;
 
 use self::restated::Restated;
-pub(super) use self::trust::{Issuers, Trust};
+pub(super) use self::trust::Trust;
+use self::trust::{as_roots, may_sign};
 use super::certificate::Body;
 
 /// The reasons to refuse for which rustls has no error.
@@ -36,6 +41,8 @@ pub(super) enum Refusal {
     RootNotChosen,
     /// Its chain ends at a certificate that is trusted, but is not a CA.
     RootNotCa,
+    /// Its chain goes through a certificate that may sign no other.
+    IntermediateNotCa,
     /// The handshake's signature is not by the certificate's key, or that key is too weak.
     KeyNotProven,
 }
@@ -61,51 +68,62 @@ pub(super) struct Verifier {
     pub verify_hostname: bool,
 }
 
-impl Verifier {
-    fn on_rustls_terms(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        host: Option<&ServerName<'_>>,
-        now: UnixTime,
-    ) -> Result<(), Error> {
-        let parsed = ParsedCertificate::try_from(certificate)?;
-        let (roots, algorithms) = (&self.trust.roots, self.algorithms.all);
-        verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)?;
-        host.map_or(Ok(()), |host| verify_server_name(&parsed, host))
+/// What one broker has presented, and what it is checked against.
+struct Claim<'a> {
+    certificate: &'a CertificateDer<'a>,
+    /// The rest of its chain.
+    sent: &'a [CertificateDer<'a>],
+    /// Those of `sent` that may sign certificates.
+    issuers: Vec<CertificateDer<'a>>,
+    host: Option<&'a ServerName<'a>>,
+    now: UnixTime,
+    algorithms: Vec<&'a dyn SignatureVerificationAlgorithm>,
+}
+
+impl Claim<'_> {
+    fn on_rustls_terms(&self, trust: &Trust) -> Result<(), Error> {
+        let parsed = ParsedCertificate::try_from(self.certificate)?;
+        let chain_to = |roots: &_, issuers: &[_]| {
+            let (now, algorithms) = (self.now, &self.algorithms);
+            verify_server_cert_signed_by_trust_anchor(&parsed, roots, issuers, now, algorithms)
+        };
+        chain_to(&trust.roots, &self.issuers).or_else(|error| {
+            // One that is trusted and is no CA may still have signed itself.
+            let itself = trust.not_cas.get(&self.certificate.clone().into_owned());
+            chain_to(&as_roots(itself.into_iter()), &[]).map_err(|_| error)
+        })?;
+        (self.host).map_or(Ok(()), |host| verify_server_name(&parsed, host))
     }
 
-    fn on_javas_terms(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        host: Option<&ServerName<'_>>,
-        now: UnixTime,
-    ) -> Result<(), Error> {
-        let body = Body::of(certificate).map_err(malformed)?;
-        check_dates(&body, now)?;
-        let named = host.map(|host| names::check(&body, host)).transpose();
-        if self
-            .trust
-            .chosen
-            .contains(&certificate.clone().into_owned())
-        {
+    fn on_javas_terms(&self, trust: &Trust) -> Result<(), Error> {
+        let body = Body::of(self.certificate).map_err(malformed)?;
+        check_dates(&body, self.now)?;
+        let named = self.host.map(|host| names::check(&body, host)).transpose();
+        if (trust.chosen).contains(&self.certificate.clone().into_owned()) {
             return named.map(drop);
+        }
+        // Restating would make one of the two.
+        if body.repeats_an_extension() {
+            return Err(CertificateError::BadEncoding.into());
         }
         // The name that matched goes into the chain's check, so that name constraints bind it.
         let matched = named.clone().ok().flatten();
-        let restated = Restated::new(certificate, matched).map_err(malformed)?;
-        let chain_to = |roots| restated.check_chain(roots, intermediates, now, self.algorithms.all);
-        if chain_to(&self.trust.chosen_roots).is_ok() {
+        let restated = Restated::new(self.certificate, matched).map_err(malformed)?;
+        let chain_to = |roots: &_, issuers: &[_]| {
+            restated.check_chain(roots, issuers, self.now, &self.algorithms)
+        };
+        if chain_to(&trust.chosen_roots, &self.issuers).is_ok() {
             return named.and_then(|_| check_key_usage(&body));
         }
         // It is refused. The rest only finds the most useful reason.
-        if chain_to(&self.trust.not_cas).is_ok() {
+        if chain_to(&trust.roots, &self.issuers).is_ok() {
+            return named.and(Err(Refusal::RootNotChosen.into()));
+        }
+        if chain_to(&as_roots(trust.not_cas.iter()), self.sent).is_ok() {
             return Err(Refusal::RootNotCa.into());
         }
-        chain_to(&self.trust.roots)?;
-        named?;
-        Err(Refusal::RootNotChosen.into())
+        chain_to(&trust.roots, self.sent)?;
+        Err(Refusal::IntermediateNotCa.into())
     }
 }
 
@@ -158,9 +176,18 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let host = self.verify_hostname.then_some(host);
-        self.on_rustls_terms(certificate, intermediates, host, now)
-            .or_else(|_| self.on_javas_terms(certificate, intermediates, host, now))
+        let pss = pss::used_by(std::iter::once(certificate).chain(intermediates));
+        let algorithms = (self.algorithms.all.iter().copied()).chain(pss.iter().map(|it| it as _));
+        let claim = Claim {
+            certificate,
+            sent: intermediates,
+            issuers: (intermediates.iter().filter(|it| may_sign(it)).cloned()).collect(),
+            host: self.verify_hostname.then_some(host),
+            now,
+            algorithms: algorithms.collect(),
+        };
+        (claim.on_rustls_terms(&self.trust))
+            .or_else(|_| claim.on_javas_terms(&self.trust))
             .map(|()| ServerCertVerified::assertion())
     }
 

@@ -63,6 +63,8 @@ fn matches(name: &str, host: &str) -> bool {
     };
     domain == host_domain
         && match pattern.split_once('*') {
+            // Part of an encoded international name is no part of the name itself.
+            Some(_) if pattern.starts_with("xn--") => false,
             Some((start, end)) => label
                 .strip_prefix(start)
                 .is_some_and(|it| it.ends_with(end)),

@@ -11,15 +11,6 @@ use crate::net::tls::certificate::Body;
 /// `cacerts`. With fewer, they are the user's own CAs, which were also installed on the system.
 const MAX_CHOSEN_SYSTEM_ROOTS: usize = 20;
 
-/// Which configured certificates may issue one that passes on rustls's terms.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::net::tls) enum Issuers {
-    /// Java's rule, for its stores. They also vouch for each key's own certificate.
-    OnlyCas,
-    /// rustls's rule, on which those who have a PEM file may rely.
-    Any,
-}
-
 #[derive(Debug)]
 pub(in crate::net::tls) struct Trust {
     /// The issuers on rustls's terms.
@@ -28,20 +19,19 @@ pub(in crate::net::tls) struct Trust {
     pub(super) chosen: HashSet<CertificateDer<'static>>,
     /// The CAs among those: the issuers on Java's terms.
     pub(super) chosen_roots: RootCertStore,
-    /// Only to name the reason for a refusal.
-    pub(super) not_cas: RootCertStore,
+    /// The trusted certificates that may sign no other.
+    pub(super) not_cas: HashSet<CertificateDer<'static>>,
 }
 
 impl Trust {
     /// `None` if no certificate can be parsed.
     pub fn system(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
-        Self::new(&certificates, HashSet::new(), Issuers::Any)
+        Self::new(&certificates, HashSet::new())
     }
 
     /// `None` if no certificate can be parsed.
     pub fn configured(
         certificates: Vec<CertificateDer<'static>>,
-        issuers: Issuers,
         system_roots: impl FnOnce() -> Vec<CertificateDer<'static>>,
     ) -> Option<Self> {
         let mut chosen: HashSet<_> = certificates.iter().cloned().collect();
@@ -54,23 +44,26 @@ impl Trust {
                 chosen.retain(|it| !is_system(it));
             }
         }
-        Self::new(&certificates, chosen, issuers)
+        Self::new(&certificates, chosen)
     }
 
     fn new(
-        all: &[CertificateDer<'_>],
+        all: &[CertificateDer<'static>],
         chosen: HashSet<CertificateDer<'static>>,
-        issuers: Issuers,
     ) -> Option<Self> {
-        let is_ca = |it: &&CertificateDer<'_>| !Body::of(it).is_ok_and(|it| it.is_not_a_ca());
+        let is_not_ca = |it: &&CertificateDer<'_>| !may_sign(it) && Body::of(it).is_ok();
         let trust = Self {
-            roots: as_roots(all.iter().filter(|it| issuers == Issuers::Any || is_ca(it))),
-            chosen_roots: as_roots(chosen.iter().filter(is_ca)),
-            not_cas: as_roots(chosen.iter().filter(|it| !is_ca(it))),
+            roots: as_roots(all.iter().filter(|it| may_sign(it))),
+            chosen_roots: as_roots(chosen.iter().filter(|it| may_sign(it))),
+            not_cas: all.iter().filter(is_not_ca).cloned().collect(),
             chosen,
         };
         (!trust.roots.is_empty() || !trust.not_cas.is_empty()).then_some(trust)
     }
+}
+
+pub(super) fn may_sign(certificate: &[u8]) -> bool {
+    Body::of(certificate).is_ok_and(|body| body.may_sign_certificates())
 }
 
 /// All of the certificate stands for a key that cannot be found in it.
@@ -78,7 +71,9 @@ fn key_of(certificate: &[u8]) -> &[u8] {
     Body::of(certificate).map_or(certificate, |body| body.public_key.value())
 }
 
-fn as_roots<'a>(certificates: impl Iterator<Item = &'a CertificateDer<'a>>) -> RootCertStore {
+pub(super) fn as_roots<'a>(
+    certificates: impl Iterator<Item = &'a CertificateDer<'a>>,
+) -> RootCertStore {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates.cloned());
     roots

@@ -1,7 +1,5 @@
 //! PKCS12 stores (RFC 7292): lists of bags, each with a key or a certificate, under one MAC.
 
-use std::collections::HashMap;
-
 use der::oid::ObjectIdentifier as Oid;
 use der::oid::db::rfc5911::{ID_DATA, ID_ENCRYPTED_DATA};
 use pkcs12::{PKCS_12_CERT_BAG_OID, PKCS_12_KEY_BAG_OID, PKCS_12_PKCS8_KEY_BAG_OID};
@@ -10,16 +8,13 @@ use rustls::pki_types::CertificateDer;
 use super::limits::{Budget, check_certificate_len, check_key_count};
 use super::password::{self, Password};
 use super::{mac, schemes};
-use crate::net::tls::certificate::Body;
 use crate::net::tls::store::ber::Value;
-use crate::net::tls::store::contents::{Contents, Entry, Key};
+use crate::net::tls::store::contents::{Contents, Entry, Issuers, Key};
 use crate::net::tls::store::fault::Fault;
 
+const FRIENDLY_NAME: Oid = Oid::new_unwrap("1.2.840.113549.1.9.20");
 const LOCAL_KEY_ID: Oid = Oid::new_unwrap("1.2.840.113549.1.9.21");
 const JAVA_TRUSTED_FOR: Oid = Oid::new_unwrap("2.16.840.1.113894.746875.1.1");
-
-/// Java's limit too. It also ends a chain whose certificates issued each other.
-const MAX_CHAIN_LEN: usize = 10;
 
 /// With no password the MAC is not checked, as in Java.
 pub(super) fn read(
@@ -69,12 +64,14 @@ struct Bag<T> {
     value: T,
     /// The same on a key and its certificate.
     key_id: Option<Vec<u8>>,
+    /// Likewise, in lower case. Some tools give every key the same identifier, or none.
+    alias: Option<Vec<u8>>,
     is_marked_trusted: bool,
 }
 
 impl<T> Bag<T> {
     fn new(value: T, bag: Value<'_>) -> Result<Self, Fault> {
-        let (mut key_id, mut is_marked_trusted) = (None, false);
+        let (mut key_id, mut alias, mut is_marked_trusted) = (None, None, false);
         for attribute in bag
             .fields()
             .map_or(Ok(Vec::new()), |[_, _, set]| set.items())?
@@ -82,6 +79,7 @@ impl<T> Bag<T> {
             let [name, values] = attribute.fields()?;
             match name.oid() {
                 Ok(LOCAL_KEY_ID) => key_id = Some(values.fields::<1>()?[0].octets()?),
+                Ok(FRIENDLY_NAME) => alias = Some(values.content.to_ascii_lowercase()),
                 Ok(JAVA_TRUSTED_FOR) => is_marked_trusted = true,
                 _ => {}
             }
@@ -89,6 +87,7 @@ impl<T> Bag<T> {
         Ok(Self {
             value,
             key_id,
+            alias,
             is_marked_trusted,
         })
     }
@@ -122,29 +121,29 @@ impl Bags {
         let marked = (certificates.iter()).filter(|bag| is_list || bag.is_marked_trusted);
         let mut trusted: Vec<_> = marked.map(|bag| bag.value.clone()).collect();
 
-        let by_subject: HashMap<_, _> = (certificates.iter().rev())
-            .filter_map(|bag| Some((Body::of(&bag.value).ok()?.subject.value(), &bag.value)))
-            .collect();
-        let issuer_of = |certificate: &&CertificateDer<'_>| {
-            let body = Body::of(certificate)
-                .ok()
-                .filter(|it| it.issuer != it.subject)?;
-            by_subject.get(body.issuer.value()).copied()
-        };
+        let unordered: Vec<_> = certificates.iter().map(|bag| bag.value.clone()).collect();
+        let issuers = Issuers::among(&unordered);
         let entry = |key: Bag<Key>| {
-            let own = certificates.iter().find(|bag| bag.key_id == key.key_id);
-            let own = own.or(certificates.first()).map(|bag| &bag.value);
-            trusted.extend(own.cloned());
-            let chain = std::iter::successors(own, issuer_of).take(MAX_CHAIN_LEN);
+            let likeness = |bag: &&Bag<_>| {
+                let is_same = |one: &Option<_>, other| one.is_some() && one == other;
+                (
+                    is_same(&bag.key_id, &key.key_id),
+                    is_same(&bag.alias, &key.alias),
+                )
+            };
+            let own = certificates.iter().rev().max_by_key(likeness);
+            let own = own.filter(|bag| likeness(bag) != (false, false));
+            trusted.extend(own.map(|bag| bag.value.clone()));
             Entry {
+                chain: own.map_or(Vec::new(), |bag| issuers.chain_of(&bag.value)),
                 key: key.value,
-                chain: chain.cloned().collect(),
             }
         };
         let entries = keys.into_iter().map(entry).collect();
         Contents {
             trusted,
             entries,
+            unordered,
             is_loose: false,
         }
     }
