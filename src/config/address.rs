@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use super::quote;
+
 const DEFAULT_PORT: u16 = 9092;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +54,16 @@ fn parse_entries(list: &str) -> Result<Vec<Listed<'_>>, String> {
     list.split(|c: char| c == ',' || c == ';' || c.is_whitespace())
         .map(|entry| entry.trim_matches(['"', '\'']))
         .filter(|entry| !entry.is_empty())
-        .map(|entry| parse_entry(entry).map_err(|fault| format!("\"{entry:.300}\" {fault}")))
+        .zip(1..)
+        .map(|(entry, number)| {
+            // What stands where a port should may be a password, after its user's name.
+            let port = entry.rsplit_once(':').map_or("", |(_, port)| port);
+            let is_shown = quote::id(entry) == entry && quote::value(port) == port;
+            parse_entry(entry).map_err(|fault| match is_shown {
+                true => format!("\"{entry}\" {fault}"),
+                false => format!("entry {number} {fault}"),
+            })
+        })
         .collect()
 }
 
@@ -93,6 +104,7 @@ fn parse_entry(entry: &str) -> Result<Listed<'_>, &'static str> {
 fn is_host(host: &str) -> bool {
     let is_name = |name: &str| {
         (1..=255).contains(&name.len())
+            && name.split('.').all(|label| label.len() <= 63)
             && name
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::invalid;
 use super::keys::{self, Unknown};
 use super::options::Options;
 use super::placeholders::{Providers, declares_provider, may_hold_placeholder};
 use super::properties::{Entry, Properties};
-use super::table::{Refusal, Use};
+use super::table::{Lack, Use};
 use super::text::{self, Text};
+use super::{invalid, quote};
 use crate::error::Result;
 
 /// Enough to fix a file in one pass, without a page of errors for one that is not settings at all.
@@ -34,12 +34,15 @@ pub(super) struct ByName {
     /// The values that may hold placeholders, by setting.
     templates: BTreeMap<&'static str, Text>,
     /// The values that may ask for something missing, by key: a later one may be harmless.
-    requests: BTreeMap<String, (String, Refusal)>,
+    requests: BTreeMap<&'static str, (String, Lack)>,
+    /// Likewise, of the keys that only get a warning.
+    wishes: BTreeMap<&'static str, (String, Lack)>,
     /// The known keys that were given.
     known: BTreeSet<&'static str>,
     /// Keys such as `producer.acks`, by the key at their end, with the error for meaning that one.
     prefixed: BTreeMap<&'static str, String>,
-    foreign: BTreeSet<String>,
+    /// The keys of other programs, and what a warning calls each.
+    foreign: BTreeMap<String, String>,
     /// The keys whose values are free text, and stand in quotes.
     quoted: BTreeSet<&'static str>,
     errors: Vec<String>,
@@ -81,10 +84,10 @@ impl ByName {
         // Kafka Connect's files repeat a key under prefixes. Alone, it was likely meant for us.
         let alone = |(meant, _): &(&str, String)| !self.known.contains(meant);
         faults.extend((self.prefixed.into_iter().filter(alone)).map(|(_, fault)| fault));
-        for (key, (value, refusal)) in &self.requests {
+        for (key, (value, lack)) in &self.requests {
             match self.providers.expand(value) {
-                Ok(value) if !refusal.applies_to(&value) => {}
-                Ok(_) => faults.push(format!("{key}: {}", refusal.reason)),
+                Ok(value) if !lack.applies_to(&value) => {}
+                Ok(_) => faults.push(format!("{key}: {}", lack.reason)),
                 Err(fault) => faults.push(format!("{key}: {fault}")),
             }
         }
@@ -92,12 +95,19 @@ impl ByName {
             return Err(invalid(faults.join("\n")));
         }
         for (setting, template) in self.templates {
-            let text = template.expanded(|value| self.providers.expand(value));
+            let text = template.expanded(|value| self.providers.fill(setting, value));
             keys::read(options, setting, &text);
         }
         let quoted = (self.quoted.iter())
             .map(|key| format!("{key} stands in quotes, which count as part of its value"));
-        Ok(quoted.chain(passed_over(&self.foreign)).collect())
+        let ignored = self.wishes.iter().filter_map(|(key, (value, lack))| {
+            let is_harmless = (self.providers.expand(value)).is_ok_and(|it| !lack.applies_to(&it));
+            (!is_harmless).then(|| format!("{key} has no effect: {}", lack.reason))
+        });
+        Ok(quoted
+            .chain(ignored)
+            .chain(passed_over(&self.foreign))
+            .collect())
     }
 
     fn try_set(
@@ -118,8 +128,6 @@ impl ByName {
         if key.librdkafka_only {
             options.librdkafka_key.get_or_insert(key.name);
         }
-        // A key of a family may have anything after its prefix.
-        let name = if keys::is_name(name) { name } else { key.name };
         let is_free_text = FREE_TEXT.iter().any(|end| key.name.ends_with(end));
         match text::unquoted(&value) {
             Some(_) if is_free_text => self.quoted.insert(key.name),
@@ -133,35 +141,38 @@ impl ByName {
             }
             Use::Sets(setting) => keys::read(options, setting, &Text::new(key.name, value)),
             Use::PassedOver => tracing::debug!(key = key.name, "setting passed over"),
-            Use::Foreign => return self.pass_over(name),
-            Use::Refused(refusal) => {
-                self.requests.insert(name.to_owned(), (value, refusal));
-            }
+            Use::Foreign => return self.pass_over(name, place),
+            Use::Ignored(lack) => drop(self.wishes.insert(key.name, (value, lack))),
+            Use::Refused(lack) => drop(self.requests.insert(key.name, (value, lack))),
         }
         Ok(())
     }
 
     fn judge_unknown(&mut self, name: &str, place: &str) -> Result<(), String> {
-        if self.foreign.contains(name) {
+        if self.foreign.contains_key(name) {
             return Ok(());
         }
         match keys::judge(name) {
             Unknown::Mistake(fault) => Err(fault),
-            Unknown::Foreign => self.pass_over(name),
+            Unknown::Foreign => self.pass_over(name, place),
             Unknown::Prefixed { meant, fault } => {
                 self.prefixed.insert(meant, place.to_owned() + &fault);
-                self.pass_over(name)
+                self.pass_over(name, place)
             }
         }
     }
 
-    fn pass_over(&mut self, name: &str) -> Result<(), String> {
+    fn pass_over(&mut self, name: &str, place: &str) -> Result<(), String> {
         if self.foreign.len() == MAX_FOREIGN_KEYS {
             return Err(format!(
                 "more than {MAX_FOREIGN_KEYS} keys are not a producer's settings"
             ));
         }
-        self.foreign.insert(name.to_owned());
+        let label = match quote::key(name) {
+            Some(name) => name.to_owned(),
+            None => format!("({place}a key that is hidden, as it may be part of a secret)"),
+        };
+        self.foreign.insert(name.to_owned(), label);
         Ok(())
     }
 }
@@ -173,8 +184,12 @@ impl fmt::Debug for ByName {
     }
 }
 
-fn passed_over(foreign: &BTreeSet<String>) -> Option<String> {
-    let named: Vec<_> = foreign.iter().take(MAX_KEYS_IN_WARNING).cloned().collect();
+fn passed_over(foreign: &BTreeMap<String, String>) -> Option<String> {
+    let named: Vec<_> = foreign
+        .values()
+        .take(MAX_KEYS_IN_WARNING)
+        .cloned()
+        .collect();
     let more = match foreign.len() - named.len() {
         0 => String::new(),
         count => format!(" and {count} more"),

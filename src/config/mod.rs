@@ -6,11 +6,14 @@
 mod address;
 mod builder;
 mod by_name;
+mod class;
 mod file;
+mod jvm;
 mod keys;
 mod options;
 mod placeholders;
 mod properties;
+pub(crate) mod quote;
 mod resolve;
 mod resolved;
 mod sasl;

@@ -12,7 +12,8 @@ use regex::Regex;
 
 use super::file::{MAX_FILE_LEN, read_file, read_text};
 use super::properties::Properties;
-use super::text;
+use super::text::{self, Unfilled};
+use super::{class, quote};
 
 const LIST: &str = "config.providers";
 const PACKAGE: &str = "org.apache.kafka.common.config.provider";
@@ -38,6 +39,14 @@ pub(super) fn may_hold_placeholder(value: &str) -> bool {
     value.contains("${")
 }
 
+/// Whether the default of `setting` may mean another identity, other trust, or less care for records.
+/// A key's password is not among those: if it is wrongly empty, the key does not open.
+fn must_not_be_blank(setting: &str) -> bool {
+    let starts = "security. ssl. https. sasl. enable.sasl. transactional.id spool.dir stop.on.failure partitioner";
+    starts.split(' ').any(|start| setting.starts_with(start))
+        && !["ssl.key.password", "ssl.keystore.password"].contains(&setting)
+}
+
 /// The `config.providers` settings, and the files that have been read for them.
 #[derive(Clone, Default)]
 pub(super) struct Providers {
@@ -50,8 +59,30 @@ impl Providers {
         self.settings.insert(key.into(), text::word(value).into());
     }
 
-    /// Replaces each placeholder, in one pass. Other text of that shape stays, as it does in Java.
+    /// The value of `setting`, with its placeholders replaced.
+    pub(super) fn fill(&mut self, setting: &str, value: &str) -> Result<String, Unfilled> {
+        let mut blank = None;
+        let filled = self.replace(value, |placeholder| {
+            blank = Some(quote::template(placeholder))
+        });
+        let filled = filled.map_err(Unfilled::Failed)?;
+        let Some(blank) = blank.filter(|_| must_not_be_blank(setting)) else {
+            return Ok(filled);
+        };
+        let fault = format!("{blank} is empty; give it a value, or remove it from the settings");
+        Err(match text::word(&filled) {
+            "" => Unfilled::Blank(fault),
+            _ => Unfilled::Failed(fault),
+        })
+    }
+
+    /// The value of a key that sets nothing, with its placeholders replaced.
     pub(super) fn expand(&mut self, value: &str) -> Result<String, String> {
+        self.replace(value, |_| {})
+    }
+
+    /// Replaces each placeholder, in one pass. Other text of that shape stays, as it does in Java.
+    fn replace(&mut self, value: &str, mut on_blank: impl FnMut(&str)) -> Result<String, String> {
         static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"\$\{([^:}]*):(?:([^:}]*):)?([^}]*)\}").expect("the pattern is valid")
         });
@@ -70,7 +101,11 @@ impl Providers {
             let path = found.get(2).map(|path| Path::new(path.as_str()));
             let span = found.get(0).expect("a match has a span").range();
             expanded += &value[copied..span.start];
-            expanded += &self.look_up(name, path, key)?;
+            let filling = self.look_up(name, path, key)?;
+            if filling.trim().is_empty() {
+                on_blank(&found[0]);
+            }
+            expanded += &filling;
             copied = span.end;
             if expanded.len() as u64 > MAX_FILE_LEN {
                 let limit = MAX_FILE_LEN >> 20;
@@ -92,14 +127,22 @@ impl Providers {
 
     fn look_up(&mut self, name: &str, path: Option<&Path>, key: &str) -> Result<String, String> {
         let class = self.setting(name, "class");
-        let class = class.ok_or_else(|| format!("{LIST}.{name}.class is not set"))?;
-        // By its last part: Strimzi had a provider for the environment before Kafka did.
-        let class = class.rsplit('.').next().unwrap_or(class);
+        let shown = quote::id(name);
+        let class = class.ok_or_else(|| format!("{LIST}.{shown}.class is not set"))?;
+        let is_built_in = |usual: &&str| {
+            // Strimzi had a provider for the environment before Kafka did.
+            class::is_among(
+                class,
+                &format!("{PACKAGE}.{usual} io.strimzi.kafka.{usual}"),
+            )
+        };
+        let class = USUAL.iter().map(|(_, class)| *class).find(is_built_in);
+        let class = class.unwrap_or_default();
         let path = path.filter(|path| !path.as_os_str().is_empty());
         match (class, path) {
             ("EnvVarConfigProvider", None) => self.variable(name, key),
             ("EnvVarConfigProvider", Some(_)) => {
-                Err(format!("expected ${{{name}:VARIABLE}}, with no default"))
+                Err(format!("expected ${{{shown}:VARIABLE}}, with no default"))
             }
             ("FileConfigProvider", Some(path)) => {
                 self.check_allowed(name, path)?;
@@ -109,28 +152,29 @@ impl Providers {
                 self.check_allowed(name, path)?;
                 file_in(path, key)
             }
-            ("FileConfigProvider", None) => Err(format!("expected ${{{name}:FILE:KEY}}")),
-            ("DirectoryConfigProvider", None) => Err(format!("expected ${{{name}:FOLDER:FILE}}")),
+            ("FileConfigProvider", None) => Err(format!("expected ${{{shown}:FILE:KEY}}")),
+            ("DirectoryConfigProvider", None) => Err(format!("expected ${{{shown}:FOLDER:FILE}}")),
             _ => Err(format!(
-                "{LIST}.{name}.class cannot be loaded; built in are EnvVarConfigProvider, \
+                "{LIST}.{shown}.class cannot be loaded; built in are EnvVarConfigProvider, \
                  FileConfigProvider and DirectoryConfigProvider of {PACKAGE}"
             )),
         }
     }
 
     fn variable(&self, name: &str, variable: &str) -> Result<String, String> {
+        let shown = quote::id(variable);
         if let Some(pattern) = self.setting(name, "param.allowlist.pattern") {
-            let setting = format!("{LIST}.{name}.param.allowlist.pattern");
+            let setting = format!("{LIST}.{}.param.allowlist.pattern", quote::id(name));
             let allowed = Regex::new(&format!("^(?:{pattern})$")).map_err(|_| {
                 format!("{setting} is not a regular expression, or uses look-around")
             })?;
             if !allowed.is_match(variable) {
-                return Err(format!("{setting} does not allow {variable}"));
+                return Err(format!("{setting} does not allow {shown}"));
             }
         }
         env::var(variable).map_err(|fault| match fault {
-            env::VarError::NotPresent => format!("the environment has no variable {variable}"),
-            env::VarError::NotUnicode(_) => format!("the variable {variable} is not UTF-8"),
+            env::VarError::NotPresent => format!("the environment has no variable {shown}"),
+            env::VarError::NotUnicode(_) => format!("the variable {shown} is not UTF-8"),
         })
     }
 
@@ -147,8 +191,9 @@ impl Providers {
             return Ok(());
         }
         Err(format!(
-            "{LIST}.{name}.param.allowed.paths does not allow {}",
-            path.display()
+            "{LIST}.{}.param.allowed.paths does not allow {}",
+            quote::id(name),
+            quote::path(path)
         ))
     }
 
@@ -157,7 +202,7 @@ impl Providers {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(properties_in(path)?),
         };
-        let missing = || format!("{} has no key {key}", path.display());
+        let missing = || format!("{} has no key {}", quote::path(path), quote::id(key));
         file.get(key).cloned().ok_or_else(missing)
     }
 }
@@ -166,7 +211,8 @@ fn properties_in(path: &Path) -> Result<BTreeMap<String, String>, String> {
     let file = Properties::decode(&read_file(path).map_err(|cause| unread(path, cause))?);
     let mut values = BTreeMap::new();
     for (number, entry) in file.entries() {
-        let entry = entry.map_err(|fault| format!("{}, line {number}: {fault}", path.display()))?;
+        let entry =
+            entry.map_err(|fault| format!("{}, line {number}: {fault}", quote::path(path)))?;
         values.insert(entry.key, entry.value);
     }
     Ok(values)
@@ -175,6 +221,7 @@ fn properties_in(path: &Path) -> Result<BTreeMap<String, String>, String> {
 fn file_in(folder: &Path, name: &str) -> Result<String, String> {
     let parts: Vec<_> = Path::new(name).components().collect();
     if !matches!(parts[..], [Component::Normal(_)]) {
+        let name = quote::id(name);
         return Err(format!("{name} is not the name of a file in the folder"));
     }
     let path = folder.join(name);
@@ -184,7 +231,7 @@ fn file_in(folder: &Path, name: &str) -> Result<String, String> {
 }
 
 fn unread(path: &Path, cause: std::io::Error) -> String {
-    format!("cannot read {}: {cause}", path.display())
+    format!("cannot read {}: {cause}", quote::path(path))
 }
 
 fn undeclared(name: &str, class: &str) -> String {

@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::text::{Origin, Text, quotable};
-use super::{Secret, invalid};
+use super::text::{Origin, Text};
+use super::{Secret, invalid, quote};
 use crate::error::{Error, Result};
 
 /// Stands for "no limit", and caps every duration so that deadlines cannot overflow.
@@ -21,6 +21,8 @@ pub(super) enum Setting<T> {
         key: &'static str,
         error: Error,
     },
+    /// Something was meant to be here, and is empty. It asks for nothing, and is an error if needed.
+    Blank(Error),
     /// Text with placeholders, which `build` reads again unless a later call has replaced it.
     Deferred {
         key: &'static str,
@@ -51,6 +53,12 @@ impl<T> Setting<T> {
         *self = Self::Unset;
     }
 
+    fn set_blank(&mut self, key: &str) {
+        *self = Self::Blank(invalid(format!(
+            "the call that sets {key} was given nothing"
+        )));
+    }
+
     /// Takes the value of a property. `key=` restores the default.
     pub(super) fn read(&mut self, text: &Text, parse: impl FnOnce(&Text) -> Result<T>) {
         self.read_optional(text, |text| match text.trimmed() {
@@ -71,6 +79,7 @@ impl<T> Setting<T> {
         }
         let parsed = match &text.origin {
             Origin::Template => return *self = Self::Deferred { key },
+            Origin::Blank(error) => return *self = Self::Blank(error.clone()),
             Origin::Failed(error) => Err(error.clone()),
             Origin::Literal | Origin::Expanded(_) => parse(text),
         };
@@ -88,7 +97,7 @@ impl<T> Setting<T> {
     /// The name under which this was set, well or badly.
     pub(super) fn key(&self) -> Option<&'static str> {
         match self {
-            Self::Unset => None,
+            Self::Unset | Self::Blank(_) => None,
             Self::Set(Given { key, .. })
             | Self::Unreadable { key, .. }
             | Self::Deferred { key } => Some(key),
@@ -115,7 +124,7 @@ impl<T> Setting<T> {
         match self {
             Self::Unset => Ok(None),
             Self::Set(given) => Ok(Some(given)),
-            Self::Unreadable { error, .. } => Err(error.clone()),
+            Self::Unreadable { error, .. } | Self::Blank(error) => Err(error.clone()),
             Self::Deferred { key } => Err(invalid(format!("{key} cannot take a placeholder"))),
         }
     }
@@ -172,21 +181,21 @@ impl Setting<Duration> {
 }
 
 impl Setting<PathBuf> {
-    /// Takes the path of a typed call. An empty one restores the default.
+    /// Takes the path of a typed call, which must not be empty.
     pub(super) fn set_path(&mut self, key: &'static str, path: impl Into<PathBuf>) {
         let path = path.into();
         match path.to_str().map(str::trim) {
-            Some("") => self.unset(),
+            Some("") => self.set_blank(key),
             _ => self.set(key, path),
         }
     }
 }
 
 impl Setting<Secret> {
-    /// Takes the text of a typed call. Blank text restores the default.
+    /// Takes the text of a typed call, which must not be empty.
     pub(super) fn set_text(&mut self, key: &'static str, text: String) {
         match text.trim() {
-            "" => self.unset(),
+            "" => self.set_blank(key),
             _ => self.set(key, Secret::new(text)),
         }
     }
@@ -208,16 +217,21 @@ impl<T: Show> Given<T> {
 
 impl<T: Show> fmt::Display for Given<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.written {
-            Some(text) => text.fmt(f),
-            None => write!(f, "{}={}", self.key, quotable(&self.value.show())),
-        }
+        let written = self.written.as_ref();
+        let quoted = written.and_then(Text::quoted_template);
+        let quoted = quoted.unwrap_or_else(|| self.value.quote(written.map(Text::word)));
+        write!(f, "{}={quoted}", self.key)
     }
 }
 
 /// A value that errors may quote, as it would be written in a file. A [`Secret`] is not one.
 pub(super) trait Show {
     fn show(&self) -> String;
+
+    /// As much as an error may quote of it, or of the text that it was read from.
+    fn quote(&self, written: Option<&str>) -> String {
+        quote::value(written.unwrap_or(&self.show())).to_owned()
+    }
 }
 
 macro_rules! show_as_displayed {
@@ -241,5 +255,9 @@ impl Show for Duration {
 impl Show for PathBuf {
     fn show(&self) -> String {
         self.display().to_string()
+    }
+
+    fn quote(&self, _: Option<&str>) -> String {
+        quote::path(self)
     }
 }

@@ -11,17 +11,19 @@ pub(super) enum Use {
     PassedOver,
     /// Belongs to a consumer, a broker or a tool. It is passed over with a warning.
     Foreign,
-    Refused(Refusal),
+    /// Would change what the producer does, or what that costs. It gets a warning.
+    Ignored(Lack),
+    Refused(Lack),
 }
 
 /// A key asks for something missing, unless its value is blank or `harmless`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Refusal {
+pub(super) struct Lack {
     harmless: &'static [&'static str],
     pub(super) reason: &'static str,
 }
 
-impl Refusal {
+impl Lack {
     pub(super) fn applies_to(&self, value: &str) -> bool {
         let word = text::word(value);
         !word.is_empty() && !(self.harmless.iter()).any(|fine| word.eq_ignore_ascii_case(fine))
@@ -50,9 +52,12 @@ pub(super) struct Table<O: 'static> {
 pub(super) struct Keys<O: 'static> {
     pub(super) settings: &'static [(&'static str, Reader<O>)],
     pub(super) passed_over: &'static str,
-    /// Names, their harmless values, and why any other value is refused.
-    pub(super) refused: &'static [(&'static str, &'static [&'static str], &'static str)],
+    pub(super) ignored: Lacks,
+    pub(super) refused: Lacks,
 }
+
+/// Names, their harmless values, and why no other value is honoured.
+type Lacks = &'static [(&'static str, &'static [&'static str], &'static str)];
 
 /// Reads text into the one option that its key stands for.
 pub(super) type Reader<O> = fn(&mut O, &Text);
@@ -81,11 +86,14 @@ impl<O> Table<O> {
 impl<O> Keys<O> {
     fn keys(&self, librdkafka_only: bool) -> impl Iterator<Item = Key> + use<O> {
         let settings = (self.settings.iter()).map(|&(name, _)| (name, Use::Sets(name)));
-        let refused = (self.refused.iter())
-            .map(|&(names, harmless, reason)| (names, Use::Refused(Refusal { harmless, reason })));
+        let lacks = |list: Lacks, usage: fn(Lack) -> Use| {
+            (list.iter())
+                .map(move |&(names, harmless, reason)| (names, usage(Lack { harmless, reason })))
+        };
         settings
             .chain([(self.passed_over, Use::PassedOver)])
-            .chain(refused)
+            .chain(lacks(self.ignored, Use::Ignored))
+            .chain(lacks(self.refused, Use::Refused))
             .flat_map(move |(names, usage)| {
                 names.split_whitespace().map(move |name| Key {
                     name,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Secret, invalid};
+use super::{Secret, invalid, quote};
 use crate::error::{Error, Result};
 
 /// The value of one key, from a file or a pair.
@@ -22,10 +22,18 @@ pub(super) enum Origin {
     Literal,
     /// It may hold placeholders, which are replaced at `build`.
     Template,
-    /// It is what this template came to. Errors quote the template, which holds no secret.
+    /// It is what this template came to. Errors quote the template, and never this.
     Expanded(String),
     /// Its template could not be expanded.
     Failed(Error),
+    /// Its template came to nothing, which for this setting does not restore the default.
+    Blank(Error),
+}
+
+/// Why a template gives no text to read.
+pub(super) enum Unfilled {
+    Failed(String),
+    Blank(String),
 }
 
 impl Text {
@@ -40,18 +48,31 @@ impl Text {
     }
 
     /// The text that a template stands for.
-    pub(super) fn expanded(self, expand: impl FnOnce(&str) -> Result<String, String>) -> Self {
+    pub(super) fn expanded(self, expand: impl FnOnce(&str) -> Result<String, Unfilled>) -> Self {
         let key = self.key;
+        let error = |fault| invalid(format!("{key}: {fault}"));
         let (raw, origin) = match expand(&self.raw) {
             Ok(raw) => (raw, Origin::Expanded(self.raw)),
-            Err(fault) => (self.raw, Origin::Failed(invalid(format!("{key}: {fault}")))),
+            Err(Unfilled::Failed(fault)) => (self.raw, Origin::Failed(error(fault))),
+            Err(Unfilled::Blank(fault)) => (self.raw, Origin::Blank(error(fault))),
         };
         Self { key, raw, origin }
     }
 
+    /// As much as an error may quote of its template, if it had one.
+    pub(super) fn quoted_template(&self) -> Option<String> {
+        match &self.origin {
+            Origin::Expanded(template) => Some(quote::template(template.trim())),
+            _ => None,
+        }
+    }
+
     /// Whether this is the second reading of a template, and so no new word from the user.
     pub(super) fn is_expansion(&self) -> bool {
-        matches!(self.origin, Origin::Expanded(_) | Origin::Failed(_))
+        matches!(
+            self.origin,
+            Origin::Expanded(_) | Origin::Failed(_) | Origin::Blank(_)
+        )
     }
 
     /// The text exactly as it was given.
@@ -143,14 +164,12 @@ impl Text {
     }
 }
 
-/// `key=value`, for the settings that are not secrets.
+/// `key=value`, without the value if it may be a secret.
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let written = match &self.origin {
-            Origin::Expanded(template) => template,
-            _ => &self.raw,
-        };
-        write!(f, "{}={}", self.key, quotable(written))
+        let written = self.quoted_template();
+        let written = written.as_deref().unwrap_or(quote::value(self.word()));
+        write!(f, "{}={written}", self.key)
     }
 }
 
@@ -158,22 +177,6 @@ impl fmt::Display for Text {
 pub(super) fn unquoted(text: &str) -> Option<&str> {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or_else(|| inside('\''))
-}
-
-/// As much of a value as an error may quote.
-pub(super) fn quotable(text: &str) -> String {
-    // A stray backslash joins the next line of a file to this one, and that may be a secret.
-    let text = text.trim();
-    let is_joined = |(at, c): &(usize, char)| match c {
-        ':' | ' ' => ["password", "config", "key", "pem", "secret", "info"]
-            .iter()
-            .any(|end| text[..*at].ends_with(end)),
-        c => c.is_control() || *c == '=' || *at >= 300,
-    };
-    match text.char_indices().find(is_joined) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// A number, word or list, without the quotes or trailing comment that a shell or YAML habit adds.

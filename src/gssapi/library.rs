@@ -103,6 +103,8 @@ functions! {
     krb5_free_context(context: Handle);
     krb5_cc_resolve(context: Handle, name: *const c_char, cache: &mut Handle) -> i32;
     krb5_cc_destroy(context: Handle, cache: Handle) -> i32;
+    krb5_get_host_realm(context: Handle, host: *const c_char, realms: &mut *const *const c_char) -> i32;
+    krb5_free_host_realm(context: Handle, realms: *const *const c_char) -> i32;
 }
 
 impl Library {

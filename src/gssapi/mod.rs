@@ -9,7 +9,7 @@
 mod exit;
 mod library;
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::slice;
@@ -77,19 +77,24 @@ impl MemoryCache {
 
 impl Drop for MemoryCache {
     fn drop(&mut self) {
-        let (library, mut context, mut cache) = (self.library, null_mut(), null_mut());
-        // SAFETY: it only writes the handle.
-        if unsafe { library.krb5_init_context(&mut context) } != 0 {
-            return;
-        }
-        // SAFETY: the context is live, and the name ends in a NUL.
-        if unsafe { library.krb5_cc_resolve(context, self.name.as_ptr(), &mut cache) } == 0 {
-            // SAFETY: both handles are live, and this releases the cache's.
-            unsafe { library.krb5_cc_destroy(context, cache) };
-        }
-        // SAFETY: the context is live, and is not used again.
-        unsafe { library.krb5_free_context(context) };
+        let (library, mut cache) = (self.library, null_mut());
+        with_krb5_context(library, |context| {
+            // SAFETY: the context is live, and the name ends in a NUL.
+            if unsafe { library.krb5_cc_resolve(context, self.name.as_ptr(), &mut cache) } == 0 {
+                // SAFETY: both handles are live, and this releases the cache's.
+                unsafe { library.krb5_cc_destroy(context, cache) };
+            }
+        });
     }
+}
+
+/// How a service on a host becomes a principal.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming {
+    /// With the host as it is given.
+    AsGiven,
+    /// With the host as `krb5.conf` has it rewritten: by default, to its name in reverse DNS.
+    Canonical,
 }
 
 /// The right to ask for tickets as one principal.
@@ -180,10 +185,28 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// `target` is `service@host`.
-    pub fn new(credential: Credential, target: &str) -> Result<Self, Failure> {
+    pub fn new(
+        credential: Credential,
+        service: &str,
+        host: &str,
+        naming: Naming,
+    ) -> Result<Self, Failure> {
+        let library = credential.library;
+        let target = match naming {
+            Naming::AsGiven => {
+                let host = host.trim_end_matches('.').to_ascii_lowercase();
+                let realm = realm_of(library, &c_text(host.clone().into())?);
+                let [service, host, realm] = [service, &host, &realm].map(escaped);
+                Name::import(
+                    library,
+                    &format!("{service}/{host}@{realm}"),
+                    PRINCIPAL_NAME,
+                )
+            }
+            Naming::Canonical => Name::import(library, &format!("{service}@{host}"), SERVICE_NAME),
+        };
         Ok(Self {
-            target: Name::import(credential.library, target, SERVICE_NAME)?,
+            target: target?,
             credential,
             handle: null_mut(),
             is_established: false,
@@ -282,6 +305,45 @@ impl Drop for Name {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and is not used again.
         unsafe { self.library.gss_release_name(&mut 0, &mut self.handle) };
+    }
+}
+
+/// Keeps text to one part of a principal.
+fn escaped(part: &str) -> String {
+    (part.replace('\\', "\\\\").replace('/', "\\/")).replace('@', "\\@")
+}
+
+/// The realm that `krb5.conf` gives a host. If it gives none this is empty, and the KDC is asked.
+fn realm_of(library: &Library, host: &CStr) -> String {
+    let mut realm = String::new();
+    with_krb5_context(library, |context| {
+        let mut list = null();
+        // SAFETY: the context is live, and the host ends in a NUL.
+        if unsafe { library.krb5_get_host_realm(context, host.as_ptr(), &mut list) } != 0 {
+            return;
+        }
+        // SAFETY: the call has succeeded, so this is a list that ends with a null.
+        let first = unsafe { *list };
+        if !first.is_null() {
+            // SAFETY: each entry ends in a NUL, and lives until the list is freed.
+            realm = unsafe { CStr::from_ptr(first) }
+                .to_string_lossy()
+                .into_owned();
+        }
+        // SAFETY: the list is the library's, and is not used again.
+        unsafe { library.krb5_free_host_realm(context, list) };
+    });
+    realm
+}
+
+/// Does nothing if the library cannot make a context.
+fn with_krb5_context(library: &Library, work: impl FnOnce(Handle)) {
+    let mut context = null_mut();
+    // SAFETY: it only writes the handle.
+    if unsafe { library.krb5_init_context(&mut context) } == 0 {
+        work(context);
+        // SAFETY: the context is live, and is not used again.
+        unsafe { library.krb5_free_context(context) };
     }
 }
 

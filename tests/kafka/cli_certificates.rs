@@ -17,7 +17,13 @@ const SCRIPT: &str = "
     key p521 -algorithm EC -pkeyopt ec_paramgen_curve:P-521; issue p521 /CN=broker ca $san
     DIGEST=sha1 issue sha1 /CN=broker ca $san
     key weak -algorithm RSA -pkeyopt rsa_keygen_bits:1024; issue weak /CN=broker ca $san
-    for name in self v1 common p521 sha1 weak; do cat $name.key $name.crt >$name.pem; done
+    issue signer /CN=Signer ca basicConstraints=CA:TRUE keyUsage=digitalSignature
+    issue unvouched /CN=broker signer $san
+    issue pss /CN=broker self $san
+    openssl x509 -req -in pss.csr -extfile pss.ext -CA self.crt -CAkey self.key \
+        -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max -out pss.crt
+    for name in self v1 common p521 sha1 weak unvouched pss; do cat $name.key $name.crt >$name.pem; done
+    cat signer.crt >>unvouched.pem
     keytool -genkeypair -keyalg DSA -dname CN=localhost -keystore dsa.p12 -storepass hunter2
 
     issue client /CN=client ca
@@ -46,12 +52,26 @@ impl Rig {
         let tls12 = |name| pem(name) + " ssl.enabled.protocols=TLSv1.2";
         let mutual = " ssl.client.auth=required ssl.truststore.location=@trust.jks";
         let dsa = "ssl.keystore.location=@dsa.p12 ssl.keystore.password=hunter2";
-        let plain = ["self", "v1", "common", "p521", "sha1", "weak"].map(|name| (name, pem(name)));
+        let plain = [
+            "self",
+            "v1",
+            "common",
+            "p521",
+            "sha1",
+            "weak",
+            "unvouched",
+            "pss",
+        ]
+        .map(|name| (name, pem(name)));
         let others = [
             ("v1_tls12", tls12("v1")),
             ("p521_tls12", tls12("p521")),
             ("mutual", pem("v1") + mutual),
             ("mutual_tls12", tls12("v1") + mutual),
+            (
+                "optional",
+                pem("v1") + &mutual.replace("required", "requested"),
+            ),
             ("dsa", dsa.to_owned()),
         ];
         let mut builder = Cluster::builder().property("num.network.threads", "1");
@@ -121,12 +141,23 @@ fn brokers_certificates(rig: &Rig) {
     rig.refuses("self", CA, "or to the certificate if it is self-signed");
     rig.refuses("sha1", CA, "add the broker's own certificate");
     rig.delivers("sha1", "ssl.ca.location=@sha1.crt");
+    rig.delivers("pss", "ssl.ca.location=@self.crt ssl.protocol=SSL");
+    for trust in [
+        CA,
+        "ssl.truststore.location=@trust.jks",
+        "ssl.ca.location=@signer.crt",
+    ] {
+        rig.refuses("unvouched", trust, "keyCertSign");
+    }
     rig.refuses("weak", CA, "RSA of 2048");
     rig.refuses("dsa", CA, "RSA of 2048");
 
     let mut by_system_root = rig.command("v1", "");
     by_system_root.env("SSL_CERT_FILE", rig.files.path("ca.crt"));
     run(&mut by_system_root, "refused").ended(1, &["to its CA alone"]);
+    let mut by_java_option = rig.command("v1", "");
+    by_java_option.env("KAFKA_OPTS", "-Djavax.net.ssl.trustStore=trust.jks");
+    run(&mut by_java_option, "refused").ended(1, &["KAFKA_OPTS names a trust store"]);
 }
 
 fn clients_stores(rig: &Rig) {
@@ -147,6 +178,7 @@ fn clients_stores(rig: &Rig) {
     ] {
         rig.delivers("mutual", &settings);
     }
+    rig.delivers("optional", &format!("{CA} {}", store("stranger.p12")));
     rig.delivers("mutual_tls12", &format!("{CA} {}", store("client.p12")));
     rig.refuses(
         "mutual",

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::ConfigBuilder;
 use crate::config::file::read_file;
+use crate::config::quote;
 
 impl ConfigBuilder {
     /// Sets one setting by its Java or librdkafka name. An empty value restores the default.
@@ -35,9 +36,9 @@ impl ConfigBuilder {
     ///
     /// The file is UTF-8, or UTF-16 with a byte-order mark. Spaces at the end of a line are dropped.
     pub fn properties_file(mut self, path: impl AsRef<Path>) -> Self {
-        let origin = path.as_ref().display();
+        let origin = quote::path(path.as_ref());
         match read_file(path.as_ref()) {
-            Ok(bytes) => (self.by_name).load(&mut self.options, &origin.to_string(), &bytes),
+            Ok(bytes) => (self.by_name).load(&mut self.options, &origin, &bytes),
             Err(cause) => self
                 .by_name
                 .refuse(format!("cannot read the settings file {origin}: {cause}")),

@@ -64,6 +64,11 @@ pub(super) const KEYS: Table<Options> = Table {
             ("spool.sendfile", |o, text| o.spool.sendfile.read(text, Text::boolean)),
         ],
         passed_over: PASSED_OVER,
+        ignored: &[
+            ("partitioner.rack.aware", &["false"], "records without a key go to brokers in every rack"),
+            ("partitioner.availability.timeout.ms", &["0"], AVOIDS_SLOW_BROKERS),
+            ("partitioner.adaptive.partitioning.enable", &["true"], AVOIDS_SLOW_BROKERS),
+        ],
         refused: &[
             ("transaction.two.phase.commit.enable", &["false"], "two-phase commit is not supported"),
             ("interceptor.classes", &[], NO_PLUGINS),
@@ -76,6 +81,13 @@ pub(super) const KEYS: Table<Options> = Table {
             ("topic.metadata.refresh.interval.ms", |o, text| o.metadata_refresh_interval.read(text, Text::millis_or_off)),
         ],
         passed_over: LIBRDKAFKA_PASSED_OVER,
+        ignored: &[
+            ("batch.num.messages", &["10000"], "a batch is limited only in bytes, by batch.size"),
+            ("queue.buffering.max.messages", &["100000"], "the queue is limited only in bytes, by buffer.memory"),
+            ("sticky.partitioning.linger.ms", &["10"], "records without a key move to another partition a batch at a time"),
+            ("socket.timeout.ms", &["60000"], "a request waits for request.timeout.ms"),
+            ("broker.address.family", &["any"], "every address of a broker is tried, IPv4 and IPv6"),
+        ],
         refused: &[
             ("enable.gapless.guarantee", &["false"], "stop.on.failure=true stops a partition at its first failure instead"),
             ("queuing.strategy", &["fifo"], "records are always sent oldest first"),
@@ -113,8 +125,10 @@ const PASSED_OVER: &str = "
     metrics.recording.level metrics.sample.window.ms
 
     bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.dns.lookup client.rack
-    metadata.cluster.check.enable partitioner.adaptive.partitioning.enable
-    partitioner.availability.timeout.ms partitioner.rack.aware";
+    metadata.cluster.check.enable";
+
+const AVOIDS_SLOW_BROKERS: &str =
+    "records without a key always pass over the partitions that still have records waiting";
 
 /// In order: logging; and tuning that has no counterpart.
 const LIBRDKAFKA_PASSED_OVER: &str = "
@@ -122,11 +136,11 @@ const LIBRDKAFKA_PASSED_OVER: &str = "
     statistics.interval.ms delivery.report.only.error produce.offset.report
 
     api.version.fallback.ms api.version.request api.version.request.timeout.ms
-    batch.num.messages broker.address.family broker.address.ttl broker.version.fallback
+    broker.address.ttl broker.version.fallback
     builtin.features enable.random.seed internal.termination.signal message.copy.max.bytes
-    queue.buffering.backpressure.threshold queue.buffering.max.messages receive.message.max.bytes
+    queue.buffering.backpressure.threshold receive.message.max.bytes
     reconnect.backoff.jitter.ms socket.blocking.max.ms socket.keepalive.enable socket.max.fails
-    socket.nagle.disable socket.timeout.ms sticky.partitioning.linger.ms
+    socket.nagle.disable
     topic.metadata.propagation.max.ms topic.metadata.refresh.fast.cnt
     topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
 
@@ -174,9 +188,9 @@ fn codec(text: &Text) -> Result<Codec> {
 
 fn partitioner(text: &Text) -> Result<Partitioning> {
     match text.word() {
-        "consistent" | "murmur2" => Err(invalid(format!(
-            "{text}, which puts all records without a key in one partition, is not supported; \
-             {text}_random puts keys in the same partitions"
+        name @ ("consistent" | "murmur2") => Err(invalid(format!(
+            "partitioner={name}, which puts all records without a key in one partition, is not \
+             supported; partitioner={name}_random puts keys in the same partitions"
         ))),
         "fnv1a" | "fnv1a_random" => Err(not_built_in(text)),
         _ => text.choice(&[

@@ -7,7 +7,7 @@ mod unknown;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(super) use unknown::{NOT_A_PAIR, Unknown, is_name, judge};
+pub(super) use unknown::{NOT_A_PAIR, Unknown, judge};
 
 use super::options::Options;
 use super::table::{Key, Use};

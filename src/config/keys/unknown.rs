@@ -1,6 +1,7 @@
 //! Whether a key that no client has is a mistake, or belongs to another program.
 
 use super::all;
+use crate::config::quote;
 use crate::config::table::Use;
 
 pub(in crate::config) const NOT_A_PAIR: &str = "expected key=value; a value that continues from \
@@ -26,7 +27,7 @@ pub(in crate::config) enum Unknown {
     Foreign,
 }
 
-pub(in crate::config) fn is_name(key: &str) -> bool {
+fn is_name(key: &str) -> bool {
     (1..=200).contains(&key.len())
         && (key.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
@@ -40,10 +41,11 @@ pub(in crate::config) fn judge(key: &str) -> Unknown {
     }
     // Undoes the spelling of environment variables, YAML and JSON.
     let plain = (key.trim_matches(['"', '\'']).to_ascii_lowercase()).replace(['_', '-', ' '], ".");
-    let suggest = |meant| match is_name(key) {
-        true => format!("unknown setting {key}; did you mean {meant}?"),
-        false => format!("unknown setting; did you mean {meant}?"),
+    let unknown = match quote::key(key).filter(|key| is_name(key)) {
+        Some(key) => format!("unknown setting {key}"),
+        None => "unknown setting".to_owned(),
     };
+    let suggest = |meant| format!("{unknown}; did you mean {meant}?");
     if let Some(meant) = misspelt(&plain).or_else(|| cut_short(&plain)) {
         return Unknown::Mistake(suggest(meant));
     }
@@ -55,7 +57,7 @@ pub(in crate::config) fn judge(key: &str) -> Unknown {
         },
         Some(meant) => Unknown::Mistake(suggest(meant)),
         None if !is_name(key) => Unknown::Mistake(NOT_A_PAIR.into()),
-        None if is_guarded => Unknown::Mistake(format!("unknown setting {key}")),
+        None if is_guarded => Unknown::Mistake(unknown),
         None => Unknown::Foreign,
     }
 }
@@ -88,6 +90,7 @@ fn at_end_of(key: &str) -> Option<&'static str> {
 }
 
 fn that_matter() -> impl Iterator<Item = &'static str> {
-    let keys = all().filter(|key| !matches!(key.usage, Use::PassedOver | Use::Foreign));
+    let keys =
+        all().filter(|key| !matches!(key.usage, Use::PassedOver | Use::Ignored(_) | Use::Foreign));
     keys.map(|key| key.name)
 }

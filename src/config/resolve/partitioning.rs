@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use crate::config::invalid;
 use crate::config::options::{Options, PartitioningOptions};
-use crate::config::text::quotable;
+use crate::config::{invalid, quote};
 use crate::error::{Error, Result};
 use crate::partitioner::Partitioning;
 
@@ -52,12 +51,13 @@ pub(super) fn pinned(options: &PartitioningOptions) -> Result<BTreeMap<String, u
             return Err(invalid(format!(
                 "partitioner.pinned.partitions={}:{count} is not valid: expected a topic and a \
                  count of 1 or more, such as orders:12",
-                quotable(&topic)
+                quote::id(&topic)
             )));
         }
         if *pins.entry(topic.clone()).or_insert(count) != count {
             return Err(invalid(format!(
-                "partitioner.pinned.partitions gives {topic} two different counts"
+                "partitioner.pinned.partitions gives {} two different counts",
+                quote::id(&topic)
             )));
         }
     }

@@ -3,7 +3,7 @@
 use crate::config::address::Listed;
 use crate::config::options::Options;
 use crate::config::sasl::Mechanism;
-use crate::config::{SecurityProtocol, invalid};
+use crate::config::{SecurityProtocol, invalid, quote};
 use crate::error::Result;
 
 use super::needs_feature;
@@ -21,7 +21,7 @@ pub(super) fn protocol(options: &Options, listed: &[Listed<'_>]) -> Result<Secur
                 .iter()
                 .any(|mark| scheme.to_ascii_lowercase().contains(mark))
         })?;
-        Some(format!("{scheme}:// in bootstrap.servers"))
+        Some(format!("{}:// in bootstrap.servers", quote::id(scheme)))
     };
     let wants_tls = (options.tls.material_key())
         .or(hint(options.tls.tuning_key()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::jaas::{self, JaasOptions};
 use super::token::CallbackError;
-use crate::config::Secret;
+use crate::config::{Secret, quote};
 use crate::error::Result;
 
 /// An AWS access key, with its session token if it is temporary.
@@ -61,7 +61,7 @@ pub(crate) enum AwsForm {
     OAuthBearer,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct AwsConfig {
     pub(crate) form: AwsForm,
     /// Comes before the profile and the environment.
@@ -72,7 +72,23 @@ pub(crate) struct AwsConfig {
     pub(crate) region: Option<String>,
 }
 
-pub(super) fn resolve(form: AwsForm, aws: &AwsOptions, mut jaas: JaasOptions) -> Result<AwsConfig> {
+impl fmt::Debug for AwsConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AwsConfig")
+            .field("form", &self.form)
+            .field("callback", &self.callback)
+            .field("profile", &self.profile.as_deref().map(quote::id))
+            .field("region", &self.region)
+            .finish()
+    }
+}
+
+pub(super) fn resolve(
+    form: AwsForm,
+    aws: &AwsOptions,
+    mut jaas: JaasOptions,
+    warnings: &mut Vec<String>,
+) -> Result<AwsConfig> {
     // Passing over a role would log in as someone else. A callback is trusted to assume it.
     if !jaas.take_family("awsRole").is_empty() && aws.callback.is_none() {
         return Err(jaas::refusal(
@@ -82,8 +98,24 @@ pub(super) fn resolve(form: AwsForm, aws: &AwsOptions, mut jaas: JaasOptions) ->
         ));
     }
     let profile = jaas.take("awsProfileName");
-    let tuning = "awsAddDefaultProviders awsDebugCreds awsMaxBackOffTimeMs awsMaxRetries \
-        awsMskRegionProvider awsShouldUseFips awsStsRegion";
+    // Amazon's library takes anything but exactly `true` for false.
+    let bars_defaults = jaas
+        .take("awsAddDefaultProviders")
+        .is_some_and(|it| it != "true");
+    if bars_defaults && profile.is_none() && aws.callback.is_none() {
+        return Err(jaas::refusal(
+            "awsAddDefaultProviders rules out the environment and the default profile, and nothing \
+             else gives keys; set awsProfileName, or call ConfigBuilder::aws_credentials",
+        ));
+    }
+    if jaas.take("awsMskRegionProvider").is_some() && aws.region.is_none() {
+        warnings.push(
+            "awsMskRegionProvider has no effect: if a broker's name has no region, it is AWS_REGION \
+             or the profile's"
+                .to_owned(),
+        );
+    }
+    let tuning = "awsDebugCreds awsMaxBackOffTimeMs awsMaxRetries awsShouldUseFips awsStsRegion";
     for name in tuning.split(' ') {
         jaas.take(name);
     }

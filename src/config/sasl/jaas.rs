@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::invalid;
+use crate::config::{class, invalid};
 use crate::error::Error;
 
 /// Room for a bundle of certificates, which an option may hold.
@@ -18,6 +18,15 @@ pub(in crate::config) enum Module {
     Kerberos,
     AwsIam,
 }
+
+#[rustfmt::skip]
+const MODULES: [(&str, Module); 5] = [
+    ("org.apache.kafka.common.security.plain.PlainLoginModule", Module::Password),
+    ("org.apache.kafka.common.security.scram.ScramLoginModule", Module::Password),
+    ("org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule", Module::OAuthBearer),
+    ("com.sun.security.auth.module.Krb5LoginModule", Module::Kerberos),
+    ("software.amazon.msk.auth.iam.IAMLoginModule", Module::AwsIam),
+];
 
 pub(in crate::config) struct Jaas {
     pub(in crate::config) module: Module,
@@ -76,19 +85,19 @@ pub(in crate::config) fn parse(text: &str) -> Result<Jaas, Fault> {
         return Err("it is larger than 1 MiB");
     }
     let mut input = Input(text);
-    // By its last part, as some platforms shade the package.
-    let module = match input.word().rsplit('.').next() {
-        Some("PlainLoginModule" | "ScramLoginModule") => Module::Password,
-        Some("OAuthBearerLoginModule") => Module::OAuthBearer,
-        Some("Krb5LoginModule") => Module::Kerberos,
-        Some("IAMLoginModule") => Module::AwsIam,
-        Some("KafkaClient") => {
+    let class = input.word();
+    let module = match MODULES
+        .iter()
+        .find(|(known, _)| class::is_among(class, known))
+    {
+        Some((_, module)) => *module,
+        None if class == "KafkaClient" => {
             return Err("give only what stands between the braces of KafkaClient { ... };");
         }
-        _ => {
+        None => {
             return Err(
-                "it must start with PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule, \
-                 Krb5LoginModule or IAMLoginModule",
+                "it must start with Kafka's PlainLoginModule, ScramLoginModule or \
+                 OAuthBearerLoginModule, Sun's Krb5LoginModule or Amazon's IAMLoginModule",
             );
         }
     };

@@ -5,7 +5,7 @@ use super::options::{Handler, Mechanism, SaslOptions};
 use super::token::Extensions;
 use crate::config::table::{Keys, NO_PLUGINS, Table};
 use crate::config::text::Text;
-use crate::config::{Secret, invalid};
+use crate::config::{Secret, class, invalid};
 use crate::error::Result;
 
 #[rustfmt::skip]
@@ -39,6 +39,7 @@ pub(in crate::config) const KEYS: Table<SaslOptions> = Table {
             sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url
             sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.scope.claim.name
             sasl.oauthbearer.sub.claim.name",
+        ignored: &[],
         refused: &[
             ("sasl.login.class", &[], NO_PLUGINS),
             (
@@ -73,6 +74,7 @@ pub(in crate::config) const KEYS: Table<SaslOptions> = Table {
             ("sasl.kerberos.keytab", |o, text| o.kerberos.keytab.read(text, Text::path)),
         ],
         passed_over: "",
+        ignored: &[],
         refused: &[
             ("sasl.oauthbearer.method", &["default", "oidc"], "expected default or oidc"),
             ("sasl.oauthbearer.grant.type", &["client_credentials"], ONLY_CLIENT_SECRETS),
@@ -104,17 +106,22 @@ fn mechanism(text: &Text) -> Result<Mechanism> {
 }
 
 fn handler(text: &Text) -> Result<Handler> {
-    // By its last part, as classes have moved and some platforms shade their packages.
-    match text.word().rsplit('.').next() {
-        Some(
-            "OAuthBearerLoginCallbackHandler"
-            | "OAuthBearerUnsecuredLoginCallbackHandler"
-            | "JaasClientOauthLoginCallbackHandler",
-        ) => Ok(Handler::Standard),
-        Some("IAMClientCallbackHandler" | "IAMOAuthBearerLoginCallbackHandler") => Ok(Handler::Aws),
+    const STANDARD: &str = "
+        org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler
+        org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerLoginCallbackHandler
+        org.apache.kafka.common.security.oauthbearer.internals.unsecured.OAuthBearerUnsecuredLoginCallbackHandler
+        io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler";
+    const AWS: &str = "
+        software.amazon.msk.auth.iam.IAMClientCallbackHandler
+        software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler";
+
+    match text.word() {
+        name if class::is_among(name, STANDARD) => Ok(Handler::Standard),
+        name if class::is_among(name, AWS) => Ok(Handler::Aws),
         _ => Err(invalid(format!(
             "{text} cannot be loaded, and only the handlers of Kafka, Strimzi and Amazon MSK are built \
-             in; get tokens in a callback given to ConfigBuilder::sasl_oauthbearer"
+             in; get tokens in a callback given to ConfigBuilder::sasl_oauthbearer, or AWS keys in \
+             one given to ConfigBuilder::aws_credentials"
         ))),
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::token::TokenSource;
-use crate::config::Secret;
+use crate::config::{Secret, quote};
 
 /// The hash of a SCRAM login.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +24,18 @@ impl ScramMechanism {
 }
 
 /// Neither part is empty or holds a NUL.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Credentials {
     pub(crate) username: String,
     pub(crate) password: Secret,
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Credentials")
+            .field("username", &quote::id(&self.username)))
+        .finish_non_exhaustive()
+    }
 }
 
 /// A login.
@@ -47,6 +55,20 @@ pub(crate) enum SaslConfig {
 }
 
 impl SaslConfig {
+    /// Whether it logs in as whoever this account on this machine happens to be.
+    pub(super) fn is_ambient(&self) -> bool {
+        match self {
+            #[cfg(feature = "aws-iam")]
+            Self::AwsIam(aws) => aws.callback.is_none() && aws.profile.is_none(),
+            #[cfg(feature = "kerberos")]
+            Self::Kerberos(kerberos) => {
+                kerberos.principal.is_none()
+                    && matches!(kerberos.tickets, super::Tickets::Cache { name: None, .. })
+            }
+            _ => false,
+        }
+    }
+
     /// The name that SaslHandshake carries.
     pub(crate) fn mechanism(&self) -> &'static str {
         match self {

@@ -7,8 +7,7 @@ use super::keys::ONLY_CLIENT_SECRETS;
 use super::options::OAuthOptions;
 use super::token::{EXTENSION_RULE, Extensions, unfit_extension};
 use crate::config::file::read_text;
-use crate::config::text::quotable;
-use crate::config::{OAuthToken, SaslConfig, TokenSource, invalid};
+use crate::config::{OAuthToken, SaslConfig, TokenSource, invalid, quote};
 use crate::error::Result;
 
 pub(super) fn resolve(
@@ -19,7 +18,14 @@ pub(super) fn resolve(
     let extensions = extensions(oauth, &mut jaas)?;
     // Options that start with `oauth.` are those of Strimzi's handler.
     let url = oauth.url.get()?.map(|url| url.expose().to_owned());
-    let url = url.or(jaas.take("oauth.token.endpoint.uri"));
+    let url = match (url, jaas.take("oauth.token.endpoint.uri")) {
+        (Some(one), Some(other)) if one != other.trim() => {
+            return Err(jaas::refusal(
+                "its oauth.token.endpoint.uri disagrees with sasl.oauthbearer.token.endpoint.url; remove one",
+            ));
+        }
+        (one, other) => one.or(other),
+    };
     let in_url = url.as_deref().and_then(|url| url.strip_prefix("file:"));
     let in_url = in_url.map(|path| path.strip_prefix("//").unwrap_or(path).to_owned());
     let file = jaas.take("oauth.access.token.location").or(in_url);
@@ -60,7 +66,7 @@ fn extensions(oauth: &OAuthOptions, jaas: &mut JaasOptions) -> Result<Extensions
 fn token_file(path: PathBuf) -> Result<TokenSource> {
     let read = move || {
         read_text(&path).map_err(|cause| {
-            let path = quotable(&path.to_string_lossy());
+            let path = quote::path(&path);
             invalid(format!("the token file {path} cannot be read: {cause}")).with_source(cause)
         })
     };

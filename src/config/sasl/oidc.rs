@@ -1,5 +1,6 @@
 //! OAuth's client credentials, as Java's, Strimzi's and librdkafka's settings give them.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use http::Uri;
@@ -10,14 +11,14 @@ use super::token::Extensions;
 use crate::config::setting::Setting;
 use crate::config::table::Use;
 use crate::config::text::Text;
-use crate::config::{BrokerAddress, Secret, TlsConfig, invalid, tls};
+use crate::config::{BrokerAddress, Secret, TlsConfig, invalid, quote, tls};
 use crate::error::Result;
 
 const URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct OidcConfig {
-    /// The endpoint's URL without its query, for messages.
+    /// As much of the endpoint's URL as messages may show.
     pub(crate) name: String,
     pub(crate) address: BrokerAddress,
     /// The value of the `Host` header.
@@ -28,11 +29,33 @@ pub(crate) struct OidcConfig {
     pub(crate) tls: Option<TlsConfig>,
     pub(crate) client_id: String,
     pub(crate) client_secret: Secret,
-    /// The request's `scope` and `audience`, if they are set.
+    /// The request's `grant_type`, and its `scope` and `audience` if they are set.
     pub(crate) parameters: Vec<(&'static str, String)>,
     /// If `false`, the id, the secret and the parameters are taken to be encoded already.
     pub(crate) urlencode: bool,
     pub(crate) extensions: Extensions,
+}
+
+impl OidcConfig {
+    /// Whether the endpoint is on this machine.
+    pub(crate) fn is_local(&self) -> bool {
+        let host = &self.address.host;
+        host.eq_ignore_ascii_case("localhost")
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+}
+
+impl fmt::Debug for OidcConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parameters = (self.parameters.iter()).map(|(name, value)| (name, quote::id(value)));
+        f.debug_struct("OidcConfig")
+            .field("url", &self.name)
+            .field("tls", &self.tls)
+            .field("client_id", &quote::id(&self.client_id))
+            .field("parameters", &Vec::from_iter(parameters))
+            .field("urlencode", &self.urlencode)
+            .finish_non_exhaustive()
+    }
 }
 
 pub(super) fn resolve(
@@ -57,11 +80,15 @@ pub(super) fn resolve(
         ["clientSecret", "oauth.client.secret"],
     );
     let scope = value(oauth.scope.get()?, ["scope", "oauth.scope"]);
-    let parameters = [("scope", scope), ("audience", jaas.take("oauth.audience"))];
+    let grant = jaas.take("oauth.client.credentials.grant.type");
+    let parameters = [
+        ("grant_type", grant.or(Some("client_credentials".into()))),
+        ("scope", scope),
+        ("audience", jaas.take("oauth.audience")),
+    ];
 
     let tls_options = tls_options(oauth, &mut jaas)?;
-    // The rest of Strimzi's options tune its own HTTP client, or how it reads a token.
-    jaas.take_family("oauth.");
+    warnings.extend(ignored_strimzi_options(&mut jaas));
     jaas.finish("clientId, clientSecret, scope, extension_NAME, ssl.* and oauth.*")?;
     let (Some(client_id), Some(secret)) = (id, secret) else {
         return Err(invalid(format!(
@@ -73,16 +100,11 @@ pub(super) fn resolve(
     let (uri, address, is_https) = parse_url(url)?;
     let authority = uri.authority().map(ToString::to_string).unwrap_or_default();
     let scheme = if is_https { "https" } else { "http" };
-    let is_local = address.host == "localhost"
-        || (address.host.parse()).is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if !is_https && !is_local {
-        warnings.push(format!(
-            "{URL} is not https, so the client secret travels unencrypted"
-        ));
-    }
+    // A webhook's or a tenant's key may be a part of the path.
+    let path = Vec::from_iter(uri.path().split('/').map(quote::id)).join("/");
     let query = uri.query().map(|query| format!("?{query}"));
-    Ok(OidcConfig {
-        name: format!("{scheme}://{authority}{}", uri.path()),
+    let oidc = OidcConfig {
+        name: format!("{scheme}://{authority}{path}"),
         address,
         authority,
         target: Secret::new(uri.path().to_owned() + &query.unwrap_or_default()),
@@ -94,6 +116,30 @@ pub(super) fn resolve(
             .collect(),
         urlencode: oauth.urlencode.get()?.unwrap_or(is_strimzi),
         extensions,
+    };
+    if !is_https && !oidc.is_local() {
+        warnings.push(format!(
+            "{URL} is not https, so the client secret travels unencrypted"
+        ));
+    }
+    Ok(oidc)
+}
+
+/// Takes the rest of Strimzi's options, and warns of all but those that tune its own HTTP client
+/// or say how it reads a token.
+fn ignored_strimzi_options(jaas: &mut JaasOptions) -> Option<String> {
+    let tuning = "http. connect.timeout. read.timeout. include.accept.header enable.metrics \
+        config.id access.token.is.jwt username. fallback.username.";
+    let names = jaas.take_family("oauth.").into_iter().map(|(name, _)| name);
+    let names = names.filter(|name| !tuning.split(' ').any(|start| name.starts_with(start)));
+    let names: Vec<_> = (names.take(20))
+        .map(|name| format!("oauth.{}", quote::id(&name)))
+        .collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "in sasl.jaas.config, these have no effect: {}",
+            names.join(", ")
+        )
     })
 }
 
@@ -122,7 +168,7 @@ fn parse_url(url: &str) -> Result<(Uri, BrokerAddress, bool)> {
         port => port.ok_or_else(malformed)?,
     };
     let host = host.trim_matches(['[', ']']).to_owned();
-    if host.is_empty() {
+    if host.is_empty() || host.split('.').any(|label| label.len() > 63) {
         return Err(malformed());
     }
     Ok((uri, BrokerAddress { host, port }, is_https))
@@ -138,8 +184,8 @@ fn tls_options(oauth: &OAuthOptions, jaas: &mut JaasOptions) -> Result<tls::TlsO
             Use::Sets(setting) => {
                 tls::KEYS.read(&mut options, setting, &Text::new(key.name, value))
             }
-            Use::Refused(refusal) if refusal.applies_to(&value) => {
-                return Err(jaas::refusal(format!("{}: {}", key.name, refusal.reason)));
+            Use::Refused(lack) if lack.applies_to(&value) => {
+                return Err(jaas::refusal(format!("{}: {}", key.name, lack.reason)));
             }
             _ => {}
         }

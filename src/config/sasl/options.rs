@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::jaas::Module;
 use super::login::ScramMechanism;
 use super::token::{Extensions, TokenSource};
 use crate::config::Secret;
@@ -87,17 +88,32 @@ impl SaslOptions {
 
     /// The name of a credential that is set. Whoever sets one expects a login.
     pub(in crate::config) fn credential_key(&self) -> Option<&'static str> {
-        let key = (self.jaas.key())
-            .or(self.username.key())
-            .or(self.password.key())
-            .or(self.oauth.url.key())
-            .or(self.oauth.client_id.key())
-            .or(self.oauth.client_secret.key())
-            .or(self.oauth.callback.as_ref().map(|_| "a token callback"))
-            .or(self.kerberos.keytab.key())
-            .or(self.mechanism.key().filter(|_| self.mechanism.is_typed()));
-        #[cfg(feature = "aws-iam")]
-        let key = key.or(self.aws.callback.as_ref().map(|_| "an AWS callback"));
-        key
+        (self.jaas.key())
+            .or(self.credentials().next().map(|(_, key)| key))
+            .or(self.mechanism.key().filter(|_| self.mechanism.is_typed()))
+    }
+
+    /// The credentials that are set apart from the JAAS line, each with the login that takes it.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = (Module, &'static str)> {
+        let oauth = &self.oauth;
+        let keys = [
+            (Module::Password, self.username.key()),
+            (Module::Password, self.password.key()),
+            (Module::OAuthBearer, oauth.url.key()),
+            (Module::OAuthBearer, oauth.client_id.key()),
+            (Module::OAuthBearer, oauth.client_secret.key()),
+            (
+                Module::OAuthBearer,
+                oauth.callback.as_ref().map(|_| "a token callback"),
+            ),
+            (Module::Kerberos, self.kerberos.keytab.key()),
+            #[cfg(feature = "aws-iam")]
+            (
+                Module::AwsIam,
+                self.aws.callback.as_ref().map(|_| "an AWS callback"),
+            ),
+        ];
+        keys.into_iter()
+            .filter_map(|(login, key)| Some((login, key?)))
     }
 }

@@ -62,7 +62,7 @@ const LOGINS: &[(&str, &str)] = &[
         "OAUTHBEARER",
         "OAuthBearerLoginModule required oauth.token.endpoint.uri=http://localhost/t clientId=c",
     ),
-    ("GSSAPI", "Krb5LoginModule required"),
+    ("GSSAPI", "Krb5LoginModule required useTicketCache=true"),
     ("AWS_MSK_IAM", "IAMLoginModule required"),
 ];
 const OPTIONS: &[&str] = &[

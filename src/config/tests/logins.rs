@@ -63,7 +63,8 @@ fn each_clients_words_name_the_same_oauth_client() {
         );
         assert_eq!(oidc.address.to_string(), "idp.example:443");
         assert_eq!(oidc.target.expose(), "/token?key=hunter2");
-        assert_eq!(oidc.parameters, [("scope", "a b".into())]);
+        let grant = ("grant_type", "client_credentials".into());
+        assert_eq!(oidc.parameters, [grant, ("scope", "a b".into())]);
         assert_eq!(oidc.extensions, [("pool".into(), "blue".into())]);
         assert!(oidc.tls.unwrap().verify_hostname);
     }
@@ -231,7 +232,11 @@ fn kerberos_takes_a_keytab_or_the_ticket_cache_in_either_clients_words() {
     };
     for builder in [
         java("useTicketCache=true renewTGT=true"),
-        java("useTicketCache=true useKeyTab=true keyTab='/no/such'"),
+        sasl("sasl.kerberos.kinit.cmd=/usr/bin/kinit"),
+        sasl(
+            "sasl.kerberos.kinit.cmd=kinit -R -t \"%{sasl.kerberos.keytab}\" -k %{sasl.kerberos.principal} \
+             || kinit -t \"%{sasl.kerberos.keytab}\" -k %{sasl.kerberos.principal}",
+        ),
         sasl("sasl.mechanisms=GSSAPI\nsasl.kerberos.principal=kafkaclient"),
         sasl(""),
         sasl("").sasl_kerberos_ticket_cache(),
@@ -247,6 +252,24 @@ fn kerberos_takes_a_keytab_or_the_ticket_cache_in_either_clients_words() {
         cache(None, false)
     );
 
+    let optional = "useTicketCache=true useKeyTab=true keyTab='/no/such'";
+    refused(java(optional), &["keytab /no/such cannot be used"]);
+    assert_eq!(
+        resolved(java(&format!("{optional} principal=app"))),
+        expected(Some("app"), cache(None, true).tickets)
+    );
+    for options in [
+        "",
+        "useTicketCache=false",
+        "principal=app",
+        "ticketCache='/c'",
+    ] {
+        refused(java(options), &["or else useTicketCache=true"]);
+    }
+    refused(
+        java("useKeyTab=true keyTab='FILE'").set("sasl.kerberos.keytab", "/other"),
+        &["disagrees"],
+    );
     refused(java("useKeyTab=true"), &["needs keyTab"]);
     refused(
         java("useKeyTab=true keyTab='/no/such'"),
@@ -261,14 +284,118 @@ fn kerberos_takes_a_keytab_or_the_ticket_cache_in_either_clients_words() {
         java("useKeyTab=true keyTab='FILE'"),
         &["not a keytab", "base64"],
     );
-    let command = sasl("sasl.kerberos.kinit.cmd=echo hunter2 | kinit app")
-        .build()
-        .unwrap();
-    assert!(
-        command
-            .warnings()
-            .iter()
-            .any(|warning| warning.contains("is not run"))
+}
+
+#[test]
+fn a_kinit_command_that_may_log_in_is_not_replaced_by_the_ticket_cache() {
+    for command in [
+        "echo hunter2 | kinit",
+        "kinit -k",
+        "kinit -R -t /app.keytab -k app || kinit -t /app.keytab -k app",
+        "/opt/login.sh",
+    ] {
+        let builder = sasl("").set("sasl.kerberos.kinit.cmd", command);
+        assert!(
+            !refused(builder.clone(), &["is not run", "sasl.kerberos.keytab"]).contains("hunter2")
+        );
+        // The cache is then used only if it is this principal's.
+        let config = builder
+            .set("sasl.kerberos.principal", "app")
+            .build()
+            .unwrap();
+        assert!(config.warnings().iter().any(|it| it.contains("is not run")));
+        assert!(!format!("{config:?}").contains("hunter2"));
+    }
+}
+
+#[test]
+fn credentials_of_another_login_are_not_replaced_by_the_accounts_own() {
+    let aws_handler =
+        "sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler";
+    for (mechanism, line) in [
+        ("GSSAPI", "sasl.username=app"),
+        ("GSSAPI", aws_handler),
+        ("AWS_MSK_IAM", "sasl.password=hunter2"),
+        ("AWS_MSK_IAM", "sasl.oauthbearer.client.id=app"),
+    ] {
+        let key = line.split('=').next().unwrap();
+        refused(
+            sasl(line).set("sasl.mechanism", mechanism),
+            &[key, "is not used by this"],
+        );
+    }
+    let named = sasl("").sasl_plain("app", "secret").properties(aws_handler);
+    assert!(named.build().unwrap().warnings()[0].contains("is not used by this PLAIN login"));
+}
+
+#[test]
+fn a_class_of_another_package_is_not_taken_for_its_namesake() {
+    let with_handler = |class: &str| {
+        let builder = sasl("sasl.mechanism=AWS_MSK_IAM");
+        builder.set("sasl.client.callback.handler.class", class)
+    };
+    for class in [
+        "com.example.iam.IAMClientCallbackHandler",
+        "com.example.OAuthBearerLoginCallbackHandler",
+        "notsoftware.amazon.msk.auth.iam.IAMClientCallbackHandler",
+    ] {
+        refused(with_handler(class), &[class, "cannot be loaded"]);
+    }
+    let shaded = with_handler("shadedmskiam.software.amazon.msk.auth.iam.IAMClientCallbackHandler");
+    assert!(matches!(
+        shaded.clone().build().unwrap().sasl,
+        Some(SaslConfig::AwsIam(_))
+    ));
+    let module = shaded.set(
+        "sasl.jaas.config",
+        "com.example.iam.IAMLoginModule required;",
     );
-    assert!(!format!("{command:?}").contains("hunter2"));
+    refused(module, &["Amazon's IAMLoginModule"]);
+}
+
+#[test]
+fn options_of_amazon_and_strimzi_are_honoured_refused_or_warned_of() {
+    let aws = |options: &str| {
+        sasl(&format!(
+            "sasl.mechanism=AWS_MSK_IAM\nsasl.jaas.config=IAMLoginModule required {options};"
+        ))
+    };
+    refused(
+        aws("awsAddDefaultProviders='false'"),
+        &["set awsProfileName"],
+    );
+    for options in [
+        "awsAddDefaultProviders='false' awsProfileName='a'",
+        "awsAddDefaultProviders='true'",
+    ] {
+        assert_eq!(aws(options).build().unwrap().warnings(), [""; 0]);
+    }
+    assert!(
+        aws("awsMskRegionProvider='a.B'")
+            .build()
+            .unwrap()
+            .warnings()[0]
+            .contains("no effect")
+    );
+
+    let strimzi = |options: &str| {
+        sasl(&format!(
+            "{OAUTH} oauth.client.id=a oauth.client.secret=b oauth.token.endpoint.uri='https://idp.example/t' {options};"
+        ))
+    };
+    let own_grant = oidc(strimzi(
+        "oauth.client.credentials.grant.type='kubernetes' ssl.protocol=SSL",
+    ));
+    assert_eq!(own_grant.parameters, [("grant_type", "kubernetes".into())]);
+    assert_eq!(
+        strimzi("oauth.scop=a oauth.http.retries=1")
+            .build()
+            .unwrap()
+            .warnings(),
+        ["in sasl.jaas.config, these have no effect: oauth.scop"]
+    );
+    refused(
+        strimzi("").set(URL, "https://other.example/t"),
+        &["disagrees"],
+    );
 }

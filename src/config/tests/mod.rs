@@ -10,6 +10,7 @@ mod placeholders;
 mod rules;
 #[cfg(feature = "sasl")]
 mod sasl;
+mod secrets;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(all(feature = "tls", feature = "sasl"))]

@@ -37,8 +37,23 @@ fn every_librdkafka_key_is_known_and_its_default_is_valid() {
 #[test]
 fn keys_that_cannot_matter_change_nothing() {
     let lines = "group.id=g\nauto.offset.reset=earliest\nkey.serializer=x.Y\nschema.registry.ssl.key.password=p
-        interceptor.classes=\nssl.truststore.type=jks\nssl.protocol=TLSv1.2";
+        interceptor.classes=\nssl.truststore.type=jks\nssl.protocol=TLSv1.2\nssl.protocol=SSL";
     assert_eq!(shown(with(lines)), shown(with("")));
+}
+
+#[test]
+fn a_key_that_would_change_cost_or_behaviour_gets_a_warning() {
+    for (key, default, other) in [
+        ("partitioner.rack.aware", "false", "true"),
+        ("partitioner.availability.timeout.ms", "0", "5000"),
+        ("partitioner.adaptive.partitioning.enable", "true", "false"),
+        ("queue.buffering.max.messages", "100000", "10"),
+        ("broker.address.family", "any", "v4"),
+    ] {
+        let warnings = |value| built(&format!("partitioner=jump\n{key}={value}")).warnings;
+        assert_eq!(warnings(default), [""; 0]);
+        assert!(warnings(other)[0].starts_with(&format!("{key} has no effect: ")));
+    }
 }
 
 #[test]

@@ -156,3 +156,79 @@ fn a_providers_limits_hold() {
     let many = bomb.replace("large", "name");
     refused(using(&dir, &many), &["more than 200 placeholders"]);
 }
+
+#[test]
+fn an_empty_placeholder_never_changes_identity_trust_or_transactions() {
+    let dir = secrets();
+    fs::write(dir.path().join("empty"), " \n").unwrap();
+    let with_empty = |lines: &str| using(&dir, &lines.replace("EMPTY", "${dir:DIR:empty}"));
+    let check = |base: &str, lines: &[&str]| {
+        for line in lines {
+            let key = line.split('=').next().unwrap();
+            refused(
+                with_empty(&format!("{base}\n{line}")),
+                &[key, ":empty} is empty"],
+            );
+        }
+    };
+    check(
+        "",
+        &[
+            "transactional.id=EMPTY",
+            "transactional.id=orders-EMPTY",
+            "security.protocol=EMPTY",
+            "security.protocol=\"EMPTY\"",
+            "spool.dir=EMPTY",
+            "stop.on.failure=EMPTY",
+            "partitioner=EMPTY",
+        ],
+    );
+    #[cfg(feature = "tls")]
+    check(
+        "security.protocol=SSL",
+        &[
+            "ssl.truststore.location=EMPTY",
+            "ssl.ca.location=DIR/EMPTY",
+            "ssl.truststore.certificates=EMPTY",
+            "ssl.truststore.password=EMPTY",
+            "ssl.keystore.location=EMPTY",
+            "ssl.endpoint.identification.algorithm=EMPTY",
+        ],
+    );
+    #[cfg(feature = "kerberos")]
+    check(
+        "security.protocol=SASL_PLAINTEXT",
+        &[
+            "sasl.mechanism=EMPTY",
+            "sasl.jaas.config=EMPTY",
+            "sasl.jaas.config=Krb5LoginModule required useTicketCache=true principal=\"EMPTY\";",
+            "sasl.kerberos.keytab=EMPTY",
+            "sasl.kerberos.principal=EMPTY",
+        ],
+    );
+    // One template may serve a cluster that needs none of these.
+    let unused =
+        "security.protocol=PLAINTEXT\nssl.truststore.location=EMPTY\nsasl.jaas.config=EMPTY
+        ssl.key.password=EMPTY\nlinger.ms=EMPTY\nclient.id=EMPTY";
+    assert_eq!(shown(with_empty(unused)), shown(with("")));
+    let half_filled = with_empty("sasl.jaas.config=PlainLoginModule required password=\"EMPTY\";");
+    refused(half_filled, &["security.protocol is not set"]);
+}
+
+#[test]
+fn a_provider_is_known_by_its_package_too() {
+    let of_class = |class: &str| {
+        with("config.providers=env\nclient.id=${env:CARGO_PKG_NAME}")
+            .set("config.providers.env.class", class)
+    };
+    for class in [
+        "io.strimzi.kafka.EnvVarConfigProvider",
+        "shaded.org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+    ] {
+        assert_eq!(of_class(class).build().unwrap().client_id, "batchwright");
+    }
+    refused(
+        of_class("com.example.EnvVarConfigProvider"),
+        &["cannot be loaded"],
+    );
+}

@@ -182,7 +182,7 @@ fn endless_times_can_be_added_to_an_instant() {
 fn a_bad_value_is_quoted_under_the_name_that_was_used() {
     for line in [
         "linger.ms=-1",
-        "linger.ms=NaN",
+        "linger.ms=nan",
         "queue.buffering.max.ms=5s",
         "request.timeout.ms=0",
         "batch.size=16K",

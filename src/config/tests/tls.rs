@@ -83,3 +83,19 @@ fn unusable_material_is_named_and_never_echoed() {
         assert!(!refused(builder, &[cause]).contains("aHVu"));
     }
 }
+
+#[test]
+fn the_systems_roots_never_stand_in_for_trust_that_went_missing() {
+    for builder in [
+        ssl().tls_ca_file(""),
+        ssl().tls_ca_pem("\n"),
+        ssl().tls_trust_store("", ""),
+        ssl().tls_key_store("", ""),
+        ssl().tls_identity_pem("", ""),
+    ] {
+        refused(builder, &["was given nothing"]);
+    }
+    let password = ssl().set("ssl.truststore.password", "changeit");
+    refused(password.clone(), &["no trust store is"]);
+    assert_eq!(tls(password.set("ssl.ca.location", "probe")).trust, None);
+}

@@ -23,6 +23,7 @@ pub(in crate::config) const KEYS: Table<TlsOptions> = Table {
         ],
         // The JVM's.
         passed_over: "ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation",
+        ignored: &[],
         refused: &[
             ("ssl.engine.factory.class", &[], NO_PLUGINS),
             ("security.providers ssl.provider ssl.cipher.suites", &[], NO_TLS_TUNING),
@@ -38,6 +39,7 @@ pub(in crate::config) const KEYS: Table<TlsOptions> = Table {
             ("ssl.key.location", |o, text| o.key_file.read(text, Text::path)),
         ],
         passed_over: "",
+        ignored: &[],
         refused: &[
             (
                 "enable.ssl.certificate.verification",

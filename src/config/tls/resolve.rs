@@ -5,18 +5,36 @@ use std::path::PathBuf;
 use super::options::TlsOptions;
 use super::{IdentitySource, Source, TlsConfig, TrustSource};
 use crate::config::setting::Setting;
-use crate::config::{Secret, invalid};
+use crate::config::{Secret, invalid, jvm};
 use crate::error::Result;
 
 pub(in crate::config) fn resolve(options: &TlsOptions) -> Result<TlsConfig> {
-    let password = options.trust_password.get()?;
     Ok(TlsConfig {
         verify_hostname: options.verify_hostname.get()?.unwrap_or(true),
-        trust: source(&options.trust_file, &options.trust_pem)?
-            .map(|store| TrustSource { store, password }),
+        trust: trust(options)?,
         identity: identity(options)?,
         require_tls13: options.require_tls13.get()?.unwrap_or(false),
     })
+}
+
+/// The system's roots never stand in for a store that something points to.
+fn trust(options: &TlsOptions) -> Result<Option<TrustSource>> {
+    let password = options.trust_password.get()?;
+    if let Some(store) = source(&options.trust_file, &options.trust_pem)? {
+        return Ok(Some(TrustSource { store, password }));
+    }
+    let pointer = match options.trust_file.key() {
+        Some(_) => return Ok(None),
+        None if password.is_some() => "ssl.truststore.password is set, but no trust store is",
+        None if jvm::sets(jvm::KAFKA_OPTS, "javax.net.ssl.trustStore") => {
+            "KAFKA_OPTS names a trust store (javax.net.ssl.trustStore), which is not read"
+        }
+        None => return Ok(None),
+    };
+    Err(invalid(format!(
+        "{pointer}; set ssl.truststore.location (for a token endpoint, https.ca.location) to its \
+         file, or to `probe` for the system's roots"
+    )))
 }
 
 fn identity(options: &TlsOptions) -> Result<Option<IdentitySource>> {

@@ -78,18 +78,37 @@ fn a_mechanism_that_is_not_offered_lists_those_that_are() {
 
 #[test]
 fn a_password_that_the_broker_echoes_is_hidden() {
-    let (port, server) = serve(1, |_, mut peer| {
-        peer.accept_mechanism();
-        peer.authenticate(|message| {
-            SaslAuthenticateResponse::default()
-                .with_error_code(58)
-                .with_error_message(Some(format!("bad login\n{message}").into()))
+    const STOCK: &str = "Authentication failed: Invalid username or password";
+    for (user, password, reply, shown) in [
+        (
+            "ann",
+            "correct horse",
+            "bad login\nECHO",
+            "bad login  ann [hidden]",
+        ),
+        ("ann", "pw", "no upward ECHO", "no upward  ann [hidden]"),
+        (
+            "x7Gq2LmZ9fKd",
+            "ann",
+            "swapped ECHO",
+            "swapped  [hidden] [hidden]",
+        ),
+        ("ann", "correct-horse", "not correct-ho...", "not [hidden]"),
+        ("ann", "password", STOCK, STOCK),
+    ] {
+        let (port, server) = serve(1, move |_, mut peer| {
+            peer.accept_mechanism();
+            peer.authenticate(|message| {
+                SaslAuthenticateResponse::default()
+                    .with_error_code(58)
+                    .with_error_message(Some(reply.replace("ECHO", message).into()))
+            });
         });
-    });
-    Client::new(settings().sasl_plain("ann", "correct horse"))
-        .dial(port, PATIENCE)
-        .fails_with(ErrorKind::Authentication, "bad login  ann [hidden]");
-    server.join().unwrap();
+        Client::new(settings().sasl_plain(user, password))
+            .dial(port, PATIENCE)
+            .fails_with(ErrorKind::Authentication, shown);
+        server.join().unwrap();
+    }
 }
 
 #[test]

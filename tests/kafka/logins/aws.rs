@@ -68,6 +68,33 @@ fn a_named_profile_comes_before_the_environment() {
 }
 
 #[test]
+fn personal_keys_do_not_stand_in_for_a_services() {
+    let [settings, _] = both_forms("");
+    let at_home = |settings: &str| {
+        let user = User::of("iam", settings);
+        let home = user.home.path();
+        fs::create_dir(home.join(".aws")).unwrap();
+        let keys = |id, secret| {
+            format!("[default]\naws_access_key_id={id}\naws_secret_access_key={secret}\n")
+        };
+        fs::write(home.join(".aws/config"), keys("AKIA1", "secret-of-AKIA1")).unwrap();
+        fs::write(home.join("service"), keys("AKIA2", "revoked")).unwrap();
+        user
+    };
+    // The personal keys work and the service's do not, so a refusal shows whose were tried.
+    let user = at_home(&settings);
+    let in_file = |name| [REGION, ("AWS_SHARED_CREDENTIALS_FILE", name)];
+    user.is_refused(&in_file("~/service"), &["authentication failed"]);
+    user.is_refused(
+        &in_file("~/missing"),
+        &["which AWS_SHARED_CREDENTIALS_FILE names"],
+    );
+    user.sends(&[REGION]);
+    let jaas_file = ("KAFKA_OPTS", "-Djava.security.auth.login.config=jaas.conf");
+    at_home("sasl.mechanism=AWS_MSK_IAM").is_refused(&[REGION, jaas_file], &["names a JAAS file"]);
+}
+
+#[test]
 fn a_callbacks_changing_keys_are_taken_through_an_outage_with_no_record_lost() {
     thread::scope(|scope| {
         for settings in both_forms("") {

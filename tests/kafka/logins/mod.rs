@@ -32,7 +32,6 @@ struct Servers {
 
 static SERVERS: LazyLock<Servers> = LazyLock::new(|| {
     let (kdc, provider) = (Kdc::start(), Provider::start());
-    let keytab = kdc.add_principal("kafka/localhost", 86_400);
     let keys = format!("file://{}", provider.public_keys().display());
     let bare_oauth = format!(
         "oauthbearer.sasl.jaas.config={SECURITY}.oauthbearer.OAuthBearerLoginModule required;"
@@ -51,11 +50,14 @@ static SERVERS: LazyLock<Servers> = LazyLock::new(|| {
          aws_msk_iam.connections.max.reauth.ms={REAUTH_MS}
          oauthbearer.connections.max.reauth.ms={REAUTH_MS}"
     );
-    let kerberos = format!(
-        "sasl.enabled.mechanisms=GSSAPI\ngssapi.connections.max.reauth.ms={REAUTH_MS}
-         gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true \
-         storeKey=true serviceName=kafka keyTab={keytab:?} principal=\"kafka/localhost@{REALM}\";"
-    );
+    let kerberos = |service: &str, host: &str| {
+        let keytab = kdc.add_principal(&format!("{service}/{host}"), 86_400);
+        format!(
+            "host={host}\nsasl.enabled.mechanisms=GSSAPI\ngssapi.connections.max.reauth.ms={REAUTH_MS}
+             gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true \
+             storeKey=true serviceName={service} keyTab={keytab:?} principal=\"{service}/{host}@{REALM}\";"
+        )
+    };
     let kafka = Cluster::builder()
         .secured()
         .property("delegation.token.secret.key", "for-tests-only")
@@ -68,7 +70,8 @@ static SERVERS: LazyLock<Servers> = LazyLock::new(|| {
         ))
         .tls_listener("oidc", &oidc)
         .tls_listener("iam", &iam)
-        .tls_listener("kerberos", &kerberos)
+        .tls_listener("kerberos", &kerberos("kafka", "localhost"))
+        .tls_listener("alias", &kerberos("aliased", "127.0.0.1"))
         .tls_listener("hosted", &vendors::listener())
         .start_shared();
     Servers {

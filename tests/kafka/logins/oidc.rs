@@ -1,3 +1,6 @@
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+
 use super::provider::SECRET;
 use super::*;
 
@@ -68,9 +71,38 @@ fn each_mistake_is_named_at_once() {
     }
     // Trust in the brokers' CA is no trust in an endpoint, and the secret stays unsent.
     let roots = kafka().certificates().ca.to_str().unwrap();
-    let words = ["the endpoint's certificate", "https.ca.location"];
+    let words = [
+        "the endpoint's certificate",
+        "set https.ca.location (or ssl.truststore.location inside sasl.jaas.config",
+    ];
     User::of("oidc", &java("wary", SECRET, "")).is_refused(&[("SSL_CERT_FILE", roots)], &words);
     assert!(SERVERS.provider.requests("wary").is_empty());
+}
+
+/// Only the proxy knows where `provider.test` is.
+#[test]
+fn an_endpoint_is_reached_through_the_proxy_that_the_environment_names() {
+    let provider = SERVERS.provider.url.split('/').nth(2).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
+    let tunnel = thread::spawn(move || {
+        let (client, _) = listener.accept().unwrap();
+        let lines = BufReader::new(&client).lines().map(Result::unwrap);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        let server = TcpStream::connect(provider).unwrap();
+        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| io::copy(&mut &client, &mut &server).ok());
+            io::copy(&mut &server, &mut &client).ok();
+        });
+        head
+    });
+    let settings = java("distant", SECRET, &trust()).replace(provider, "provider.test");
+    User::of("oidc", &settings).sends(&[("https_proxy", &proxy)]);
+    assert_eq!(
+        tunnel.join().unwrap()[0],
+        "CONNECT provider.test:443 HTTP/1.1"
+    );
 }
 
 /// Its tokens last four seconds. The provider is down at the start, and again after the first.

@@ -38,7 +38,7 @@ struct State {
 impl Provider {
     pub fn start() -> Self {
         let files = Workshop::new(
-            "self_signed provider /CN=provider -addext subjectAltName=IP:127.0.0.1
+            "self_signed provider /CN=provider -addext subjectAltName=IP:127.0.0.1,DNS:provider.test
              keytool -importcert -file provider.crt -keystore trust.p12 -storepass changeit",
         );
         let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();

@@ -96,7 +96,7 @@ impl Builder {
     }
 
     /// Adds a listener that calls itself `localhost`, with these properties as lines. It is `SSL`,
-    /// or `SASL_SSL` if they have `sasl.enabled.mechanisms`.
+    /// or `SASL_SSL` if they have `sasl.enabled.mechanisms`. A line `host` gives it another name.
     /// One node only. [`Cluster::tls_address`] finds it.
     pub fn tls_listener(mut self, name: &str, properties: &str) -> Self {
         for (key, value) in properties.lines().filter_map(|line| line.split_once('=')) {
@@ -226,7 +226,10 @@ impl Builder {
             let has_sasl =
                 (self.overrides.iter()).any(|(key, _)| key.eq_ignore_ascii_case(&mechanisms));
             listeners.push((name, if has_sasl { "SASL_SSL" } else { "SSL" }, port));
-            advertised += &format!(",{name}://localhost:{}", port.number);
+            let host = format!("listener.name.{name}.host");
+            let host = (self.overrides.iter()).find(|(key, _)| key.eq_ignore_ascii_case(&host));
+            let host = host.map_or("localhost", |(_, host)| host);
+            advertised += &format!(",{name}://{host}:{}", port.number);
         }
         if let Some((relay, port)) = &self.relayed {
             listeners.push(("RELAYED", "PLAINTEXT", port));

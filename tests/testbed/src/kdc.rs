@@ -72,10 +72,20 @@ impl Kdc {
 
     /// How many ticket-granting tickets it has issued or renewed for a principal.
     pub fn tickets_issued(&self, name: &str) -> usize {
+        let services = self.services_used_by(name);
+        services
+            .iter()
+            .filter(|it| it.starts_with("krbtgt/"))
+            .count()
+    }
+
+    /// The services for which it has issued tickets to a principal, in order and without the realm.
+    pub fn services_used_by(&self, name: &str) -> Vec<String> {
         let log = fs::read_to_string(self.sandbox.dir().join("log")).expect("cannot read the log");
-        let pair = format!(" {name}@{REALM} for krbtgt/");
-        let is_issue = |line: &&str| line.contains("ISSUE") && line.contains(&pair);
-        log.lines().filter(is_issue).count()
+        let client = format!(" {name}@{REALM} for ");
+        let issues = log.lines().filter(|line| line.contains("ISSUE"));
+        let service = |line: &str| Some(line.split_once(&client)?.1.split_once('@')?.0.to_owned());
+        issues.filter_map(service).collect()
     }
 
     /// Runs one of MIT's tools, such as `kinit`, which must succeed.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::config::Secret;
+use super::echo::Sent;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::setup::link::{Link, printable};
 use crate::net::setup::wait::Stage;
@@ -15,8 +15,8 @@ use crate::protocol::{ErrorCode, Versions};
 /// Keeps sums of instants from overflowing. Renewing early does no harm.
 const LONGEST_SESSION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// A shorter secret could be a word of the broker's message, and hiding it would give it away.
-const SHORTEST_HIDDEN: usize = 9;
+/// Kafka's own words, which repeat nothing. Hiding one of them would give away a password like it.
+const WRONG_PASSWORD: &str = "Authentication failed: Invalid username or password";
 
 pub(super) trait Mechanism: Send + Sync {
     /// Logs in to the broker at `host`. It runs on a set-up thread, so it may block.
@@ -29,7 +29,8 @@ pub(super) struct Exchange<'a, 'b> {
     mechanism: &'static str,
     turn: &'a Mutex<()>,
     doubtful: ErrorKind,
-    hidden: Vec<Secret>,
+    /// What is kept out of errors, should the broker repeat it.
+    pub sent: Sent,
     renew_at: Option<Instant>,
 }
 
@@ -59,7 +60,7 @@ impl<'a, 'b> Exchange<'a, 'b> {
             mechanism,
             turn,
             doubtful,
-            hidden: Vec::new(),
+            sent: Sent::default(),
             renew_at: None,
         })
     }
@@ -87,13 +88,6 @@ impl<'a, 'b> Exchange<'a, 'b> {
         Ok(fetched)
     }
 
-    /// Keeps `secret` out of errors, should the broker repeat it.
-    pub fn hide(&mut self, secret: &Secret) {
-        if secret.expose().len() >= SHORTEST_HIDDEN {
-            self.hidden.push(secret.clone());
-        }
-    }
-
     /// One round: our message, and the broker's.
     pub fn say(&mut self, message: impl AsRef<[u8]>) -> Result<Vec<u8>> {
         // The broker's clock for the session starts after this.
@@ -118,11 +112,13 @@ impl<'a, 'b> Exchange<'a, 'b> {
 
     /// The error for a login that the broker refused, in its own words.
     pub fn refusal(&self, reason: &str) -> Error {
-        let hide = |text: String, secret: &Secret| text.replace(secret.expose(), "[hidden]");
+        let reason = match reason {
+            WRONG_PASSWORD => reason.to_owned(),
+            _ => self.sent.hidden_in(reason),
+        };
         refused(format!(
-            "SASL {} authentication failed; the broker says: {}",
-            self.mechanism,
-            printable(&self.hidden.iter().fold(reason.to_owned(), hide))
+            "SASL {} authentication failed; the broker says: {reason}",
+            self.mechanism
         ))
     }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::echo::Sent;
 use super::exchange::{Exchange, Mechanism, refused};
-use crate::config::{KerberosConfig, Tickets};
+use crate::config::{KerberosConfig, Tickets, quote};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gssapi::{Context, Credential, Failure, Library, MemoryCache, Store};
+use crate::gssapi::{Context, Credential, Failure, Library, MemoryCache, Naming, Store};
 use crate::net::setup::link::printable;
 
 const FAILED: &str = "Kerberos authentication failed";
@@ -57,16 +58,34 @@ impl Kerberos {
         })
     }
 
-    /// Gets a ticket for the broker, and makes the first token.
-    fn start(&self, host: &str) -> Result<(Context, Vec<u8>)> {
+    /// Gets a ticket for the broker. As in Java, it is for the host as it is given. Only if the KDC
+    /// has none is it for what DNS calls the host, as in librdkafka.
+    fn start(&self, host: &str) -> Result<Start> {
         let own_cache = Arc::clone(&self.own_cache.lock());
-        let credential = self.credential(&own_cache)?;
         let service = &self.settings.service;
-        let no_ticket = |failure| failed(&format!("no ticket for {service}/{host}"), &failure);
-        let mut context =
-            Context::new(credential, &format!("{service}@{host}")).map_err(no_ticket)?;
-        let token = context.step(&[]).map_err(no_ticket)?;
-        Ok((context, token))
+        let principal = format!("{}/{host}", quote::id(service));
+        let ask = |naming| {
+            let context = Context::new(self.credential(&own_cache)?, service, host, naming);
+            Ok::<_, Error>(context.and_then(|mut it| it.step(&[]).map(|token| (it, token))))
+        };
+        let no_ticket = |failure| self.failed(&format!("no ticket for {principal}"), &failure);
+        let ((context, token), ticket) = match ask(Naming::AsGiven)? {
+            Ok(started) => (started, principal),
+            Err(failure) if failure.is_kdc_unreachable() => return Err(no_ticket(failure)),
+            Err(failure) => match ask(Naming::Canonical)? {
+                Ok(started) => (
+                    started,
+                    format!("the host's name in DNS, as the KDC has no {principal}"),
+                ),
+                Err(second) if second.is_kdc_unreachable() => return Err(no_ticket(second)),
+                Err(_) => return Err(no_ticket(failure)),
+            },
+        };
+        Ok(Start {
+            context,
+            token,
+            ticket,
+        })
     }
 
     /// After a refusal, the tickets may be for keys that have been replaced. In an outage they stay.
@@ -86,63 +105,94 @@ impl Kerberos {
             Store::Keytab(path, _) if failure.is_cache_missing() => refused(format!(
                 "{FAILED}: the keytab {} has no key for {}; `klist -k` lists those that it has",
                 path.display(),
-                principal.unwrap_or("anyone")
+                principal.map_or("anyone", quote::id)
             )),
-            Store::Keytab(path, _) => failed(
+            Store::Keytab(path, _) => self.failed(
                 &format!("no ticket with the keytab {}", path.display()),
                 &failure,
             ),
-            Store::Cache(_) => failed(
-                "no ticket in the cache; run kinit, or set a keytab in sasl.jaas.config \
-                 (a JAAS file named in KAFKA_OPTS is not read)",
+            Store::Cache(_) => self.failed(
+                "no ticket in the cache; run kinit, or set a keytab in sasl.jaas.config",
                 &failure,
             ),
         })
     }
+
+    fn converse(&self, exchange: &mut Exchange<'_, '_>, start: Start) -> Result<()> {
+        let Start {
+            mut context,
+            mut token,
+            ticket,
+        } = start;
+        let unproven = |failure| self.failed("the broker did not prove who it is", &failure);
+        // A broker that lacks the ticket's key says only that the credentials are invalid.
+        let with_ticket = |error: Error| match error.broker_code() {
+            Some(_) => error.with_message(format!("{error} (the ticket was for {ticket})")),
+            None => error,
+        };
+        // The last token is empty, and must be sent all the same.
+        let offer = loop {
+            let reply = exchange.say(&token).map_err(with_ticket)?;
+            if context.is_established() {
+                break context.unwrap(&reply).map_err(unproven)?;
+            }
+            token = context.step(&reply).map_err(unproven)?;
+        };
+        if !matches!(offer[..], [layers, _, _, _] if layers & NO_SECURITY_LAYER != 0) {
+            return Err(refused(format!(
+                "{FAILED}: the broker wants a SASL security layer; use SASL_SSL instead"
+            )));
+        }
+        let choice = context.wrap(&[NO_SECURITY_LAYER, 0, 0, 0]);
+        exchange.say(choice.map_err(unproven)?).map(drop)
+    }
+
+    fn failed(&self, what: &str, failure: &Failure) -> Error {
+        let cause = names_in(&self.settings).hidden_in(&failure.message);
+        match failure.is_kdc_unreachable() {
+            true => Error::new(
+                ErrorKind::Unreachable,
+                format!("the Kerberos KDC cannot be reached: {cause}"),
+            ),
+            false => refused(format!("{FAILED}: {what}: {cause}")),
+        }
+    }
+}
+
+/// A login that has its ticket.
+struct Start {
+    context: Context,
+    /// The first to send.
+    token: Vec<u8>,
+    /// Whom the ticket is for, in words.
+    ticket: String,
 }
 
 impl Mechanism for Kerberos {
     fn log_in(&self, exchange: &mut Exchange<'_, '_>, host: &str) -> Result<()> {
-        let (context, token) = exchange.fetch("the Kerberos KDC", |_| {
-            self.start(host)
-                .inspect_err(|error| self.distrust_tickets(error))
+        let distrust = |error: &Error| self.distrust_tickets(error);
+        let start = exchange.fetch("the Kerberos KDC", |_| {
+            self.start(host).inspect_err(distrust)
         })?;
-        converse(exchange, context, token).inspect_err(|error| self.distrust_tickets(error))
+        self.converse(exchange, start).inspect_err(distrust)
     }
 }
 
-fn converse(
-    exchange: &mut Exchange<'_, '_>,
-    mut context: Context,
-    mut token: Vec<u8>,
-) -> Result<()> {
-    let unproven = |failure| failed("the broker did not prove who it is", &failure);
-    // The last token is empty, and must be sent all the same.
-    let offer = loop {
-        let reply = exchange.say(&token)?;
-        if context.is_established() {
-            break context.unwrap(&reply).map_err(unproven)?;
+/// What the library's errors repeat of the settings.
+fn names_in(settings: &KerberosConfig) -> Sent {
+    let mut names = Sent::default();
+    names.add_id(&settings.service);
+    names.add_id(settings.principal.as_deref().unwrap_or_default());
+    if let Tickets::Cache {
+        name: Some(name), ..
+    } = &settings.tickets
+    {
+        let path = name.strip_prefix("FILE:").unwrap_or(name);
+        if quote::path(path.as_ref()) != path {
+            names.add_id(name);
         }
-        token = context.step(&reply).map_err(unproven)?;
-    };
-    if !matches!(offer[..], [layers, _, _, _] if layers & NO_SECURITY_LAYER != 0) {
-        return Err(refused(format!(
-            "{FAILED}: the broker wants a SASL security layer; use SASL_SSL instead"
-        )));
     }
-    let choice = context.wrap(&[NO_SECURITY_LAYER, 0, 0, 0]);
-    exchange.say(choice.map_err(unproven)?).map(drop)
-}
-
-fn failed(what: &str, failure: &Failure) -> Error {
-    let cause = printable(&failure.message);
-    match failure.is_kdc_unreachable() {
-        true => Error::new(
-            ErrorKind::Unreachable,
-            format!("the Kerberos KDC cannot be reached: {cause}"),
-        ),
-        false => refused(format!("{FAILED}: {what}: {cause}")),
-    }
+    names
 }
 
 /// Renews the user's ticket with `kinit -R`, as Java and librdkafka do. It cannot wait for the

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws-iam")]
 mod aws;
+mod echo;
 mod exchange;
 #[cfg(feature = "kerberos")]
 mod kerberos;
@@ -73,7 +74,8 @@ struct Plain(Credentials);
 impl Mechanism for Plain {
     fn log_in(&self, exchange: &mut Exchange<'_, '_>, _: &str) -> Result<()> {
         let Credentials { username, password } = &self.0;
-        exchange.hide(password);
+        exchange.sent.add_id(username);
+        exchange.sent.add_secret(password.expose());
         let message = format!("\0{username}\0{}", password.expose());
         exchange.say(message).map(drop)
     }

@@ -13,9 +13,10 @@ impl Mechanism for TokenSource {
 
 /// `token` must have no [fault](OAuthToken::fault).
 pub(super) fn present(exchange: &mut Exchange<'_, '_>, token: &OAuthToken) -> Result<()> {
-    exchange.hide(&token.value);
+    exchange.sent.add_secret(token.value.expose());
     let mut message = format!("n,,\x01auth=Bearer {}\x01", token.value.expose());
     for (name, value) in &token.extensions {
+        exchange.sent.add_id(value);
         message.extend([name, "=", value, "\x01"]);
     }
     message.push('\x01');

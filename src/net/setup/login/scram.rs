@@ -44,7 +44,7 @@ impl ScramLogin {
 impl Mechanism for ScramLogin {
     fn log_in(&self, exchange: &mut Exchange<'_, '_>, _: &str) -> Result<()> {
         let Credentials { username, password } = &self.user;
-        exchange.hide(password);
+        exchange.sent.add_id(username);
         let mut scram = Scram::new(self.hash, username)?;
         scram.first += self.extensions;
         let challenge = exchange.say(scram.first_message())?;

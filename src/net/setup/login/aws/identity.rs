@@ -3,14 +3,14 @@
 //! Where Amazon's library would find another identity first, this fails and does not skip it.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, io};
 
 use configparser::ini::Ini;
 use regex::Regex;
 
-use crate::config::{AwsConfig, AwsCredentials, read_text};
+use crate::config::{AwsConfig, AwsCredentials, quote, read_text};
 use crate::error::Result;
 use crate::net::setup::login::exchange::refused;
 
@@ -46,14 +46,11 @@ impl Environment {
             if let Some(keys) = keys_in("the environment", |name| self.get(&name.to_uppercase()))? {
                 return Ok(keys);
             }
-            if self.get("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() {
-                return Err(refused(format!(
-                    "a web identity (AWS_WEB_IDENTITY_TOKEN_FILE) cannot be used here; {WAY_OUT}"
-                )));
-            }
+            self.check_no_other_identity_is_named()?;
         }
         let name = self.profile_name(settings);
         let profile = self.profile(name)?;
+        let name = quote::id(name);
         let indirect = [
             "role_arn",
             "sso_session",
@@ -79,10 +76,33 @@ impl Environment {
         })
     }
 
+    fn check_no_other_identity_is_named(&self) -> Result<()> {
+        if self.get("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() {
+            return Err(refused(format!(
+                "a web identity (AWS_WEB_IDENTITY_TOKEN_FILE) cannot be used here; {WAY_OUT}"
+            )));
+        }
+        // Only some of Amazon's libraries read these, so neither reading nor passing over is safe.
+        let older_names = [
+            ("AWS_DEFAULT_PROFILE", "AWS_PROFILE"),
+            ("AWS_SECRET_KEY", "AWS_SECRET_ACCESS_KEY"),
+            (
+                "AWS_CREDENTIAL_PROFILES_FILE",
+                "AWS_SHARED_CREDENTIALS_FILE",
+            ),
+        ];
+        let is_alone =
+            |(old, new): &(&str, &str)| self.get(old).is_some() && self.get(new).is_none();
+        match older_names.into_iter().find(is_alone) {
+            Some((old, new)) => Err(refused(format!("{old} is not read; set {new}"))),
+            None => Ok(()),
+        }
+    }
+
     pub fn region(&self, settings: &AwsConfig, host: &str) -> Result<String> {
         // The last in a name, as a cluster's own name comes earlier and may look like one.
         static IN_HOST: LazyLock<Regex> = LazyLock::new(|| {
-            let any = r"^.*\.([a-z0-9-]+)\.(?:amazonaws\.com(?:\.cn)?|api\.aws)\.?$";
+            let any = r"^.*\.([a-z]{2,4}(?:-[a-z]+)+-\d+)(?:\.[a-z0-9-]+)?\.(?:amazonaws\.com(?:\.cn)?|api\.aws)\.?$";
             let known = r"^(?:.*[.-])?([a-z]{2}(?:-gov)?-(?:central|(?:north|south)(?:east|west)?|east|west)-\d)\b";
             Regex::new(&format!("{any}|{known}")).expect("the pattern is valid")
         });
@@ -125,17 +145,18 @@ impl Environment {
             ("AWS_CONFIG_FILE", "config"),
             ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
         ] {
-            let usual = || Some(self.home.as_ref()?.join(".aws").join(file));
-            let Some(path) = self.get(variable).map(PathBuf::from).or_else(usual) else {
+            let Some(text) = self.read(variable, file)? else {
                 continue;
             };
-            let unread = |cause: &str| refused(format!("cannot read {}: {cause}", path.display()));
-            let text = match read_text(&path) {
-                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-                text => text.map_err(|cause| unread(&cause.to_string()))?,
-            };
-            let sections = Ini::new_cs().read(text);
-            for (title, entries) in sections.map_err(|_| unread("it is not in AWS's format"))? {
+            let mut ini = Ini::new_cs();
+            // An indented line belongs to the key above it, as the `region` under `s3 =` does.
+            ini.set_multiline(true);
+            ini.set_default_section("before any section");
+            let malformed = |_| refused(format!("AWS's {file} file is not in its format"));
+            let mut sections = Vec::from_iter(ini.read(text).map_err(malformed)?);
+            // `[profile default]` overrides `[default]`.
+            sections.sort_by(|(one, _), (other, _)| one.cmp(other));
+            for (title, entries) in sections {
                 let is_ours = match title.split_whitespace().collect::<Vec<_>>()[..] {
                     ["profile", title] => file == "config" && title == name,
                     [title] => title == name && (file == "credentials" || name == "default"),
@@ -148,6 +169,31 @@ impl Environment {
         }
         profile.retain(|_, value| !value.is_empty());
         Ok(profile)
+    }
+
+    /// The file that `variable` names, which must be there, or else the usual one if it is.
+    fn read(&self, variable: &str, usual: &str) -> Result<Option<String>> {
+        let named = self.get(variable).map(Path::new);
+        let path = match (named, &self.home) {
+            // No shell expands it in a unit file or a container's settings, so Amazon's libraries do.
+            (Some(path), Some(home)) => path
+                .strip_prefix("~")
+                .map_or(path.into(), |it| home.join(it)),
+            (Some(path), None) => path.into(),
+            (None, Some(home)) => home.join(".aws").join(usual),
+            (None, None) => return Ok(None),
+        };
+        match read_text(&path) {
+            Ok(text) => Ok(Some(text)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && named.is_none() => Ok(None),
+            Err(cause) => {
+                let by = named.map_or(String::new(), |_| format!(", which {variable} names"));
+                Err(refused(format!(
+                    "cannot read {}{by}: {cause}",
+                    quote::path(&path)
+                )))
+            }
+        }
     }
 }
 

@@ -35,7 +35,7 @@ impl Mechanism for AwsConfig {
         };
         let request = SignedRequest::new(host, &region, &credentials, SystemTime::now());
         for secret in request.secrets() {
-            exchange.hide(&secret);
+            exchange.sent.add_secret(secret.expose());
         }
         match self.form {
             AwsForm::OAuthBearer => oauth::present(exchange, &token(&request)),

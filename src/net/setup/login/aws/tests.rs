@@ -47,7 +47,7 @@ const CREDENTIALS: &str = "\u{feff}# ours\r\n[default]\r\naws_access_key_id = us
     aws_secret_access_key = hunter2\r\n\r\n[work]\r\nAWS_ACCESS_KEY_ID=work\r\n\
     aws_secret_access_key=a/b+c=\r\naws_session_token=to=ken\r\n\
     [admin]\r\naws_access_key_id=base\r\naws_secret_access_key=hunter2\r\n[half]\r\naws_secret_access_key=hunter2";
-const CONFIG: &str = "[default]\nregion = eu-north-1\ns3 =\n  max_queue_size = 10\n\
+const CONFIG: &str = "[default]\nregion = eu-north-1\ns3 =\n  region = us-west-2\n  max_queue_size = 10\n\
     [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\n[profile people]\nsso_session = s\n\
     [profile  apart]\naws_access_key_id=apart\naws_secret_access_key=hunter2\n";
 
@@ -113,8 +113,20 @@ fn keys_come_from_a_named_profile_then_the_environment_then_the_usual_profile() 
         (
             "AWS_SHARED_CREDENTIALS_FILE=/no/such",
             None,
-            "metadata services",
+            "/no/such, which AWS_SHARED_CREDENTIALS_FILE names",
         ),
+        (
+            "AWS_CONFIG_FILE=~/no/such",
+            None,
+            "which AWS_CONFIG_FILE names",
+        ),
+        ("AWS_DEFAULT_PROFILE=work", None, "set AWS_PROFILE"),
+        (
+            "AWS_ACCESS_KEY=a AWS_SECRET_KEY=hunter2",
+            None,
+            "set AWS_SECRET_ACCESS_KEY",
+        ),
+        ("AWS_PROFILE=missing", None, "metadata services"),
     ] {
         let error = found(variables, profile).unwrap_err().to_string();
         assert!(
@@ -122,6 +134,27 @@ fn keys_come_from_a_named_profile_then_the_environment_then_the_usual_profile() 
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_file_under_the_home_folder_is_found_by_its_tilde() {
+    let home = tempfile::tempdir().unwrap();
+    let keys = "[default]\n  aws_access_key_id=service\n  aws_secret_access_key=s\n";
+    fs::write(home.path().join("keys"), keys).unwrap();
+    let regions = "[profile default]\nregion=ca-central-1\n[default]\nregion=us-west-1\n";
+    fs::write(home.path().join("regions"), regions).unwrap();
+    let environment = environment(
+        &home,
+        "AWS_SHARED_CREDENTIALS_FILE=~/keys AWS_CONFIG_FILE=~/regions",
+    );
+    assert_eq!(
+        environment.credentials(&settings(None)),
+        Ok(AwsCredentials::new("service", "s"))
+    );
+    assert_eq!(
+        environment.region(&settings(None), "localhost").unwrap(),
+        "ca-central-1"
+    );
 }
 
 #[test]
@@ -139,6 +172,18 @@ fn the_region_is_in_the_brokers_name_or_else_configured() {
         ),
         ("B-1.X.C2.KAFKA.CN-NORTH-1.AMAZONAWS.COM.CN", "cn-north-1"),
         ("kafka-ap-southeast-2.corp.example", "ap-southeast-2"),
+        (
+            "vpce-0a-1b-us-east-1a.vpce-svc-0c.eu-west-1.vpce.amazonaws.com",
+            "eu-west-1",
+        ),
+        ("orders-1.eu-west-1.elb.amazonaws.com", "eu-west-1"),
+        ("orders-1.elb.eu-west-1.amazonaws.com", "eu-west-1"),
+        ("ec2-192-0-2-1.eu-west-1.compute.amazonaws.com", "eu-west-1"),
+        (
+            "b-1.a.c2.kafka.eusc-de-east-1.amazonaws.com",
+            "eusc-de-east-1",
+        ),
+        ("ec2-192-0-2-1.compute-1.amazonaws.com", "sa-east-1"),
         ("kafka.corp.example", "sa-east-1"),
     ] {
         assert_eq!(region("AWS_REGION=sa-east-1", host).unwrap(), expected);

@@ -5,17 +5,30 @@ use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use parking_lot::Mutex;
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
+};
 use serde_json::Value;
 
-use super::http::{self, Reply};
+use super::http::{self, NoTunnel, Reply};
+use super::proxy::Proxy;
 use crate::config::{OAuthToken, OidcConfig, Secret};
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::setup::link::printable;
+use crate::net::setup::login::echo::Sent;
 use crate::net::tls::{self, Tls};
 
 /// Keeps sums of instants from overflowing.
 const LONGEST_LIFE: f64 = 365.0 * 24.0 * 60.0 * 60.0;
+
+/// An endpoint that asks for a longer pause is tried after this one, as it may be back sooner.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+/// Where providers put their reasons: RFC 6749's places, Okta's, RFC 9457's, and gateways'.
+const REASONS: &str = "/error /error_description /errorCode /errorSummary /title /detail \
+    /message /error_message /errorMessage /error/code /error/message";
+
+const PROXY_LOGIN: &str = "; check the user and password in the proxy's URL";
 
 /// All that a form encodes.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -29,6 +42,9 @@ const ENDS_VALUE: &AsciiSet = &CONTROLS.add(b' ').add(b'&');
 pub(super) struct Endpoint {
     settings: OidcConfig,
     tls: Option<Tls>,
+    proxy: Option<Proxy>,
+    /// Until when it has asked to be left alone, and the refusal with which it did.
+    pause: Mutex<Option<(Instant, Error)>>,
 }
 
 pub(super) struct Grant {
@@ -38,20 +54,51 @@ pub(super) struct Grant {
 }
 
 impl Endpoint {
-    pub fn new(settings: OidcConfig) -> Result<Self> {
+    /// `variable` reads the environment.
+    pub fn new(settings: OidcConfig, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let tls = settings.tls.as_ref().map(Tls::new).transpose();
         Ok(Self {
             tls: tls.map_err(|error| error.with_message(reworded(&error)))?,
+            proxy: Proxy::of(&settings, variable)?,
+            pause: Mutex::new(None),
             settings,
         })
     }
 
     /// A failure that may pass by itself is `Unreachable`.
     pub fn request(&self, deadline: Instant) -> Result<Grant> {
-        let address = &self.settings.address;
+        if let Some((until, refusal)) = &*self.pause.lock()
+            && Instant::now() < *until
+        {
+            return Err(refusal.clone());
+        }
+        let (address, proxy) = (&self.settings.address, self.proxy.as_ref());
         let session = self.tls.as_ref().map(|tls| tls.start(&address.host));
-        let reply = http::send(address, session.transpose()?, &self.message(), deadline);
-        self.grant(&reply.map_err(|cause| self.broken(&cause).with_source(cause))?)
+        let reply = http::send(
+            address,
+            proxy,
+            session.transpose()?,
+            &self.message(),
+            deadline,
+        );
+        let reply = reply.map_err(|cause| self.broken(&cause).with_source(cause))?;
+        self.grant(&reply)
+            .map_err(|refusal| match reply.retry_after {
+                Some(pause) if refusal.kind() == ErrorKind::Unreachable => {
+                    self.pause(pause, &refusal)
+                }
+                _ => refusal,
+            })
+    }
+
+    fn pause(&self, pause: Duration, refusal: &Error) -> Error {
+        let pause = pause.min(LONGEST_PAUSE);
+        let seconds = pause.as_secs();
+        let refusal = refusal.with_message(format!(
+            "{refusal}; it is left alone for {seconds} s (Retry-After)"
+        ));
+        *self.pause.lock() = Some((Instant::now() + pause, refusal.clone()));
+        refusal
     }
 
     fn message(&self) -> String {
@@ -61,12 +108,16 @@ impl Endpoint {
         } else {
             ENDS_VALUE
         };
-        let mut form = "grant_type=client_credentials".to_owned();
-        for (name, value) in &settings.parameters {
-            form += &format!("&{name}={}", utf8_percent_encode(value, encoded));
-        }
+        let pairs = (settings.parameters.iter())
+            .map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, encoded)));
+        let form = Vec::from_iter(pairs).join("&");
+        // Without TLS there is no tunnel, and the proxy passes the request on itself.
+        let (origin, pass) = match (&self.proxy, &self.tls) {
+            (Some(proxy), None) => (format!("http://{}", settings.authority), proxy.header()),
+            _ => Default::default(),
+        };
         format!(
-            "POST {} HTTP/1.1\r\nHost: {}\r\nAuthorization: Basic {}\r\nAccept: application/json\r\n\
+            "POST {origin}{} HTTP/1.1\r\nHost: {}\r\n{pass}Authorization: Basic {}\r\nAccept: application/json\r\n\
              User-Agent: batchwright/{}\r\nCache-Control: no-cache\r\nConnection: close\r\n\
              Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n{form}",
             settings.target.expose(),
@@ -116,28 +167,59 @@ impl Endpoint {
     }
 
     fn refusal(&self, status: u16, json: &Value) -> Error {
-        let secret = self.settings.client_secret.expose();
-        let encoded = utf8_percent_encode(secret, RESERVED).to_string();
-        let secrets = [secret, &encoded, &self.basic_credentials()];
-        let reasons = ["error", "error_description"].map(|name| json[name].as_str());
-        let reasons = (reasons.into_iter().flatten())
-            .filter(|reason| !secrets.iter().any(|secret| reason.contains(secret)));
+        let sent = self.sent();
+        let reasons = REASONS
+            .split(' ')
+            .filter_map(|place| json.pointer(place)?.as_str());
         let mut what = format!("answered with HTTP status {status}");
-        what.extend(reasons.map(|reason| format!(": {}", printable(reason))));
-        let (kind, advice) = match status {
-            408 | 429 | 500.. => (ErrorKind::Unreachable, ""),
+        what.extend(
+            reasons
+                .take(3)
+                .map(|reason| format!(": {}", sent.hidden_in(reason))),
+        );
+        let advice = match status {
             // Following it would hand the secret to another server.
-            300..400 => (
-                ErrorKind::Authentication,
-                "; set the URL that it redirects to",
-            ),
-            400 | 401 => (
-                ErrorKind::Authentication,
-                "; check the client id, secret and scope",
-            ),
-            _ => (ErrorKind::Authentication, "; check its URL"),
+            300..400 => "; set the URL that it redirects to",
+            400 | 401 => "; check the client id, secret and scope",
+            403 => {
+                "; check what the client may ask for, its scope, and oauth.audience in sasl.jaas.config"
+            }
+            407 => PROXY_LOGIN,
+            _ if kind_of(status) == ErrorKind::Unreachable => "",
+            _ => "; check its URL",
         };
-        self.error(kind, &(what + advice))
+        self.error(kind_of(status), &(what + advice))
+    }
+
+    /// What a request holds that may be secret, in each form in which a server could repeat it.
+    fn sent(&self) -> Sent {
+        let (settings, mut sent) = (&self.settings, Sent::default());
+        let target = settings.target.expose();
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let in_query = (query.split('&')).map(|pair| pair.split_once('=').map_or(pair, |it| it.1));
+        let basic = self.basic_credentials();
+        let pass = self
+            .proxy
+            .iter()
+            .flat_map(|it| &it.authorization)
+            .map(Secret::expose);
+        for secret in in_query
+            .chain(pass)
+            .chain([settings.client_secret.expose(), &basic])
+        {
+            sent.add_secret(secret);
+            sent.add_secret(&utf8_percent_encode(secret, RESERVED).to_string());
+            sent.add_secret(&percent_decode_str(secret).decode_utf8_lossy());
+        }
+        let parameters = settings.parameters.iter().map(|(_, value)| value.as_str());
+        for id in path
+            .split('/')
+            .chain(parameters)
+            .chain([&*settings.client_id])
+        {
+            sent.add_id(id);
+        }
+        sent
     }
 
     fn broken(&self, cause: &io::Error) -> Error {
@@ -146,6 +228,15 @@ impl Endpoint {
             return self.error(
                 error.kind(),
                 &format!("failed in TLS: {}", reworded(&error)),
+            );
+        }
+        if let Some(refusal @ NoTunnel(status)) =
+            cause.get_ref().and_then(|inner| inner.downcast_ref())
+        {
+            let advice = if *status == 407 { PROXY_LOGIN } else { "" };
+            return self.error(
+                kind_of(*status),
+                &format!("cannot be reached: {refusal}{advice}"),
             );
         }
         match cause.kind() {
@@ -158,15 +249,40 @@ impl Endpoint {
     }
 
     fn error(&self, kind: ErrorKind, what: &str) -> Error {
-        let message = format!("the OAuth token endpoint {} {what}", self.settings.name);
+        let way = self
+            .proxy
+            .as_ref()
+            .map(|proxy| format!(", through {proxy},"));
+        let (name, way) = (&self.settings.name, way.unwrap_or_default());
+        let message = format!("the OAuth token endpoint {name}{way} {what}");
         Error::new(kind, message)
+    }
+}
+
+fn kind_of(status: u16) -> ErrorKind {
+    match status {
+        408 | 429 | 500.. => ErrorKind::Unreachable,
+        _ => ErrorKind::Authentication,
     }
 }
 
 /// TLS errors speak of brokers, and of the settings for them.
 fn reworded(error: &Error) -> String {
     (error.message().replace("the broker", "the endpoint"))
-        .replace("ssl.ca.location", "https.ca.location")
+        .replace(
+            "ssl.truststore.location (or ssl.ca.location)",
+            "https.ca.location (or ssl.truststore.location inside sasl.jaas.config; the one \
+             outside is for brokers alone)",
+        )
+        .replace("the cluster's", "its")
+        .replace(
+            "identification.algorithm=",
+            "identification.algorithm=\"\" inside sasl.jaas.config",
+        )
+        .replace(
+            "check ssl.keystore.location,",
+            "inside sasl.jaas.config, check ssl.keystore.location,",
+        )
         .replace("security.protocol", "the URL")
 }
 

@@ -3,13 +3,15 @@
 //! A general client would log the secret with the rest of the wire at its trace level, and would
 //! not judge certificates as the brokers' connections do.
 
+use std::fmt;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use httparse::Status;
 use rustls::ClientConnection;
 
+use super::proxy::Proxy;
 use crate::config::BrokerAddress;
 
 /// Twice the largest login that a broker takes by default.
@@ -18,19 +20,50 @@ const MAX_HEADERS: usize = 256;
 
 pub(super) struct Reply {
     pub status: u16,
+    pub retry_after: Option<Duration>,
     pub body: Vec<u8>,
 }
 
+/// The status with which a proxy has refused to connect.
+#[derive(Debug)]
+pub(super) struct NoTunnel(pub u16);
+
+impl fmt::Display for NoTunnel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the proxy answered with HTTP status {}", self.0)
+    }
+}
+
+impl std::error::Error for NoTunnel {}
+
 pub(super) fn send(
     address: &BrokerAddress,
+    proxy: Option<&Proxy>,
     tls: Option<Box<ClientConnection>>,
     request: &str,
     deadline: Instant,
 ) -> io::Result<Reply> {
-    let socket = connect(address, deadline)?;
+    let mut socket = connect(proxy.map_or(address, |proxy| &proxy.address), deadline)?;
+    if let (Some(proxy), Some(_)) = (proxy, &tls) {
+        tunnel(&mut socket, address, proxy)?;
+    }
     match tls {
         Some(session) => ask(rustls::StreamOwned::new(*session, socket), request),
         None => ask(socket, request),
+    }
+}
+
+fn tunnel(socket: &mut Timed, to: &BrokerAddress, proxy: &Proxy) -> io::Result<()> {
+    let request = format!(
+        "CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n{}\r\n",
+        proxy.header()
+    );
+    socket.write_all(request.as_bytes())?;
+    // In TLS the client speaks first, so the buffer can take nothing from behind the head.
+    let (reply, _) = read_head(&mut BufReader::new(socket.take(MAX_REPLY_LEN)))?;
+    match reply.status {
+        200..300 => Ok(()),
+        status => Err(io::Error::other(NoTunnel(status))),
     }
 }
 
@@ -57,9 +90,14 @@ enum Length {
 }
 
 fn read_message(input: &mut impl BufRead) -> io::Result<Reply> {
-    let (status, length) = loop {
+    let (head, length) = loop {
         match read_head(input)? {
-            (100..200, _) => {}
+            (
+                Reply {
+                    status: 100..200, ..
+                },
+                _,
+            ) => {}
             head => break head,
         }
     };
@@ -83,10 +121,11 @@ fn read_message(input: &mut impl BufRead) -> io::Result<Reply> {
             _ => {}
         },
     }
-    Ok(Reply { status, body })
+    Ok(Reply { body, ..head })
 }
 
-fn read_head(input: &mut impl BufRead) -> io::Result<(u16, Length)> {
+/// A reply without its body.
+fn read_head(input: &mut impl BufRead) -> io::Result<(Reply, Length)> {
     // Another protocol may never send a line end.
     if input.fill_buf()?.first().is_some_and(|&byte| byte != b'H') {
         return Err(not_http());
@@ -109,7 +148,24 @@ fn read_head(input: &mut impl BufRead) -> io::Result<(u16, Length)> {
         (_, Some(len)) => Length::Known(len.parse().map_err(|_| not_http())?),
         _ => Length::UntilClosed,
     };
-    Ok((status, length))
+    let retry_after = header("retry-after").and_then(|text| {
+        let until = || {
+            httpdate::parse_http_date(&text)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .ok()
+        };
+        text.parse().ok().map(Duration::from_secs).or_else(until)
+    });
+    let body = Vec::new();
+    Ok((
+        Reply {
+            status,
+            retry_after,
+            body,
+        },
+        length,
+    ))
 }
 
 fn read_line(input: &mut impl BufRead) -> io::Result<Vec<u8>> {

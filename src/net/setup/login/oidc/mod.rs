@@ -2,9 +2,11 @@
 
 mod endpoint;
 mod http;
+mod proxy;
 #[cfg(test)]
 mod tests;
 
+use std::env;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -29,7 +31,7 @@ pub(super) struct Oidc {
 impl Oidc {
     pub fn new(settings: OidcConfig) -> Result<Self> {
         Ok(Self {
-            endpoint: Endpoint::new(settings)?,
+            endpoint: Endpoint::new(settings, |name| env::var(name).ok())?,
             cache: Cache::default(),
         })
     }

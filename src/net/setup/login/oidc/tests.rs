@@ -1,8 +1,8 @@
 //! Replies that no real provider gives, and time that passes at once. `tests/kafka` has the rest.
 
 use std::cell::Cell;
-use std::io::{self, Read, Write};
-use std::net::TcpListener;
+use std::io::{self, BufRead, Read, Write};
+use std::net::{Shutdown, TcpListener};
 use std::thread;
 use std::time::SystemTime;
 
@@ -12,6 +12,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::http::read_reply;
+use super::proxy::Proxy;
 use super::*;
 use crate::config::{Config, SaslConfig, SecurityProtocol};
 use crate::error::Error;
@@ -20,17 +21,48 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-fn endpoint(port: u16) -> Endpoint {
+fn settings(url: &str) -> OidcConfig {
     let config = Config::builder()
         .bootstrap_servers("127.0.0.1:1")
         .security_protocol(SecurityProtocol::SaslPlaintext)
-        .sasl_oidc(format!("http://127.0.0.1:{port}/token"), "app", "hunter2")
+        .sasl_oidc(url, "app", "hunter2")
         .build();
     match config.unwrap().sasl {
-        Some(SaslConfig::Oidc(settings)) => Endpoint::new(*settings).unwrap(),
+        Some(SaslConfig::Oidc(settings)) => *settings,
         other => panic!("{other:?}"),
     }
 }
+
+fn endpoint(port: u16) -> Endpoint {
+    let url = format!("http://127.0.0.1:{port}/token?code=k3y%2Fof-the-gateway");
+    Endpoint::new(settings(&url), |_| None).unwrap()
+}
+
+/// Gives each connection the next of `replies`. Returns its port, and the head of each request.
+fn serve(replies: Vec<String>) -> (u16, thread::JoinHandle<Vec<String>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let answer = move |reply: String| {
+        let (mut client, _) = listener.accept().unwrap();
+        let lines = io::BufReader::new(&client).lines().map(Result::unwrap);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+        write!(client, "HTTP/1.1 {reply}").unwrap();
+        client.shutdown(Shutdown::Write).unwrap();
+        // Closing with a request unread would reset the connection.
+        io::copy(&mut client, &mut io::sink()).unwrap();
+        head
+    };
+    (
+        port,
+        thread::spawn(|| replies.into_iter().map(answer).collect()),
+    )
+}
+
+fn ask(endpoint: &Endpoint) -> Result<()> {
+    endpoint.request(Instant::now() + seconds(60)).map(drop)
+}
+
+const GRANTED: &str = "200 OK\r\n\r\n{\"access_token\":\"t\"}";
 
 fn granted(status: u16, body: &str) -> Result<Grant> {
     let reply = format!("HTTP/1.1 {status} Words\r\n\r\n{body}");
@@ -132,7 +164,26 @@ fn a_reply_with_no_token_names_its_cause_and_no_secret() {
             401,
             echo,
             Authentication,
-            "401: invalid_client; check the client id",
+            "401: invalid_client: not [hidden]; check the client id",
+        ),
+        (
+            401,
+            r#"{"errorCode":"invalid_client","errorSummary":"Invalid value for 'client_id'."}"#,
+            Authentication,
+            "401: invalid_client: Invalid value for 'client_id'.;",
+        ),
+        (
+            403,
+            r#"{"error":{"message":"No audience"}}"#,
+            Authentication,
+            "403: No audience; check",
+        ),
+        (403, "", Authentication, "oauth.audience"),
+        (
+            400,
+            r#"{"error":"bad /token?code=k3y%2Fof-the-gateway","message":"'k3y/of-the-g...' is old"}"#,
+            Authentication,
+            "400: bad [hidden]: [hidden] is old;",
         ),
         (
             400,
@@ -192,6 +243,121 @@ fn an_endpoint_that_drips_its_reply_does_not_outlast_the_deadline() {
         "{error}"
     );
     server.join().unwrap();
+}
+
+#[test]
+fn an_endpoint_is_left_alone_for_as_long_as_it_asks() {
+    let later = httpdate::fmt_http_date(SystemTime::now() + seconds(86_400));
+    let busy = |time: &str| format!("429 Busy\r\nRetry-After: {time}\r\n\r\n");
+    for (time, pause) in [("200", "200 s"), (&later, "300 s")] {
+        let (port, server) = serve(vec![busy("0"), GRANTED.into(), busy(time)]);
+        let endpoint = endpoint(port);
+        ask(&endpoint).unwrap_err();
+        ask(&endpoint).unwrap();
+        let refusal = ask(&endpoint).unwrap_err();
+        assert!(
+            refusal.kind() == ErrorKind::Unreachable && refusal.message().contains(pause),
+            "{refusal}"
+        );
+        // Nothing listens now, so another request would fail in other words.
+        server.join().unwrap();
+        assert_eq!(ask(&endpoint), Err(refusal));
+    }
+}
+
+#[test]
+fn proxy_variables_are_read_as_curl_reads_them() {
+    let proxy = |url: &str, variables: &str| {
+        let get = |name: &str| {
+            let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+            pairs
+                .into_iter()
+                .find(|it| it.0 == name)
+                .map(|it| it.1.to_owned())
+        };
+        Proxy::of(&settings(url), get).map(|proxy| proxy.map(|it| it.address.to_string()))
+    };
+    let https = "https://idp.corp.test/t";
+    for (url, variables, expected) in [
+        (
+            https,
+            "https_proxy=a:1 HTTPS_PROXY=b:2 ALL_PROXY=c:3",
+            Some("a:1"),
+        ),
+        (https, "https_proxy= HTTPS_PROXY=http://b:2/", Some("b:2")),
+        (
+            https,
+            "ALL_PROXY=http://[::1]:3 no_proxy=rp.test",
+            Some("[::1]:3"),
+        ),
+        (https, "http_proxy=a:1", None),
+        (
+            https,
+            "https_proxy=socks5://a:1 NO_PROXY=other,corp.test",
+            None,
+        ),
+        (
+            "https://192.0.2.1/t",
+            "https_proxy=a:1 no_proxy=192.0.2.0/24",
+            None,
+        ),
+        ("https://localhost/t", "https_proxy=a:1", None),
+        ("http://idp.test/t", "https_proxy=a:1 HTTP_PROXY=b:2", None),
+    ] {
+        assert_eq!(
+            proxy(url, variables),
+            Ok(expected.map(Into::into)),
+            "{variables}"
+        );
+    }
+    for url in [
+        "socks5://u:hunter2@a:1",
+        "https://u:hunter2@a:1",
+        "http://u:hunter2/x@a:1",
+        "\"hunter2",
+    ] {
+        let error = proxy(https, &format!("https_proxy={url}"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("https_proxy is not") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_proxy_passes_on_a_plain_request_and_its_refusal_is_named() {
+    let replies = [GRANTED, "407 Who?\r\n\r\n", "502 Down\r\n\r\n"];
+    let (port, server) = serve(replies.map(Into::into).into());
+    let through_proxy = |url| {
+        let proxy =
+            |name: &str| (name == "all_proxy").then(|| format!("u:p%40ss@127.0.0.1:{port}"));
+        ask(&Endpoint::new(settings(url), proxy).unwrap())
+    };
+    through_proxy("http://idp.test/t").unwrap();
+    for (kind, cause) in [
+        (ErrorKind::Authentication, "407; check the user"),
+        (ErrorKind::Unreachable, "502"),
+    ] {
+        let error = through_proxy("https://idp.test/t").unwrap_err();
+        let words = [
+            cause,
+            &format!("through the proxy 127.0.0.1:{port} (all_proxy)"),
+        ];
+        assert!(
+            error.kind() == kind && words.iter().all(|it| error.message().contains(it)),
+            "{error}"
+        );
+    }
+    let heads = server.join().unwrap();
+    assert!(heads[0].starts_with(
+        "POST http://idp.test/t HTTP/1.1\nHost: idp.test\nProxy-Authorization: Basic dTpwQHNz\n"
+    ));
+    assert_eq!(
+        heads[1],
+        "CONNECT idp.test:443 HTTP/1.1\nHost: idp.test:443\nProxy-Authorization: Basic dTpwQHNz"
+    );
 }
 
 #[test]
