@@ -14,6 +14,7 @@ use crate::record::Codec;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Options {
     pub(super) bootstrap_servers: Setting<String>,
+    pub(super) canonical_bootstrap: Setting<bool>,
     pub(super) client_id: Setting<String>,
 
     pub(super) acks: Setting<Acks>,

@@ -30,6 +30,9 @@ use crate::record::Compression;
 pub struct Config {
     /// Never empty.
     pub(crate) bootstrap: Vec<BrokerAddress>,
+    /// Whether TLS and logins know a bootstrap address by its name in reverse DNS.
+    #[cfg_attr(not(any(feature = "tls", feature = "sasl")), expect(dead_code))]
+    pub(crate) canonical_bootstrap: bool,
     /// Fits a protocol string.
     pub(crate) client_id: String,
 

@@ -16,6 +16,7 @@ pub(super) const KEYS: Table<Options> = Table {
     java: Keys {
         settings: &[
             ("bootstrap.servers", |o, text| o.bootstrap_servers.read(text, Text::string)),
+            ("client.dns.lookup", |o, text| o.canonical_bootstrap.read(text, canonical_bootstrap)),
             ("client.id", |o, text| o.client_id.read(text, Text::string)),
             ("acks", |o, text| o.acks.read(text, acks)),
             ("enable.idempotence", |o, text| o.idempotence.read(text, Text::boolean)),
@@ -124,7 +125,7 @@ const PASSED_OVER: &str = "
     auto.include.jmx.reporter enable.metrics.push metric.reporters metrics.num.samples
     metrics.recording.level metrics.sample.window.ms
 
-    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.dns.lookup client.rack
+    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.rack
     metadata.cluster.check.enable";
 
 const AVOIDS_SLOW_BROKERS: &str =
@@ -156,6 +157,15 @@ fn acks(text: &Text) -> Result<Acks> {
         ("-1", Acks::All),
         ("1", Acks::Leader),
         ("0", Acks::None),
+    ])
+}
+
+fn canonical_bootstrap(text: &Text) -> Result<bool> {
+    text.choice(&[
+        ("use_all_dns_ips", false),
+        ("resolve_canonical_bootstrap_servers_only", true),
+        // Kafka 2's, which tried the first address alone.
+        ("default", false),
     ])
 }
 

@@ -34,6 +34,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
     warnings.extend(keyed_records_refused.iter().map(Error::to_string));
     Ok(Config {
         bootstrap: listed.into_iter().map(|entry| entry.address).collect(),
+        canonical_bootstrap: options.canonical_bootstrap.get()?.unwrap_or(false),
         client_id: client_id(&options.client_id)?,
         acks: delivery.acks,
         idempotent: delivery.idempotent,

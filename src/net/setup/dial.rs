@@ -23,6 +23,16 @@ pub(super) fn resolve(address: &BrokerAddress) -> Result<Vec<SocketAddr>> {
     }
 }
 
+/// The name that reverse DNS gives `peer`, if that name leads back to it. Else its address, as in Java.
+#[cfg(any(feature = "tls", feature = "sasl"))]
+pub(super) fn canonical_name(peer: SocketAddr) -> String {
+    let leads_back = |name: &String| {
+        dns_lookup::lookup_host(name).is_ok_and(|mut found| found.any(|ip| ip == peer.ip()))
+    };
+    let name = dns_lookup::lookup_addr(&peer.ip()).ok().filter(leads_back);
+    name.unwrap_or_else(|| peer.ip().to_string())
+}
+
 /// The socket that comes back is watched by `waiter`.
 pub(super) fn connect(
     addresses: &[SocketAddr],

@@ -115,6 +115,16 @@ impl Connector {
             fastrand::shuffle(&mut addresses);
         }
         let socket = dial::connect(&addresses, &self.config, &mut waiter)?;
+        #[cfg(any(feature = "tls", feature = "sasl"))]
+        let host = match socket.peer_addr() {
+            Ok(peer)
+                if self.config.canonical_bootstrap && self.config.bootstrap.contains(address) =>
+            {
+                waiter.enter(Stage::Resolving)?;
+                dial::canonical_name(peer)
+            }
+            _ => address.host.clone(),
+        };
         let mut link = Link::new(Transport::new(socket), waiter, &self.config.client_id);
 
         #[cfg(feature = "tls")]
@@ -125,7 +135,7 @@ impl Connector {
                 "the peer closed the connection during the TLS handshake, as a plaintext \
                  listener does; check the port and security.protocol",
             );
-            link.start_tls(tls.start(&address.host)?)?;
+            link.start_tls(tls.start(&host)?)?;
         }
 
         let versions = self.negotiate(&mut link)?;
@@ -133,7 +143,7 @@ impl Connector {
         let renew_at = match &self.login {
             Some(login) => {
                 let doubtful = self.blame(ErrorKind::Authentication);
-                login.run(&mut link, &address.host, versions, doubtful)?
+                login.run(&mut link, &host, versions, doubtful)?
             }
             None => None,
         };

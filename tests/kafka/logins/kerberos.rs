@@ -161,6 +161,11 @@ fn a_broker_is_known_by_its_own_name_before_the_one_in_reverse_dns() {
     // It has this one under the reverse name alone.
     by_address("kerberos", "").sends(&usual);
     by_address("kerberos", "").is_refused(&[], &["no ticket for kafka/127.0.0.1"]);
+    by_address(
+        "kerberos",
+        "client.dns.lookup=resolve_canonical_bootstrap_servers_only",
+    )
+    .sends(&[]);
 }
 
 #[test]
