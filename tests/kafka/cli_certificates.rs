@@ -24,6 +24,7 @@ const SCRIPT: &str = "
         -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max -out pss.crt
     for name in self v1 common p521 sha1 weak unvouched pss; do cat $name.key $name.crt >$name.pem; done
     cat signer.crt >>unvouched.pem
+    keytool -genkeypair -keyalg RSASSA-PSS -keysize 2048 -dname CN=localhost -keystore pss.p12 -storepass hunter2
     keytool -genkeypair -keyalg DSA -dname CN=localhost -keystore dsa.p12 -storepass hunter2
 
     issue client /CN=client ca
@@ -73,6 +74,7 @@ impl Rig {
                 pem("v1") + &mutual.replace("required", "requested"),
             ),
             ("dsa", dsa.to_owned()),
+            ("pss_key", dsa.replace("dsa", "pss")),
         ];
         let mut builder = Cluster::builder().property("num.network.threads", "1");
         for (name, settings) in plain.into_iter().chain(others) {
@@ -141,6 +143,10 @@ fn brokers_certificates(rig: &Rig) {
     rig.refuses("self", CA, "or to the certificate if it is self-signed");
     rig.refuses("sha1", CA, "add the broker's own certificate");
     rig.delivers("sha1", "ssl.ca.location=@sha1.crt");
+    rig.delivers(
+        "pss_key",
+        "ssl.truststore.location=@pss.p12 ssl.truststore.password=hunter2",
+    );
     rig.delivers("pss", "ssl.ca.location=@self.crt ssl.protocol=SSL");
     for trust in [
         CA,

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::UnixTime;
+use rustls::sign::{Signer, SigningKey};
+use rustls::{SignatureAlgorithm, SignatureScheme};
 
 use super::*;
 use crate::net::tls::Roots;
@@ -112,6 +114,57 @@ fn the_real_certificate_is_refused_from_one_who_lacks_its_key() {
             thief.is_refused(&client, HOST, "did not sign the handshake");
         }
     }
+}
+
+/// Signs as a key for RSA-PSS alone does, which rustls has no signer for.
+#[derive(Debug)]
+struct AsPss<T: ?Sized>(Box<T>);
+
+const RSA_PSS_PSS_SHA256: u16 = 0x0809;
+
+impl SigningKey for AsPss<Arc<dyn SigningKey>> {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
+        assert!(offered.contains(&RSA_PSS_PSS_SHA256.into()));
+        Some(Box::new(AsPss(
+            self.0.choose_scheme(&[SignatureScheme::RSA_PSS_SHA256])?,
+        )))
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        self.0.algorithm()
+    }
+}
+
+impl Signer for AsPss<dyn Signer> {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
+        self.0.sign(message)
+    }
+
+    fn scheme(&self) -> SignatureScheme {
+        RSA_PSS_PSS_SHA256.into()
+    }
+}
+
+#[test]
+fn a_key_for_rsa_pss_alone_must_sign_the_handshake_too() {
+    let files = &Workshop::new(
+        "self_signed ca /CN=CA
+         key pss -algorithm RSA-PSS; key thief -algorithm RSA
+         issue pss /CN=broker ca subjectAltName=DNS:kafka.example.test
+         openssl rsa -in pss.key -traditional | sed s/RSA-PSS/RSA/ >owner.key",
+    );
+    let signed_by = |key| {
+        let mut server = Server::signing_with(files, certificates(files, "pss"), key);
+        server.0.key = Arc::new(AsPss(Box::new(server.0.key)));
+        server.handshake(&trusting(files, "ca", ""), HOST, &rustls::version::TLS13)
+    };
+    assert_eq!(signed_by("owner"), Ok(()));
+    assert!(
+        signed_by("thief")
+            .unwrap_err()
+            .message()
+            .contains("did not sign the handshake")
+    );
 }
 
 fn verify(

@@ -208,12 +208,19 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
+        if pss::schemes().any(|scheme| scheme == signature.scheme) {
+            return match pss::has_signed(certificate, message, signature) {
+                true => Ok(HandshakeSignatureValid::assertion()),
+                false => Err(Refusal::KeyNotProven.into()),
+            };
+        }
         check_handshake(certificate, |certificate| {
             crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
         })
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let usual = self.algorithms.supported_schemes().into_iter();
+        usual.chain(pss::schemes()).collect()
     }
 }

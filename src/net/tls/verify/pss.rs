@@ -1,5 +1,5 @@
-//! Certificates signed by RSA-PSS. rustls takes only a salt as long as the hash, by a plain RSA key.
-//! OpenSSL 3.0 makes the salt as long as it can be, and a CA's key may be marked as for PSS alone.
+//! Signatures by RSA-PSS. rustls takes only a salt as long as the hash, by a plain RSA key. OpenSSL 3.0
+//! makes a certificate's salt as long as it can be, and a key may be marked as for PSS alone.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,51 @@ use aws_lc_rs::signature::{self, RsaParameters, RsaPssSaltLength, VerificationAl
 use der::asn1::{AnyRef, Null};
 use der::oid::ObjectIdentifier as Oid;
 use der::oid::db::rfc5912::{ID_MGF_1, ID_RSASSA_PSS, ID_SHA_256, ID_SHA_384, ID_SHA_512};
-use der::{Decode, Sequence};
+use der::{Decode, Encode, EncodeValue, Sequence};
 use parking_lot::Mutex;
 use rustls::pki_types::{
     AlgorithmIdentifier, CertificateDer, InvalidSignature, SignatureVerificationAlgorithm, alg_id,
 };
+use rustls::{DigitallySignedStruct, SignatureScheme};
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
-use crate::net::tls::certificate::Signed;
+use crate::net::tls::certificate::{Body, Signed};
 
 /// The length of the largest key.
 const MAX_SALT_LEN: u16 = 1024;
 const DEFAULT_SALT_LEN: u16 = 20;
+
+/// TLS's `rsa_pss_pss_*`, with which a key for PSS alone signs a handshake.
+static SCHEMES: [(u16, &RsaParameters); 3] = [
+    (0x0809, &signature::RSA_PSS_2048_8192_SHA256),
+    (0x080a, &signature::RSA_PSS_2048_8192_SHA384),
+    (0x080b, &signature::RSA_PSS_2048_8192_SHA512),
+];
+
+pub(super) fn schemes() -> impl Iterator<Item = SignatureScheme> {
+    SCHEMES.iter().map(|(code, _)| (*code).into())
+}
+
+/// Whether `certificate` has a key for PSS alone, and that has signed `message` by one of [`schemes`].
+pub(super) fn has_signed(
+    certificate: &[u8],
+    message: &[u8],
+    signed: &DigitallySignedStruct,
+) -> bool {
+    let verified = || {
+        let (_, parameters) = SCHEMES.iter().find(|it| signed.scheme == it.0.into())?;
+        let key: SubjectPublicKeyInfoRef<'_> =
+            Body::of(certificate).ok()?.public_key.decode_as().ok()?;
+        let bytes = key
+            .subject_public_key
+            .as_bytes()
+            .filter(|_| key.algorithm.oid == ID_RSASSA_PSS)?;
+        parameters
+            .verify_sig(bytes, message, signed.signature())
+            .ok()
+    };
+    verified().is_some()
+}
 
 /// RFC 4055's identifier, without its defaults of SHA-1.
 #[derive(Sequence)]
@@ -77,13 +111,12 @@ fn for_each_key_type(algorithm: AnyRef<'_>) -> Option<[Pss; 3]> {
     };
     let is_known = (identifier.oid, mask.oid, mask.hash.oid) == (ID_RSASSA_PSS, ID_MGF_1, hash.oid);
     // Nothing that the decoder passed over gets to be kept.
-    let is_whole = der::EncodeValue::value_len(&identifier).ok()?
-        == algorithm.value().len().try_into().ok()?;
+    let is_whole = identifier.value_len().ok()? == algorithm.value().len().try_into().ok()?;
     if !is_known || !is_whole || salt_len > MAX_SALT_LEN {
         return None;
     }
     let signature = kept(algorithm.value());
-    let without_parameters = kept(&der::Encode::to_der(&ID_RSASSA_PSS).ok()?);
+    let without_parameters = kept(&ID_RSASSA_PSS.to_der().ok()?);
     let keys = [alg_id::RSA_ENCRYPTION, without_parameters, signature];
     Some(keys.map(|key| Pss {
         key,
