@@ -36,7 +36,11 @@ impl ConfigBuilder {
     ///
     /// The file is UTF-8, or UTF-16 with a byte-order mark. Spaces at the end of a line are dropped.
     pub fn properties_file(mut self, path: impl AsRef<Path>) -> Self {
-        let origin = quote::path(path.as_ref());
+        // No password is swapped with this name, so a lone word may be shown too.
+        let origin = match quote::id(&path.as_ref().to_string_lossy()) {
+            quote::HIDDEN => quote::path(path.as_ref()),
+            name => name.to_owned(),
+        };
         match read_file(path.as_ref()) {
             Ok(bytes) => (self.by_name).load(&mut self.options, &origin, &bytes),
             Err(cause) => self

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use super::jaas::{self, JaasOptions};
-use super::options::KerberosOptions;
+use super::options::SaslOptions;
 use crate::config::{invalid, jvm, quote};
 use crate::error::{Error, Result};
 
@@ -49,11 +49,11 @@ impl fmt::Debug for KerberosConfig {
 }
 
 pub(super) fn resolve(
-    kerberos: &KerberosOptions,
+    sasl: &SaslOptions,
     jaas: Option<JaasOptions>,
     warnings: &mut Vec<String>,
 ) -> Result<KerberosConfig> {
-    let has_jaas_line = jaas.is_some();
+    let (kerberos, has_jaas_line) = (&sasl.kerberos, jaas.is_some());
     let mut jaas = jaas.unwrap_or_default();
     let service = agreed("serviceName", &mut jaas, kerberos.service.get()?)?;
     let keytab = kerberos.keytab.get()?;
@@ -112,7 +112,8 @@ pub(super) fn resolve(
             .push("the krb5.conf that KAFKA_OPTS names is not read; name it in KRB5_CONFIG".into());
     }
 
-    let tickets = match keytab {
+    let is_open = !has_jaas_line && !sasl.mechanism.is_typed() && principal.is_none();
+    let tickets = match keytab.or_else(|| keytab_in_environment().filter(|_| is_open)) {
         Some(path) => Tickets::Keytab(checked_keytab(&path).map_err(|cause| {
             let path = quote::path(&path);
             invalid(format!("the keytab {path} cannot be used: {cause}")).with_source(cause)
@@ -136,6 +137,13 @@ pub(super) fn resolve(
         principal,
         tickets,
     })
+}
+
+/// MIT's library turns to it only if the cache is empty, whoever's tickets are there.
+fn keytab_in_environment() -> Option<PathBuf> {
+    let name = env::var("KRB5_CLIENT_KTNAME").ok();
+    let name = name.filter(|name| !name.is_empty() && jvm::naming_jaas_file().is_none())?;
+    Some(name.strip_prefix("FILE:").unwrap_or(&name).into())
 }
 
 fn agreed(option: &str, jaas: &mut JaasOptions, apart: Option<String>) -> Result<Option<String>> {

@@ -101,10 +101,10 @@ pub(super) fn resolve(
     let authority = uri.authority().map(ToString::to_string).unwrap_or_default();
     let scheme = if is_https { "https" } else { "http" };
     // A webhook's or a tenant's key may be a part of the path.
-    let path = Vec::from_iter(uri.path().split('/').map(quote::id)).join("/");
+    let path = quote::id(uri.path().trim_start_matches('/'));
     let query = uri.query().map(|query| format!("?{query}"));
     let oidc = OidcConfig {
-        name: format!("{scheme}://{authority}{path}"),
+        name: format!("{scheme}://{authority}/{path}"),
         address,
         authority,
         target: Secret::new(uri.path().to_owned() + &query.unwrap_or_default()),

@@ -124,7 +124,7 @@ fn kerberos(
     jaas: Option<JaasOptions>,
     warnings: &mut Vec<String>,
 ) -> Result<SaslConfig> {
-    super::kerberos::resolve(&sasl.kerberos, jaas, warnings).map(SaslConfig::Kerberos)
+    super::kerberos::resolve(sasl, jaas, warnings).map(SaslConfig::Kerberos)
 }
 
 #[cfg(not(feature = "kerberos"))]

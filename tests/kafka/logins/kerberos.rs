@@ -120,6 +120,7 @@ fn whoever_has_run_kinit_does_not_stand_in_for_a_service() {
     ] {
         at_admins(&settings).is_refused(&[], &[cause]);
     }
+    at_admins("").sends(&[("KRB5_CLIENT_KTNAME", service.to_str().unwrap())]);
     // The way out that the first message gives.
     at_admins(&with_keytab("orders", &service)).sends(&jaas_file);
     let used_broker = |name| {

@@ -168,7 +168,15 @@ impl Environment {
             }
         }
         profile.retain(|_, value| !value.is_empty());
-        Ok(profile)
+        // An indented `role_arn` would be lost in the value above it.
+        let runs_on = |value: &&String| value.contains('\n') && !value.starts_with(['\r', '\n']);
+        match profile.values().find(runs_on) {
+            Some(_) => Err(refused(format!(
+                "the AWS profile {} has a line that is indented further than the one above it",
+                quote::id(name)
+            ))),
+            None => Ok(profile),
+        }
     }
 
     /// The file that `variable` names, which must be there, or else the usual one if it is.

@@ -49,6 +49,7 @@ const CREDENTIALS: &str = "\u{feff}# ours\r\n[default]\r\naws_access_key_id = us
     [admin]\r\naws_access_key_id=base\r\naws_secret_access_key=hunter2\r\n[half]\r\naws_secret_access_key=hunter2";
 const CONFIG: &str = "[default]\nregion = eu-north-1\ns3 =\n  region = us-west-2\n  max_queue_size = 10\n\
     [profile admin]\nrole_arn = arn:aws:iam::1:role/admin\n[profile people]\nsso_session = s\n\
+    [profile slipped]\naws_access_key_id=a\naws_secret_access_key=hunter2\noutput=json\n role_arn=r\n\
     [profile  apart]\naws_access_key_id=apart\naws_secret_access_key=hunter2\n";
 
 /// A home with those two files, and these variables.
@@ -107,6 +108,7 @@ fn keys_come_from_a_named_profile_then_the_environment_then_the_usual_profile() 
             Some("missing"),
             "no AWS keys in the AWS profile missing",
         ),
+        ("", Some("slipped"), "indented further"),
         ("", Some("half"), "only one of"),
         ("AWS_ACCESS_KEY_ID=env", None, "only one of"),
         ("AWS_WEB_IDENTITY_TOKEN_FILE=/t", None, "web identity"),
