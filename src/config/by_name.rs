@@ -9,7 +9,7 @@ use super::placeholders::{Providers, declares_provider, may_hold_placeholder};
 use super::properties::{Entry, Properties};
 use super::table::{Lack, Use};
 use super::text::{self, Text};
-use super::{invalid, quote};
+use super::{empty, invalid, quote};
 use crate::error::Result;
 
 /// Enough to fix a file in one pass, without a page of errors for one that is not settings at all.
@@ -45,6 +45,8 @@ pub(super) struct ByName {
     foreign: BTreeMap<String, String>,
     /// The keys whose values are free text, and stand in quotes.
     quoted: BTreeSet<&'static str>,
+    /// The keys whose last values are empty, by setting.
+    emptied: BTreeMap<&'static str, &'static str>,
     errors: Vec<String>,
 }
 
@@ -104,7 +106,10 @@ impl ByName {
             let is_harmless = (self.providers.expand(value)).is_ok_and(|it| !lack.applies_to(&it));
             (!is_harmless).then(|| format!("{key} has no effect: {}", lack.reason))
         });
+        let protocol = options.security_protocol.get().ok().flatten();
+        let emptied = (self.emptied.values()).filter_map(|key| empty::warning(key, protocol?));
         Ok(quoted
+            .chain(emptied)
             .chain(ignored)
             .chain(passed_over(&self.foreign))
             .collect())
@@ -133,6 +138,12 @@ impl ByName {
             Some(_) if is_free_text => self.quoted.insert(key.name),
             _ => self.quoted.remove(key.name),
         };
+        if let Use::Sets(setting) = key.usage {
+            match value.trim() {
+                "" => self.emptied.insert(setting, key.name),
+                _ => self.emptied.remove(setting),
+            };
+        }
         match key.usage {
             Use::Sets(setting) if may_hold_placeholder(&value) => {
                 let template = Text::template(key.name, value);

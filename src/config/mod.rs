@@ -7,6 +7,7 @@ mod address;
 mod builder;
 mod by_name;
 mod class;
+mod empty;
 mod file;
 mod jvm;
 mod keys;

@@ -13,7 +13,7 @@ use regex::Regex;
 use super::file::{MAX_FILE_LEN, read_file, read_text};
 use super::properties::Properties;
 use super::text::{self, Unfilled};
-use super::{class, quote};
+use super::{class, empty, quote};
 
 const LIST: &str = "config.providers";
 const PACKAGE: &str = "org.apache.kafka.common.config.provider";
@@ -39,14 +39,6 @@ pub(super) fn may_hold_placeholder(value: &str) -> bool {
     value.contains("${")
 }
 
-/// Whether the default of `setting` may mean another identity, other trust, or less care for records.
-/// A key's password is not among those: if it is wrongly empty, the key does not open.
-fn must_not_be_blank(setting: &str) -> bool {
-    let starts = "security. ssl. https. sasl. enable.sasl. transactional.id spool.dir stop.on.failure partitioner";
-    starts.split(' ').any(|start| setting.starts_with(start))
-        && !["ssl.key.password", "ssl.keystore.password"].contains(&setting)
-}
-
 /// The `config.providers` settings, and the files that have been read for them.
 #[derive(Clone, Default)]
 pub(super) struct Providers {
@@ -66,10 +58,10 @@ impl Providers {
             blank = Some(quote::template(placeholder))
         });
         let filled = filled.map_err(Unfilled::Failed)?;
-        let Some(blank) = blank.filter(|_| must_not_be_blank(setting)) else {
+        let Some(blank) = blank.filter(|_| empty::is_refused_from_placeholder(setting)) else {
             return Ok(filled);
         };
-        let fault = format!("{blank} is empty; give it a value, or remove it from the settings");
+        let fault = empty::fault(&blank);
         Err(match text::word(&filled) {
             "" => Unfilled::Blank(fault),
             _ => Unfilled::Failed(fault),

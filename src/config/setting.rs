@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::text::{Origin, Text};
-use super::{Secret, invalid, quote};
+use super::{Secret, empty, invalid, quote};
 use crate::error::{Error, Result};
 
 /// Stands for "no limit", and caps every duration so that deadlines cannot overflow.
@@ -59,7 +59,7 @@ impl<T> Setting<T> {
         )));
     }
 
-    /// Takes the value of a property. `key=` restores the default.
+    /// Takes the value of a property. `key=` restores the default, unless that is [refused](empty).
     pub(super) fn read(&mut self, text: &Text, parse: impl FnOnce(&Text) -> Result<T>) {
         self.read_optional(text, |text| match text.trimmed() {
             "" => Ok(None),
@@ -80,6 +80,9 @@ impl<T> Setting<T> {
         let parsed = match &text.origin {
             Origin::Template => return *self = Self::Deferred { key },
             Origin::Blank(error) => return *self = Self::Blank(error.clone()),
+            Origin::Literal if text.trimmed().is_empty() && empty::is_refused(key) => {
+                return *self = Self::Blank(invalid(empty::fault(key)));
+            }
             Origin::Failed(error) => Err(error.clone()),
             Origin::Literal | Origin::Expanded(_) => parse(text),
         };

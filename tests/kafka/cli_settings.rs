@@ -75,10 +75,15 @@ fn no_key_of_a_broker_a_consumer_or_an_admin_client_is_taken_for_a_mistake() {
 fn every_java_key_is_known_and_the_docs_give_its_default() {
     let defaults = java_defaults();
     assert!(defaults.len() > 100);
-    let builder = Config::builder()
-        .set_all(&defaults)
-        .bootstrap_servers("localhost:9092");
-    for builder in [builder.clone(), builder.set("security.protocol", "")] {
+    // A default of null is listed as empty, which Java too refuses for `transactional.id`.
+    for left_out in [
+        &["transactional.id"][..],
+        &["transactional.id", "security.protocol"],
+    ] {
+        let pairs = (defaults.iter()).filter(|(key, _)| !left_out.contains(&key.as_str()));
+        let builder = Config::builder()
+            .set_all(pairs)
+            .bootstrap_servers("localhost:9092");
         let config = builder.build().expect("Java's keys, at their defaults");
         assert_eq!(config.warnings(), [""; 0]);
     }

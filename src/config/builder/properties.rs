@@ -7,7 +7,8 @@ use crate::config::file::read_file;
 use crate::config::quote;
 
 impl ConfigBuilder {
-    /// Sets one setting by its Java or librdkafka name. An empty value restores the default.
+    /// Sets one setting by its Java or librdkafka name. An empty value restores the default, but
+    /// is an error in `transactional.id`, `security.protocol` and Java's keys for stores and logins.
     ///
     /// A key that is not a producer's is passed over, with a [warning](crate::Config::warnings).
     /// One that looks misspelt, or asks for something unsupported, makes [`build`](Self::build) fail.

@@ -1,6 +1,7 @@
 mod addresses;
 #[cfg(all(feature = "tls", feature = "kerberos", feature = "spool"))]
 mod docs;
+mod empty;
 mod files;
 mod fuzz;
 #[cfg(all(feature = "oidc", feature = "aws-iam", feature = "kerberos"))]

@@ -261,10 +261,6 @@ fn the_last_call_wins() {
         shown(with("linger.ms=oops").set("linger.ms", "")),
         shown(with(""))
     );
-    assert_eq!(
-        shown(with("transactional.id=t").set("transactional.id", "")),
-        shown(with(""))
-    );
     let chosen = |builder: ConfigBuilder| format!("{:?}", builder.build().unwrap().partitioning);
     assert_eq!(
         chosen(with("partitioner=random").partitioning(Partitioning::Jump)),

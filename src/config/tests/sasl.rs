@@ -101,7 +101,14 @@ fn a_huge_jaas_line_is_refused() {
 fn a_password_never_chooses_its_own_mechanism() {
     let user = || jaas("username=u password=p;");
     refused(
-        user().set("sasl.mechanism", ""),
+        with("security.protocol=SASL_PLAINTEXT\nsasl.username=u\nsasl.password=p"),
+        &["sasl.mechanism must be set"],
+    );
+    refused(
+        with("security.protocol=SASL_PLAINTEXT").set(
+            "sasl.jaas.config",
+            "PlainLoginModule required username=u password=p;",
+        ),
         &["sasl.mechanism must be set"],
     );
     for (mechanism, module) in [
