@@ -86,6 +86,10 @@ impl<'a> Body<'a> {
         self.value_of::<T>().map(T::from_der).transpose()
     }
 
+    pub fn has<T: AssociatedOid>(&self) -> bool {
+        self.value_of::<T>().is_some()
+    }
+
     fn value_of<T: AssociatedOid>(&self) -> Option<&[u8]> {
         let found = (self.extensions.iter().flatten()).find(|it| it.is::<T>());
         found.map(|it| it.value.as_bytes())

@@ -66,6 +66,48 @@ fn a_common_name_does_not_escape_name_constraints() {
 }
 
 #[test]
+fn constraints_bind_a_common_name_however_it_is_written_and_however_many_they_are() {
+    let files = Workshop::new(
+        "many=$(seq -s, -f 'permitted;DNS:t%g.test' 300)
+         self_signed many /CN=Many -addext nameConstraints=critical,$many
+         self_signed barred /CN=Barred -addext 'nameConstraints=excluded;DNS:example.test'
+         issue sub /CN=Sub many basicConstraints=CA:TRUE
+         for issuer in many barred sub; do
+             issue in-$issuer /CN=t300.test $issuer
+             issue plain-$issuer /CN=kafka.example.test $issuer
+             issue upper-$issuer /CN=KAFKA.Example.Test $issuer
+             issue wild-$issuer '/CN=k*.example.test' $issuer
+             issue second-$issuer /CN=t1.test/CN=kafka.example.test $issuer
+             issue beside-$issuer /CN=kafka.example.test $issuer subjectAltName=IP:10.0.0.1
+             issue marked-$issuer /CN=kafka.example.test $issuer basicConstraints=CA:TRUE
+         done",
+    );
+    for (issuer, trusted) in [("many", "many"), ("barred", "barred"), ("sub", "many")] {
+        let client = trusting(&files, trusted, "");
+        let server = |form| Server::new(&files, &format!("{form}-{issuer} {issuer}"));
+        server("in").is_accepted(&client, "t300.test");
+        for form in ["plain", "upper", "wild", "second", "beside", "marked"] {
+            for host in [HOST, "KAFKA.example.test."] {
+                server(form).is_refused(&client, host, "may not issue certificates for that name");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_constrained_ca_does_not_pass_for_the_host_in_its_own_common_name() {
+    let files = Workshop::new(
+        "only='nameConstraints=critical,permitted;DNS:inside.test'
+         self_signed bound /CN=kafka.example.test -addext $only
+         self_signed ca /CN=CA
+         issue sub /CN=kafka.example.test ca basicConstraints=CA:TRUE $only",
+    );
+    for (own, trusted) in [("bound", "bound"), ("sub", "ca")] {
+        Server::new(&files, own).is_refused(&trusting(&files, trusted, ""), HOST, "names no host");
+    }
+}
+
+#[test]
 fn a_wildcard_does_not_reach_an_excluded_name() {
     let files = Workshop::new(
         "self_signed ca /CN=CA -addext 'nameConstraints=critical,excluded;DNS:kafka.example.test'

@@ -1,13 +1,14 @@
 //! Whether a certificate names a host, on Java's terms.
 //!
 //! An IP address must be an alternative name. A DNS name must match an alternative name or, only
-//! if the certificate has no DNS name among those, its common name.
+//! if the certificate has no DNS name among those and no name constraints, its common name.
 
 use std::net::IpAddr;
 
 use der::asn1::Ia5String;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, Error};
+use x509_cert::ext::pkix::NameConstraints;
 use x509_cert::ext::pkix::name::GeneralName;
 
 use crate::net::tls::certificate::Body;
@@ -22,7 +23,9 @@ pub(super) fn check(body: &Body<'_>, host: &ServerName<'_>) -> Result<GeneralNam
             _ => {}
         }
     }
-    let common_name = body.common_name().filter(|_| dns_names.is_empty());
+    // A CA's constraints bind only what it issues. Its holder could show the CA's own certificate.
+    let is_constrained = body.has::<NameConstraints>();
+    let common_name = (body.common_name()).filter(|_| dns_names.is_empty() && !is_constrained);
     let matched = match host {
         ServerName::IpAddress(host) => {
             let host = IpAddr::from(*host);
