@@ -69,6 +69,7 @@ pub(super) const KEYS: Table<Options> = Table {
             ("partitioner.rack.aware", &["false"], "records without a key go to brokers in every rack"),
             ("partitioner.availability.timeout.ms", &["0"], AVOIDS_SLOW_BROKERS),
             ("partitioner.adaptive.partitioning.enable", &["true"], AVOIDS_SLOW_BROKERS),
+            ("metadata.cluster.check.enable", &["true"], "only metadata.recovery.strategy=none turns off the check for misrouted connections"),
         ],
         refused: &[
             ("transaction.two.phase.commit.enable", &["false"], "two-phase commit is not supported"),
@@ -125,8 +126,7 @@ const PASSED_OVER: &str = "
     auto.include.jmx.reporter enable.metrics.push metric.reporters metrics.num.samples
     metrics.recording.level metrics.sample.window.ms
 
-    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.rack
-    metadata.cluster.check.enable";
+    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.rack";
 
 const AVOIDS_SLOW_BROKERS: &str =
     "records without a key always pass over the partitions that still have records waiting";

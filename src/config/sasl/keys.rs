@@ -27,7 +27,7 @@ pub(in crate::config) const KEYS: Table<SaslOptions> = Table {
         ],
         passed_over: "
             sasl.kerberos.ticket.renew.jitter sasl.kerberos.ticket.renew.window.factor
-            sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds
+            sasl.login.refresh.buffer.seconds
             sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor
             sasl.login.refresh.window.jitter sasl.login.retry.backoff.max.ms sasl.login.retry.backoff.ms
             sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.allow.unverified.issuer
@@ -39,7 +39,11 @@ pub(in crate::config) const KEYS: Table<SaslOptions> = Table {
             sasl.oauthbearer.jwks.endpoint.retry.backoff.ms sasl.oauthbearer.jwks.endpoint.url
             sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.scope.claim.name
             sasl.oauthbearer.sub.claim.name",
-        ignored: &[],
+        ignored: &[(
+            "sasl.login.connect.timeout.ms sasl.login.read.timeout.ms",
+            &[],
+            "a login, with its request for a token, has until socket.connection.setup.timeout.ms",
+        )],
         refused: &[
             ("sasl.login.class", &[], NO_PLUGINS),
             (

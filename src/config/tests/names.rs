@@ -47,6 +47,9 @@ fn a_key_that_would_change_cost_or_behaviour_gets_a_warning() {
         ("partitioner.rack.aware", "false", "true"),
         ("partitioner.availability.timeout.ms", "0", "5000"),
         ("partitioner.adaptive.partitioning.enable", "true", "false"),
+        ("metadata.cluster.check.enable", "true", "false"),
+        ("sasl.login.connect.timeout.ms", "", "60000"),
+        ("sasl.login.read.timeout.ms", "", "60000"),
         ("queue.buffering.max.messages", "100000", "10"),
         ("broker.address.family", "any", "v4"),
     ] {
