@@ -99,3 +99,15 @@ fn the_systems_roots_never_stand_in_for_trust_that_went_missing() {
     refused(password.clone(), &["no trust store is"]);
     assert_eq!(tls(password.set("ssl.ca.location", "probe")).trust, None);
 }
+
+#[test]
+fn a_client_certificate_that_went_missing_is_not_done_without() {
+    refused(
+        ssl().set("ssl.keystore.password", "changeit"),
+        &["no key store is"],
+    );
+    assert_eq!(tls(ssl().set("ssl.keystore.password", "")).identity, None);
+    for key in ["ssl.certificate.location", "ssl.key.location"] {
+        refused(ssl().set(key, "probe"), &[key, "cannot be read"]);
+    }
+}

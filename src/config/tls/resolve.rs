@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::options::TlsOptions;
 use super::{IdentitySource, Source, TlsConfig, TrustSource};
-use crate::config::setting::Setting;
+use crate::config::setting::{Given, Setting};
 use crate::config::{Secret, invalid, jvm};
 use crate::error::Result;
 
@@ -20,7 +20,10 @@ pub(in crate::config) fn resolve(options: &TlsOptions) -> Result<TlsConfig> {
 /// The system's roots never stand in for a store that something points to.
 fn trust(options: &TlsOptions) -> Result<Option<TrustSource>> {
     let password = options.trust_password.get()?;
-    if let Some(store) = source(&options.trust_file, &options.trust_pem)? {
+    // librdkafka's word for the system's roots.
+    let is_file = |path: &&Given<PathBuf>| path.value.to_string_lossy().trim() != "probe";
+    let file = options.trust_file.given()?.filter(is_file);
+    if let Some(store) = source(file, &options.trust_pem)? {
         return Ok(Some(TrustSource { store, password }));
     }
     let pointer = match options.trust_file.key() {
@@ -38,10 +41,17 @@ fn trust(options: &TlsOptions) -> Result<Option<TrustSource>> {
 }
 
 fn identity(options: &TlsOptions) -> Result<Option<IdentitySource>> {
-    let chain = source(&options.chain_file, &options.chain_pem)?;
-    let key = source(&options.key_file, &options.key_pem)?;
+    let chain = source(options.chain_file.given()?, &options.chain_pem)?;
+    let key = source(options.key_file.given()?, &options.key_pem)?;
     // A key store holds both, and supplies whichever is not given apart.
     let (chain, key) = match (chain, key, options.key_store.given()?) {
+        // A broker that only requests a certificate would take the client for anonymous.
+        (None, None, None) if options.key_store_password.key().is_some() => {
+            return Err(invalid(
+                "ssl.keystore.password is set, but no key store is; set ssl.keystore.location, or \
+                 remove the password to present no certificate",
+            ));
+        }
         (None, None, None) => return Ok(None),
         (Some(chain), Some(key), None) => (Some(chain), key),
         (chain, None, Some(store)) => (chain, Source::file(store)?),
@@ -71,11 +81,7 @@ fn identity(options: &TlsOptions) -> Result<Option<IdentitySource>> {
     }))
 }
 
-fn source(location: &Setting<PathBuf>, inline: &Setting<Secret>) -> Result<Option<Source>> {
-    // librdkafka's word for the system's roots.
-    let location = location
-        .given()?
-        .filter(|path| path.value.to_string_lossy().trim() != "probe");
+fn source(location: Option<&Given<PathBuf>>, inline: &Setting<Secret>) -> Result<Option<Source>> {
     match (location, inline.given()?) {
         (Some(location), Some(inline)) => Err(invalid(format!(
             "{} and {} are both set; remove one",
