@@ -17,7 +17,16 @@ use crate::net::setup::login::exchange::refused;
 const WAY_OUT: &str = "put keys in the environment, as `aws configure export-credentials --format env` \
     prints them, or get them in a callback given to ConfigBuilder::aws_credentials";
 
-/// The process's `AWS_` variables and its home, as they are for this login.
+const KAFKA_OPTS: &str = "KAFKA_OPTS";
+
+/// The variables that choose a profile, each with its property in Java.
+const CHOOSERS: [(&str, &str); 3] = [
+    ("AWS_PROFILE", "aws.profile"),
+    ("AWS_CONFIG_FILE", "aws.configFile"),
+    ("AWS_SHARED_CREDENTIALS_FILE", "aws.sharedCredentialsFile"),
+];
+
+/// The process's `AWS_` variables, its `KAFKA_OPTS` and its home, as they are for this login.
 pub(super) struct Environment {
     pub variables: HashMap<String, String>,
     pub home: Option<PathBuf>,
@@ -29,7 +38,7 @@ impl Environment {
     pub fn of_process() -> Self {
         let variables = env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .filter(|(name, _)| name.starts_with("AWS_"));
+            .filter(|(name, _)| name.starts_with("AWS_") || name == KAFKA_OPTS);
         Self {
             variables: variables.collect(),
             home: env::home_dir(),
@@ -80,6 +89,23 @@ impl Environment {
         if self.get("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() {
             return Err(refused(format!(
                 "a web identity (AWS_WEB_IDENTITY_TOKEN_FILE) cannot be used here; {WAY_OUT}"
+            )));
+        }
+        // Amazon's Java library does not take an empty one for the default either.
+        let is_empty = |name: &&str| self.variables.contains_key(*name) && self.get(name).is_none();
+        if let Some(name) = CHOOSERS.map(|it| it.0).into_iter().find(is_empty) {
+            return Err(refused(format!(
+                "{name} is empty; give it a value, or unset it for the default"
+            )));
+        }
+        let options = self.get(KAFKA_OPTS).unwrap_or_default();
+        let keys = ("AWS_ACCESS_KEY_ID", "aws.accessKeyId");
+        let is_lost = |(name, property): &(&str, &str)| {
+            options.contains(&format!("-D{property}=")) && self.get(name).is_none()
+        };
+        if let Some((name, property)) = CHOOSERS.into_iter().chain([keys]).find(is_lost) {
+            return Err(refused(format!(
+                "{property} in {KAFKA_OPTS} is not read; set {name}"
             )));
         }
         // Only some of Amazon's libraries read these, so neither reading nor passing over is safe.

@@ -99,6 +99,16 @@ fn keys_come_from_a_named_profile_then_the_environment_then_the_usual_profile() 
         "usual"
     );
 
+    for (variables, id) in [
+        (
+            "AWS_PROFILE= AWS_ACCESS_KEY_ID=env AWS_SECRET_ACCESS_KEY=s",
+            "env",
+        ),
+        ("KAFKA_OPTS=-Daws.profile=apart AWS_PROFILE=apart", "apart"),
+    ] {
+        assert_eq!(found(variables, None).unwrap().access_key_id, id);
+    }
+
     // None of these falls through to the usual profile, which is someone else.
     for (variables, profile, cause) in [
         ("", Some("admin"), "role_arn"),
@@ -121,6 +131,14 @@ fn keys_come_from_a_named_profile_then_the_environment_then_the_usual_profile() 
             "AWS_CONFIG_FILE=~/no/such",
             None,
             "which AWS_CONFIG_FILE names",
+        ),
+        ("AWS_PROFILE=", None, "AWS_PROFILE is empty"),
+        ("AWS_SHARED_CREDENTIALS_FILE=", None, "FILE is empty"),
+        ("KAFKA_OPTS=-Daws.profile=work", None, "set AWS_PROFILE"),
+        (
+            "KAFKA_OPTS=-Daws.accessKeyId=hunter2",
+            None,
+            "set AWS_ACCESS_KEY_ID",
         ),
         ("AWS_DEFAULT_PROFILE=work", None, "set AWS_PROFILE"),
         (
