@@ -56,6 +56,10 @@ impl JaasOptions {
         family.into_iter().map(shorten).collect()
     }
 
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub(super) fn has_family(&self, prefix: &str) -> bool {
         self.0.keys().any(|name| name.starts_with(prefix))
     }

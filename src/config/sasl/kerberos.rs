@@ -58,9 +58,16 @@ pub(super) fn resolve(
     let service = agreed("serviceName", &mut jaas, kerberos.service.get()?)?;
     let keytab = kerberos.keytab.get()?;
     // librdkafka's default, which means nothing without a keytab.
-    let principal = kerberos.principal.get()?;
-    let principal = principal.filter(|name| name != "kafkaclient" || keytab.is_some());
+    let named = kerberos.principal.get()?;
+    let principal = (named.clone()).filter(|name| name != "kafkaclient" || keytab.is_some());
     let principal = agreed("principal", &mut jaas, principal)?;
+    if named.is_some() && principal.is_none() {
+        warnings.push(
+            "sasl.kerberos.principal=kafkaclient is librdkafka's default, so anyone's tickets may \
+             be used; to require that principal, write it with its realm"
+                .into(),
+        );
+    }
 
     let in_jaas = (jaas.take("keyTab"))
         .map(|path| PathBuf::from(path.strip_prefix("file:").unwrap_or(&path)));

@@ -18,6 +18,13 @@ pub(super) fn resolve(
     let extensions = extensions(oauth, &mut jaas)?;
     // Options that start with `oauth.` are those of Strimzi's handler.
     let url = oauth.url.get()?.map(|url| url.expose().to_owned());
+    // Kafka's handler would go to the endpoint, and Strimzi's take the token.
+    let names_token = ["oauth.access.token", "oauth.access.token.location"];
+    if let Some(option) = names_token.iter().find(|it| url.is_some() && jaas.has(it)) {
+        return Err(jaas::refusal(format!(
+            "its {option} and sasl.oauthbearer.token.endpoint.url both give a token; remove one"
+        )));
+    }
     let url = match (url, jaas.take("oauth.token.endpoint.uri")) {
         (Some(one), Some(other)) if one != other.trim() => {
             return Err(jaas::refusal(
@@ -30,7 +37,16 @@ pub(super) fn resolve(
     let in_url = in_url.map(|path| path.strip_prefix("//").unwrap_or(path).to_owned());
     let file = jaas.take("oauth.access.token.location").or(in_url);
 
-    let source = match (&oauth.callback, jaas.take("oauth.access.token"), file, url) {
+    let token = jaas.take("oauth.access.token");
+    if file.is_some() && token.is_some() {
+        warnings.push("oauth.access.token has no effect, as a token file is named too".into());
+    }
+    let names_client = (oauth.client_secret.key().is_some())
+        || ["clientSecret", "oauth.client.secret"]
+            .iter()
+            .any(|it| jaas.has(it));
+
+    let source = match (&oauth.callback, token, file, url) {
         (Some(callback), None, None, None) => callback.clone(),
         (Some(_), ..) => {
             return Err(invalid(
@@ -42,6 +58,12 @@ pub(super) fn resolve(
         (None, None, None, Some(url)) => return endpoint(&url, oauth, jaas, extensions, warnings),
         (None, None, None, None) => unsecured(oauth, jaas)?,
     };
+    if names_client {
+        warnings.push(
+            "the OAuth client id and secret have no effect, as the token does not come from an endpoint"
+                .into(),
+        );
+    }
     Ok(SaslConfig::OAuthBearer(source.with_extensions(extensions)))
 }
 

@@ -68,18 +68,26 @@ pub(super) fn resolve(
     let is_strimzi = jaas.has_family("oauth.client.");
     // As in Java, a key of its own comes before the JAAS line.
     let mut value = |apart: Option<String>, [kafka, strimzi]: [&str; 2]| {
-        let value = apart.or(jaas.take(kafka)).or(jaas.take(strimzi))?;
-        Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+        let trimmed = |value: Option<String>| value.map(|value| value.trim().to_owned());
+        match (
+            trimmed(apart.or(jaas.take(kafka))),
+            trimmed(jaas.take(strimzi)),
+        ) {
+            (Some(one), Some(other)) if one != other => Err(jaas::refusal(format!(
+                "its {strimzi} disagrees with Kafka's setting for the same; remove one"
+            ))),
+            (one, other) => Ok(one.or(other).filter(|value| !value.is_empty())),
+        }
     };
     let exposed = |setting: &Setting<Secret>| -> Result<_> {
         Ok(setting.get()?.map(|secret| secret.expose().to_owned()))
     };
-    let id = value(exposed(&oauth.client_id)?, ["clientId", "oauth.client.id"]);
+    let id = value(exposed(&oauth.client_id)?, ["clientId", "oauth.client.id"])?;
     let secret = value(
         exposed(&oauth.client_secret)?,
         ["clientSecret", "oauth.client.secret"],
-    );
-    let scope = value(oauth.scope.get()?, ["scope", "oauth.scope"]);
+    )?;
+    let scope = value(oauth.scope.get()?, ["scope", "oauth.scope"])?;
     let grant = jaas.take("oauth.client.credentials.grant.type");
     let parameters = [
         ("grant_type", grant.or(Some("client_credentials".into()))),

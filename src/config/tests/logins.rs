@@ -399,3 +399,58 @@ fn options_of_amazon_and_strimzi_are_honoured_refused_or_warned_of() {
         &["disagrees"],
     );
 }
+
+#[test]
+fn of_two_oauth_identities_neither_is_dropped_in_silence() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display().to_string().replace('\\', "/");
+    let line = |options: &str| sasl(&format!("{OAUTH} {};", options.replace("FILE", &path)));
+    for (options, cause) in [
+        ("oauth.access.token=hunter2", "both give a token"),
+        ("oauth.access.token.location='FILE'", "both give a token"),
+        ("oauth.client.id=hunter2", "oauth.client.id disagrees"),
+        (
+            "oauth.client.secret=hunter2",
+            "oauth.client.secret disagrees",
+        ),
+    ] {
+        let builder = line(&format!("clientId=a clientSecret=b {options}"));
+        let message = refused(builder.set(URL, "https://idp.example/t"), &[cause]);
+        assert!(!message.contains("hunter2"));
+    }
+    let agreeing = line("clientId=a clientSecret=b oauth.client.id=a");
+    assert_eq!(
+        oidc(agreeing.set(URL, "https://idp.example/t")).client_id,
+        "a"
+    );
+    for (options, unused) in [
+        (
+            "oauth.access.token=t oauth.access.token.location='FILE'",
+            "oauth.access.token",
+        ),
+        (
+            "oauth.access.token=t oauth.client.id=a oauth.client.secret=b",
+            "id and secret",
+        ),
+        (
+            "unsecuredLoginStringClaim_sub=c clientId=a clientSecret=b",
+            "id and secret",
+        ),
+    ] {
+        let warnings = line(options).build().unwrap().warnings;
+        assert!(
+            matches!(&warnings[..], [only] if only.contains(unused)),
+            "{warnings:?}"
+        );
+    }
+}
+
+#[test]
+fn librdkafkas_default_principal_is_not_passed_over_in_silence() {
+    let warnings = |name| {
+        let builder = sasl("partitioner=jump").set("sasl.kerberos.principal", name);
+        builder.build().unwrap().warnings
+    };
+    assert!(warnings("kafkaclient")[0].contains("anyone's tickets"));
+    assert_eq!(warnings("kafkaclient@R"), [""; 0]);
+}
