@@ -9,7 +9,7 @@ use crate::config::{Secret, quote};
 use crate::error::Result;
 
 /// An AWS access key, with its session token if it is temporary.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct AwsCredentials {
     pub(crate) access_key_id: String,
     pub(crate) secret_access_key: Secret,
@@ -31,6 +31,15 @@ impl AwsCredentials {
     pub fn session_token(mut self, token: impl Into<String>) -> Self {
         self.session_token = Some(Secret::new(token));
         self
+    }
+}
+
+impl fmt::Debug for AwsCredentials {
+    /// Not even the id: the two arguments of `new` are easily swapped.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("AwsCredentials")
+            .field("session_token", &self.session_token))
+        .finish_non_exhaustive()
     }
 }
 

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::config::Secret;
+use crate::config::{Secret, quote};
 #[cfg(feature = "sasl")]
 use crate::error::{Error, ErrorKind};
 
 /// An OAUTHBEARER token and the SASL extensions to send with it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct OAuthToken {
     pub(crate) value: Secret,
     pub(crate) extensions: Extensions,
@@ -39,8 +39,18 @@ impl OAuthToken {
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Some("a token that is empty or holds a space or a control character".into());
         }
-        let name = unfit_extension(&self.extensions)?;
+        let name = quote::id(unfit_extension(&self.extensions)?);
         Some(format!("the extension {name:?}, but {EXTENSION_RULE}"))
+    }
+}
+
+impl fmt::Debug for OAuthToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown =
+            (self.extensions.iter()).map(|(name, value)| (quote::id(name), quote::id(value)));
+        (f.debug_struct("OAuthToken")
+            .field("extensions", &Vec::from_iter(shown)))
+        .finish_non_exhaustive()
     }
 }
 

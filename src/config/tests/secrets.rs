@@ -223,6 +223,21 @@ proptest! {
     }
 }
 
+#[cfg(feature = "aws-iam")]
+#[test]
+fn a_secret_in_the_wrong_argument_of_a_token_or_of_aws_keys_is_not_printed() {
+    use crate::config::{AwsCredentials, OAuthToken};
+
+    let secret = "x7Gq2LmZ9fKd/w3Rt8YbN5cVh";
+    let token = OAuthToken::new("t")
+        .extension("pool", secret)
+        .extension(secret, "blue");
+    let keys = AwsCredentials::new(secret, "id");
+    let text = format!("{token:?} {keys:?} {}", token.fault().unwrap());
+    assert_lacks(&text, secret, "an argument");
+    assert!(text.contains("pool") && text.contains("blue"), "{text}");
+}
+
 #[test]
 fn names_and_paths_are_still_shown() {
     use crate::config::quote;
