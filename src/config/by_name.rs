@@ -19,11 +19,12 @@ const MAX_FOREIGN_KEYS: usize = 4000;
 const MAX_KEYS_IN_WARNING: usize = 20;
 
 /// The ends of keys whose values could really start and end with a quote.
-const FREE_TEXT: [&str; 5] = [
+const FREE_TEXT: [&str; 6] = [
     ".username",
     ".password",
     ".secret",
     "client.id",
+    "transactional.id",
     "spool.dir",
 ];
 

@@ -62,6 +62,8 @@ fn quotes_round_free_text_count_and_get_a_warning() {
     let config = built("client.id='me'");
     assert_eq!(config.client_id, "'me'");
     assert!(config.warnings()[0].starts_with("client.id stands in quotes"));
+    let config = built("transactional.id=\"\"");
+    assert!(config.warnings()[0].starts_with("transactional.id stands in quotes"));
     assert!(
         built("client.id='me'\nclient.id=me\nacks='all'")
             .warnings()
