@@ -6,11 +6,15 @@
 mod address;
 mod builder;
 mod by_name;
+mod class;
+mod empty;
 mod file;
+mod jvm;
 mod keys;
 mod options;
 mod placeholders;
 mod properties;
+pub(crate) mod quote;
 mod resolve;
 mod resolved;
 mod sasl;

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use super::ConfigBuilder;
 use crate::config::file::read_file;
+use crate::config::quote;
 
 impl ConfigBuilder {
-    /// Sets one setting by its Java or librdkafka name. An empty value restores the default.
+    /// Sets one setting by its Java or librdkafka name. An empty value restores the default, but
+    /// is an error in `transactional.id`, `security.protocol` and Java's keys for stores and logins.
     ///
     /// A key that is not a producer's is passed over, with a [warning](crate::Config::warnings).
     /// One that looks misspelt, or asks for something unsupported, makes [`build`](Self::build) fail.
@@ -35,9 +37,13 @@ impl ConfigBuilder {
     ///
     /// The file is UTF-8, or UTF-16 with a byte-order mark. Spaces at the end of a line are dropped.
     pub fn properties_file(mut self, path: impl AsRef<Path>) -> Self {
-        let origin = path.as_ref().display();
+        // No password is swapped with this name, so a lone word may be shown too.
+        let origin = match quote::id(&path.as_ref().to_string_lossy()) {
+            quote::HIDDEN => quote::path(path.as_ref()),
+            name => name.to_owned(),
+        };
         match read_file(path.as_ref()) {
-            Ok(bytes) => (self.by_name).load(&mut self.options, &origin.to_string(), &bytes),
+            Ok(bytes) => (self.by_name).load(&mut self.options, &origin, &bytes),
             Err(cause) => self
                 .by_name
                 .refuse(format!("cannot read the settings file {origin}: {cause}")),

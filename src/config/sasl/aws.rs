@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::jaas::{self, JaasOptions};
 use super::token::CallbackError;
-use crate::config::Secret;
+use crate::config::{Secret, quote};
 use crate::error::Result;
 
 /// An AWS access key, with its session token if it is temporary.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct AwsCredentials {
     pub(crate) access_key_id: String,
     pub(crate) secret_access_key: Secret,
@@ -31,6 +31,15 @@ impl AwsCredentials {
     pub fn session_token(mut self, token: impl Into<String>) -> Self {
         self.session_token = Some(Secret::new(token));
         self
+    }
+}
+
+impl fmt::Debug for AwsCredentials {
+    /// Not even the id: the two arguments of `new` are easily swapped.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("AwsCredentials")
+            .field("session_token", &self.session_token))
+        .finish_non_exhaustive()
     }
 }
 
@@ -61,7 +70,7 @@ pub(crate) enum AwsForm {
     OAuthBearer,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct AwsConfig {
     pub(crate) form: AwsForm,
     /// Comes before the profile and the environment.
@@ -72,7 +81,23 @@ pub(crate) struct AwsConfig {
     pub(crate) region: Option<String>,
 }
 
-pub(super) fn resolve(form: AwsForm, aws: &AwsOptions, mut jaas: JaasOptions) -> Result<AwsConfig> {
+impl fmt::Debug for AwsConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AwsConfig")
+            .field("form", &self.form)
+            .field("callback", &self.callback)
+            .field("profile", &self.profile.as_deref().map(quote::id))
+            .field("region", &self.region)
+            .finish()
+    }
+}
+
+pub(super) fn resolve(
+    form: AwsForm,
+    aws: &AwsOptions,
+    mut jaas: JaasOptions,
+    warnings: &mut Vec<String>,
+) -> Result<AwsConfig> {
     // Passing over a role would log in as someone else. A callback is trusted to assume it.
     if !jaas.take_family("awsRole").is_empty() && aws.callback.is_none() {
         return Err(jaas::refusal(
@@ -82,8 +107,24 @@ pub(super) fn resolve(form: AwsForm, aws: &AwsOptions, mut jaas: JaasOptions) ->
         ));
     }
     let profile = jaas.take("awsProfileName");
-    let tuning = "awsAddDefaultProviders awsDebugCreds awsMaxBackOffTimeMs awsMaxRetries \
-        awsMskRegionProvider awsShouldUseFips awsStsRegion";
+    // Amazon's library takes anything but exactly `true` for false.
+    let bars_defaults = jaas
+        .take("awsAddDefaultProviders")
+        .is_some_and(|it| it != "true");
+    if bars_defaults && profile.is_none() && aws.callback.is_none() {
+        return Err(jaas::refusal(
+            "awsAddDefaultProviders rules out the environment and the default profile, and nothing \
+             else gives keys; set awsProfileName, or call ConfigBuilder::aws_credentials",
+        ));
+    }
+    if jaas.take("awsMskRegionProvider").is_some() && aws.region.is_none() {
+        warnings.push(
+            "awsMskRegionProvider has no effect: if a broker's name has no region, it is AWS_REGION \
+             or the profile's"
+                .to_owned(),
+        );
+    }
+    let tuning = "awsDebugCreds awsMaxBackOffTimeMs awsMaxRetries awsShouldUseFips awsStsRegion";
     for name in tuning.split(' ') {
         jaas.take(name);
     }

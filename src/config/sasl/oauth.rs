@@ -7,8 +7,7 @@ use super::keys::ONLY_CLIENT_SECRETS;
 use super::options::OAuthOptions;
 use super::token::{EXTENSION_RULE, Extensions, unfit_extension};
 use crate::config::file::read_text;
-use crate::config::text::quotable;
-use crate::config::{OAuthToken, SaslConfig, TokenSource, invalid};
+use crate::config::{OAuthToken, SaslConfig, TokenSource, invalid, quote};
 use crate::error::Result;
 
 pub(super) fn resolve(
@@ -19,12 +18,35 @@ pub(super) fn resolve(
     let extensions = extensions(oauth, &mut jaas)?;
     // Options that start with `oauth.` are those of Strimzi's handler.
     let url = oauth.url.get()?.map(|url| url.expose().to_owned());
-    let url = url.or(jaas.take("oauth.token.endpoint.uri"));
+    // Kafka's handler would go to the endpoint, and Strimzi's take the token.
+    let names_token = ["oauth.access.token", "oauth.access.token.location"];
+    if let Some(option) = names_token.iter().find(|it| url.is_some() && jaas.has(it)) {
+        return Err(jaas::refusal(format!(
+            "its {option} and sasl.oauthbearer.token.endpoint.url both give a token; remove one"
+        )));
+    }
+    let url = match (url, jaas.take("oauth.token.endpoint.uri")) {
+        (Some(one), Some(other)) if one != other.trim() => {
+            return Err(jaas::refusal(
+                "its oauth.token.endpoint.uri disagrees with sasl.oauthbearer.token.endpoint.url; remove one",
+            ));
+        }
+        (one, other) => one.or(other),
+    };
     let in_url = url.as_deref().and_then(|url| url.strip_prefix("file:"));
     let in_url = in_url.map(|path| path.strip_prefix("//").unwrap_or(path).to_owned());
     let file = jaas.take("oauth.access.token.location").or(in_url);
 
-    let source = match (&oauth.callback, jaas.take("oauth.access.token"), file, url) {
+    let token = jaas.take("oauth.access.token");
+    if file.is_some() && token.is_some() {
+        warnings.push("oauth.access.token has no effect, as a token file is named too".into());
+    }
+    let names_client = (oauth.client_secret.key().is_some())
+        || ["clientSecret", "oauth.client.secret"]
+            .iter()
+            .any(|it| jaas.has(it));
+
+    let source = match (&oauth.callback, token, file, url) {
         (Some(callback), None, None, None) => callback.clone(),
         (Some(_), ..) => {
             return Err(invalid(
@@ -36,6 +58,12 @@ pub(super) fn resolve(
         (None, None, None, Some(url)) => return endpoint(&url, oauth, jaas, extensions, warnings),
         (None, None, None, None) => unsecured(oauth, jaas)?,
     };
+    if names_client {
+        warnings.push(
+            "the OAuth client id and secret have no effect, as the token does not come from an endpoint"
+                .into(),
+        );
+    }
     Ok(SaslConfig::OAuthBearer(source.with_extensions(extensions)))
 }
 
@@ -60,7 +88,7 @@ fn extensions(oauth: &OAuthOptions, jaas: &mut JaasOptions) -> Result<Extensions
 fn token_file(path: PathBuf) -> Result<TokenSource> {
     let read = move || {
         read_text(&path).map_err(|cause| {
-            let path = quotable(&path.to_string_lossy());
+            let path = quote::path(&path);
             invalid(format!("the token file {path} cannot be read: {cause}")).with_source(cause)
         })
     };

@@ -1,6 +1,7 @@
 mod addresses;
 #[cfg(all(feature = "tls", feature = "kerberos", feature = "spool"))]
 mod docs;
+mod empty;
 mod files;
 mod fuzz;
 #[cfg(all(feature = "oidc", feature = "aws-iam", feature = "kerberos"))]
@@ -10,6 +11,7 @@ mod placeholders;
 mod rules;
 #[cfg(feature = "sasl")]
 mod sasl;
+mod secrets;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(all(feature = "tls", feature = "sasl"))]

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::UnixTime;
+use rustls::sign::{Signer, SigningKey};
+use rustls::{SignatureAlgorithm, SignatureScheme};
 
 use super::*;
 use crate::net::tls::Roots;
-use crate::net::tls::verify::{Issuers, Trust, Verifier};
+use crate::net::tls::verify::{Trust, Verifier};
 
 pub(super) const HOST: &str = "kafka.example.test";
 pub(super) const NO_NAME_CHECK: &str = "ssl.endpoint.identification.algorithm=";
@@ -58,7 +60,7 @@ pub(super) fn trusting(files: &Workshop, name: &str, more: &str) -> Tls {
     load(files, &format!("ssl.ca.location=@{name}.crt {more}")).unwrap()
 }
 
-fn with_trust(files: &Workshop, trust: Option<Trust>) -> Tls {
+pub(super) fn with_trust(files: &Workshop, trust: Option<Trust>) -> Tls {
     Tls {
         roots: Roots::System(Arc::new(trust.unwrap())),
         ..trusting(files, "ca", "")
@@ -114,6 +116,57 @@ fn the_real_certificate_is_refused_from_one_who_lacks_its_key() {
     }
 }
 
+/// Signs as a key for RSA-PSS alone does, which rustls has no signer for.
+#[derive(Debug)]
+struct AsPss<T: ?Sized>(Box<T>);
+
+const RSA_PSS_PSS_SHA256: u16 = 0x0809;
+
+impl SigningKey for AsPss<Arc<dyn SigningKey>> {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
+        assert!(offered.contains(&RSA_PSS_PSS_SHA256.into()));
+        Some(Box::new(AsPss(
+            self.0.choose_scheme(&[SignatureScheme::RSA_PSS_SHA256])?,
+        )))
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        self.0.algorithm()
+    }
+}
+
+impl Signer for AsPss<dyn Signer> {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
+        self.0.sign(message)
+    }
+
+    fn scheme(&self) -> SignatureScheme {
+        RSA_PSS_PSS_SHA256.into()
+    }
+}
+
+#[test]
+fn a_key_for_rsa_pss_alone_must_sign_the_handshake_too() {
+    let files = &Workshop::new(
+        "self_signed ca /CN=CA
+         key pss -algorithm RSA-PSS; key thief -algorithm RSA
+         issue pss /CN=broker ca subjectAltName=DNS:kafka.example.test
+         openssl rsa -in pss.key -traditional | sed s/RSA-PSS/RSA/ >owner.key",
+    );
+    let signed_by = |key| {
+        let mut server = Server::signing_with(files, certificates(files, "pss"), key);
+        server.0.key = Arc::new(AsPss(Box::new(server.0.key)));
+        server.handshake(&trusting(files, "ca", ""), HOST, &rustls::version::TLS13)
+    };
+    assert_eq!(signed_by("owner"), Ok(()));
+    assert!(
+        signed_by("thief")
+            .unwrap_err()
+            .message()
+            .contains("did not sign the handshake")
+    );
+}
+
 fn verify(
     files: &Workshop,
     trusted: &str,
@@ -121,9 +174,7 @@ fn verify(
     now: UnixTime,
 ) -> Result<()> {
     let verifier = Verifier {
-        trust: Arc::new(
-            Trust::configured(certificates(files, trusted), Issuers::Any, Vec::new).unwrap(),
-        ),
+        trust: Arc::new(Trust::configured(certificates(files, trusted), Vec::new).unwrap()),
         algorithms: default_provider().signature_verification_algorithms,
         verify_hostname: false,
     };
@@ -195,7 +246,7 @@ fn a_copy_of_the_systems_bundle_makes_no_root_a_chosen_one() {
     let client = |configured: &str, system: &str| {
         with_trust(
             files,
-            Trust::configured(bundle(configured), Issuers::Any, || bundle(system)),
+            Trust::configured(bundle(configured), || bundle(system)),
         )
     };
 
@@ -223,6 +274,7 @@ fn names_count_on_javas_terms() {
          issue marked /CN=broker ca subjectAltName=IP:127.0.0.1,IP:::1 basicConstraints=CA:TRUE
          issue two /CN=first.test/CN=Last.Test ca
          issue wild '/CN=*.kafka' ca
+         issue encoded '/CN=xn--*-kva.test' ca
          issue star '/CN=*' ca",
     );
     let client = trusting(&files, "ca", "");
@@ -241,6 +293,7 @@ fn names_count_on_javas_terms() {
         ("wild", "broker-0.kafka", None),
         ("wild", "a.b.kafka", Some("another host")),
         ("wild", "kafka", Some("another host")),
+        ("encoded", "xn--bcher-kva.test", Some("another host")),
         ("star", "kafka", Some("another host")),
     ] {
         println!("{name} {host}");
