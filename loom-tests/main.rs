@@ -2,6 +2,7 @@
 //!
 //! The modules under test are the shipped files, compiled over a twin of `src/sync/`.
 //! `docs/correctness.md` says what the models cover and what they cannot.
+#![allow(clippy::modulo_one, reason = "the twin shrinks some sizes to one")]
 
 mod atomics;
 mod models;

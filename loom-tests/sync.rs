@@ -113,18 +113,18 @@ impl<T> Table<T> {
     }
 }
 
-pub(crate) struct ReferenceCount(AtomicUsize);
+pub(crate) struct ReferenceCount(AtomicU32);
 
 impl ReferenceCount {
-    pub fn new(count: usize) -> Self {
-        Self(AtomicUsize::searched_if(parts::is_searched(COUNTS), count))
+    pub fn new(count: u32) -> Self {
+        Self(AtomicU32::searched_if(parts::is_searched(COUNTS), count))
     }
 }
 
 impl Deref for ReferenceCount {
-    type Target = AtomicUsize;
+    type Target = AtomicU32;
 
-    fn deref(&self) -> &AtomicUsize {
+    fn deref(&self) -> &AtomicU32 {
         &self.0
     }
 }

@@ -74,10 +74,8 @@ fn while_held(mut step: impl FnMut() + Send + 'static, mut meanwhile: impl FnMut
     {
         thread::sleep(Duration::from_micros(random.u64(..100)));
         // SAFETY: the thread has not been joined.
-        assert_eq!(
-            unsafe { libc::pthread_kill(held.as_pthread_t(), libc::SIGUSR1) },
-            0
-        );
+        let failure = unsafe { libc::pthread_kill(held.as_pthread_t(), libc::SIGUSR1) };
+        assert_eq!(failure, 0);
         wait_for(HELD);
         meanwhile();
         assert_eq!(

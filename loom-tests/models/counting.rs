@@ -30,6 +30,10 @@ unsafe impl Recycled for Value {
     fn own_spares() -> Option<(&'static Spares<Self>, usize)> {
         Some((spares::own()?, 1))
     }
+
+    fn spares_of(thread: usize) -> Option<&'static Spares<Self>> {
+        spares::get(thread)
+    }
 }
 
 /// Every second borrower refills it.

@@ -77,7 +77,7 @@ impl Announcements {
                     let bits = page.words[word].load(Ordering::Relaxed);
                     let first = at * SLOTS_PER_PAGE + word * SLOTS_PER_WORD;
                     slots.extend(
-                        ones((bits | bits >> 1) & u64::MAX / BOTH).map(|bit| first + bit / 2),
+                        ones((bits | bits >> 1) & (u64::MAX / BOTH)).map(|bit| first + bit / 2),
                     );
                 }
             }

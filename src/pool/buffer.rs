@@ -159,7 +159,7 @@ impl SharedBuffer {
     #[inline]
     pub fn share(&self) -> Self {
         // Relaxed: we are a sharer, so this cannot be what keeps the buffer.
-        if self.sharers().fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
+        if self.sharers().fetch_add(1, Ordering::Relaxed) > u32::MAX / 2 {
             std::process::abort();
         }
         // SAFETY: only one of the copies is ever dropped, and only a lone one is written through.

@@ -17,12 +17,17 @@ use crate::sync::{
 /// The spare values that all threads may keep, shared out among them, and the least for each.
 const SPARES_IN_ALL: u64 = 8192;
 const SPARES_EACH: u64 = 32;
+/// The home of a value that was made as its thread ended.
+const HOMELESS: u32 = u32::MAX;
 
 /// # Safety
 /// No two threads are given the same [`Spares`] while both live.
 pub(crate) unsafe trait Recycled: Send + Sync + Sized + 'static {
     /// This thread's, and how many threads have any.
     fn own_spares() -> Option<(&'static Spares<Self>, usize)>;
+
+    /// Those that were made with this index.
+    fn spares_of(thread: usize) -> Option<&'static Spares<Self>>;
 }
 
 #[repr(align(64))]
@@ -32,16 +37,18 @@ type Node<T> = Link<Inner<T>, CacheLine>;
 
 /// The count comes first, to share a cache line with whatever else in `T` is written.
 #[repr(C)]
-struct Inner<T: 'static> {
+struct Inner<T> {
     count: ReferenceCount,
+    /// The thread whose spare it becomes.
+    home: u32,
     /// There is one while the count is above zero.
     value: MaybeUninit<T>,
-    home: Option<&'static Spares<T>>,
     witness: Witness,
 }
 
 /// One thread's unused memory.
-pub(crate) struct Spares<T: 'static> {
+pub(crate) struct Spares<T> {
+    thread: u32,
     /// Only that thread touches it. The number is roughly the list's length.
     own: UnsafeCell<(List<Inner<T>, CacheLine>, u64)>,
     /// From other threads, with a rough count.
@@ -52,8 +59,9 @@ pub(crate) struct Spares<T: 'static> {
 unsafe impl<T: Send + Sync> Sync for Spares<T> {}
 
 impl<T: Recycled> Spares<T> {
-    pub fn new(_thread: usize) -> Self {
+    pub fn new(thread: usize) -> Self {
         Self {
+            thread: thread as u32,
             own: UnsafeCell::new(Default::default()),
             returned: CachePadded::new(Default::default()),
         }
@@ -86,7 +94,7 @@ impl<T: Recycled> Spares<T> {
         Link::new(Inner {
             count: ReferenceCount::new(0),
             value: MaybeUninit::uninit(),
-            home,
+            home: home.map_or(HOMELESS, |home| home.thread),
             witness: Witness::default(),
         })
     }
@@ -94,18 +102,20 @@ impl<T: Recycled> Spares<T> {
     /// Past the limit it is freed.
     #[inline]
     fn give_back(spare: Box<Node<T>>) {
-        let (Some(home), Some((own, threads))) = (spare.value.home, T::own_spares()) else {
+        let (home, Some((own, threads))) = (spare.value.home, T::own_spares()) else {
             return;
         };
         let has_room = |len: u64| len < SPARES_EACH || len * (threads as u64) < SPARES_IN_ALL;
-        if ptr::eq(home, own) {
+        if home == own.thread {
             // SAFETY: it is this thread's, and nothing below comes back to it.
             let (list, len) = own.own.with_mut(|own| unsafe { &mut *own });
             if has_room(*len) {
                 list.push(spare);
                 *len += 1;
             }
-        } else if let (pile, len) = &*home.returned
+        } else if home != HOMELESS
+            && let Some(home) = T::spares_of(home as usize)
+            && let (pile, len) = &*home.returned
             && has_room(len.get())
         {
             len.set(len.get() + 1);
@@ -148,7 +158,7 @@ impl<T: Recycled> Counted<T> {
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn release<T: Recycled, R>(
     node: NonNull<Node<T>>,
-    references: usize,
+    references: u32,
     on_last: impl FnOnce(&mut T) -> R,
 ) -> Option<R> {
     // SAFETY: the references keep it alive until the subtraction.
@@ -173,7 +183,7 @@ impl<T: Recycled> Clone for Counted<T> {
     #[inline(always)]
     fn clone(&self) -> Self {
         // Relaxed: we hold a reference, so this cannot be what keeps the value alive.
-        if self.inner().count.fetch_add(1, Ordering::Relaxed) > isize::MAX as usize {
+        if self.inner().count.fetch_add(1, Ordering::Relaxed) > u32::MAX / 2 {
             std::process::abort();
         }
         Self(self.0)
@@ -204,14 +214,14 @@ impl<T: Recycled> Unique<T> {
     /// References for the price of a store.
     #[inline(always)]
     pub fn share<const N: usize>(self) -> [Counted<T>; N] {
-        self.set_count(N);
+        self.set_count(N as u32);
         let node = ManuallyDrop::new(self).0;
         std::array::from_fn(|_| Counted(node))
     }
 
     /// Relaxed: whatever hands a reference to another thread publishes it.
     #[inline(always)]
-    fn set_count(&self, count: usize) {
+    fn set_count(&self, count: u32) {
         // SAFETY: it is ours.
         let inner = &unsafe { self.0.as_ref() }.value;
         inner.count.store(count, Ordering::Relaxed);
@@ -288,13 +298,13 @@ impl Expected {
 /// A thread cannot load an address and then raise its count, since the value may go in between. So
 /// the count is raised by `PREPAID` before the address is stored, and the address's low bits count
 /// how many of those have been lent. One exchange then both loads the address and owns a reference.
-pub(crate) struct AtomicCounted<T: Recycled, const PREPAID: usize = 31>(
+pub(crate) struct AtomicCounted<T: Recycled, const PREPAID: u32 = 31>(
     AtomicU64,
     PhantomData<Counted<T>>,
 );
 
-impl<T: Recycled, const PREPAID: usize> AtomicCounted<T, PREPAID> {
-    const REFILL: usize = {
+impl<T: Recycled, const PREPAID: u32> AtomicCounted<T, PREPAID> {
+    const REFILL: u32 = {
         assert!(PREPAID as u64 * ONE_LOAN <= LOANS);
         PREPAID.div_ceil(2)
     };
@@ -398,7 +408,7 @@ impl<T: Recycled, const PREPAID: usize> AtomicCounted<T, PREPAID> {
     }
 }
 
-impl<T: Recycled, const PREPAID: usize> Drop for AtomicCounted<T, PREPAID> {
+impl<T: Recycled, const PREPAID: u32> Drop for AtomicCounted<T, PREPAID> {
     fn drop(&mut self) {
         // Relaxed: we have it to ourselves.
         self.vacate(Expected::of(self.0.load(Ordering::Relaxed)), 0);
@@ -406,8 +416,8 @@ impl<T: Recycled, const PREPAID: usize> Drop for AtomicCounted<T, PREPAID> {
 }
 
 #[inline(always)]
-fn loans(word: u64) -> usize {
-    ((word & LOANS) / ONE_LOAN) as usize
+fn loans(word: u64) -> u32 {
+    ((word & LOANS) / ONE_LOAN) as u32
 }
 
 #[inline(always)]

@@ -14,7 +14,7 @@ pub(crate) use std::sync::atomic::{
 pub(crate) use std::thread::yield_now;
 
 /// A count of references. Most models leave its interleavings out.
-pub(crate) type ReferenceCount = AtomicUsize;
+pub(crate) type ReferenceCount = AtomicU32;
 
 /// How many sets of free lists a pool has for its threads.
 pub(crate) const POOL_SHARDS: usize = 16;
@@ -139,7 +139,7 @@ impl Shadow {
 
 /// Stands for a value under a [`ReferenceCount`]. Nothing here; in the models, a checked cell.
 #[derive(Default)]
-pub(crate) struct Witness;
+pub(crate) struct Witness(());
 
 impl Witness {
     #[inline(always)]

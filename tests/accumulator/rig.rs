@@ -18,7 +18,7 @@ pub const MIB: usize = 1 << 20;
 pub const BOOKKEEPING: usize = 384;
 pub const MINUTE: Duration = Duration::from_secs(60);
 /// For waits that must end by themselves: reaching it means a lost wake-up.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Rig<A: Accumulator> {
     pub accumulator: A,

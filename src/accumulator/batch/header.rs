@@ -69,6 +69,11 @@ unsafe impl Recycled for Header {
     fn own_spares() -> Option<(&'static Spares<Self>, usize)> {
         spares::own().map(|own| (own, spares::len()))
     }
+
+    #[inline(always)]
+    fn spares_of(thread: usize) -> Option<&'static Spares<Self>> {
+        spares::get(thread)
+    }
 }
 
 impl Drop for Segment {

@@ -135,13 +135,12 @@ impl<F: Format> SharedBatch<F> {
         let segment = self.claims().segment;
         let is_ours = segment.untaken.load(Ordering::Relaxed) & PREVIOUS != 0
             && segment.untaken.fetch_and(!PREVIOUS, Ordering::Relaxed) & PREVIOUS != 0;
+        if !is_ours {
+            return None;
+        }
         // SAFETY: we have cleared its bit.
-        let take = || {
-            segment
-                .previous
-                .with_mut(|previous| unsafe { (*previous).take() })
-        };
-        is_ours.then(take).flatten().map(Self::of)
+        let previous = segment.previous.with_mut(|it| unsafe { (*it).take() });
+        previous.map(Self::of)
     }
 
     #[inline]

@@ -76,7 +76,7 @@ impl<F: Format> Batches<F> {
     }
 
     /// The batch that a writer with none should join rather than open one.
-    fn to_join(&mut self, appender: &mut Appender<'_, LaneQueue<F>>) -> Option<usize> {
+    fn lane_to_join(&mut self, appender: &mut Appender<'_, LaneQueue<F>>) -> Option<usize> {
         if appender.sharing == Sharing::Shared || self.open.len() >= MAX_OPEN {
             return (!self.open.is_empty()).then_some(0);
         }
@@ -175,7 +175,7 @@ impl<F: Format> LaneQueue<F> {
         }
         if let Some(at) = growing
             .is_none()
-            .then(|| batches.to_join(appender))
+            .then(|| batches.lane_to_join(appender))
             .flatten()
         {
             appender.last.move_to(batches.open[at].batch.clone());
