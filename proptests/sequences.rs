@@ -6,8 +6,7 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use batchwright::accumulator::{
-    self, Accumulator, Drainer, Flush, LaneAccumulator, SealedBatch, SegmentedAccumulator,
-    Settings, Writer,
+    self, Accumulator, Drainer, Flush, SealedBatch, SegmentedAccumulator, Settings, Writer,
 };
 use batchwright::pool::BufferPool;
 use batchwright::record::Stamp;
@@ -184,9 +183,23 @@ enum Order {
     WithinWriter = 1,
 }
 
-fn agrees_with_the_reference<A: Accumulator>(order: Order, ops: &[Op]) -> TestCaseResult {
+/// A run stops at the end of a buffer, which the reference knows nothing of.
+fn without_runs(mut ops: Vec<Op>) -> Vec<Op> {
+    for op in &mut ops {
+        if let Op::Append { lens, .. } = op {
+            lens.truncate(1);
+        }
+    }
+    ops
+}
+
+fn agrees_with_the_reference<A: Accumulator>(
+    order: Order,
+    ops: &[Op],
+    min_batch_size: usize,
+) -> TestCaseResult {
     let mut reference = Reference::default();
-    let mut subject = Subject::<A>::new(order as usize, BATCH_SIZE, 1 << 20);
+    let mut subject = Subject::<A>::new(order as usize, min_batch_size, 1 << 20);
     for op in ops {
         prop_assert_eq!(subject.step(op), reference.step(op), "at {:?}", op);
     }
@@ -196,10 +209,41 @@ fn agrees_with_the_reference<A: Accumulator>(order: Order, ops: &[Op]) -> TestCa
 
 /// The reference has no pool, so here designs are held only to one another and to the budget.
 fn agrees_with_the_lock<A: Accumulator>(order: Order, ops: &[Op], budget: usize) -> TestCaseResult {
-    let mut lock = Subject::<SegmentedAccumulator>::new(2, 0, budget);
-    let mut subject = Subject::<A>::new(order as usize, 0, budget);
+    let mut lock = Subject::<SegmentedAccumulator>::new(2, BATCH_SIZE, budget);
+    let mut subject = Subject::<A>::new(order as usize, BATCH_SIZE, budget);
     for op in ops {
         prop_assert_eq!(subject.step(op), lock.step(op), "at {:?}", op);
+    }
+    subject.abandon();
+    Ok(())
+}
+
+/// Designs differ here: a shared buffer that a record could not outgrow takes no smaller one either.
+fn keeps_each_writers_order<A: Accumulator>(
+    ops: &[Op],
+    min_batch_size: usize,
+    budget: usize,
+) -> TestCaseResult {
+    let mut subject = Subject::<A>::new(2, min_batch_size, budget);
+    for op in ops.iter().chain(&[Op::Flush, Op::TakeReady]) {
+        subject.step(op);
+    }
+    let appends = ops.iter().filter_map(|op| match op {
+        Op::Append {
+            writer, partition, ..
+        } => Some((*writer, *partition)),
+        _ => None,
+    });
+    let mut latest = [[None; PARTITIONS]; 2];
+    for ((writer, partition), outcome) in appends.zip(&subject.view.appends) {
+        if let Ok((batch, index, _)) = *outcome {
+            let turn = subject
+                .left
+                .iter()
+                .position(|left| *left == (partition as u32, batch));
+            let place = Some((turn.expect("every batch has left"), index));
+            prop_assert!(std::mem::replace(&mut latest[writer][partition], place) < place);
+        }
     }
     subject.abandon();
     Ok(())
@@ -215,7 +259,19 @@ macro_rules! designs {
 
                 #[test]
                 fn it_agrees_with_the_reference(ops in ops()) {
-                    agrees_with_the_reference::<accumulator::$name>(Order::$order, &ops)?;
+                    agrees_with_the_reference::<accumulator::$name>(Order::$order, &ops, BATCH_SIZE)?;
+                }
+
+                #[test]
+                fn growth_changes_no_batch(ops in ops().prop_map(without_runs)) {
+                    agrees_with_the_reference::<accumulator::$name>(Order::$order, &ops, 0)?;
+                }
+
+                /// The budgets cover lanes that are apart, that share, and that go from one to the other.
+                #[test]
+                fn each_of_two_writers_keeps_its_order(ops in ops(), budget in 600..30_000usize, grows: bool) {
+                    let min_batch_size = if grows { 0 } else { BATCH_SIZE };
+                    keeps_each_writers_order::<accumulator::$name>(&ops, min_batch_size, budget)?;
                 }
 
                 #[test]
@@ -228,29 +284,3 @@ macro_rules! designs {
 }
 
 include!("../src/accumulator/designs/list.rs");
-
-proptest! {
-    #![proptest_config(crate::seeded(400))]
-
-    /// The budgets cover lanes that are apart, that share, and that go from one to the other.
-    #[test]
-    fn each_of_two_lanes_keeps_its_order(ops in ops(), budget in 600..30_000usize, grows: bool) {
-        let mut lanes = Subject::<LaneAccumulator>::new(2, if grows { 0 } else { BATCH_SIZE }, budget);
-        for op in ops.iter().chain(&[Op::Flush, Op::TakeReady]) {
-            lanes.step(op);
-        }
-        let appends = ops.iter().filter_map(|op| match op {
-            Op::Append { writer, partition, .. } => Some((*writer, *partition)),
-            _ => None,
-        });
-        let mut latest = [[None; PARTITIONS]; 2];
-        for ((writer, partition), outcome) in appends.zip(&lanes.view.appends) {
-            if let Ok((batch, index, _)) = *outcome {
-                let turn = lanes.left.iter().position(|left| *left == (partition as u32, batch));
-                let place = Some((turn.expect("every batch has left"), index));
-                prop_assert!(std::mem::replace(&mut latest[writer][partition], place) < place);
-            }
-        }
-        lanes.abandon();
-    }
-}

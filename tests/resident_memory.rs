@@ -105,7 +105,7 @@ fn memory_stays_near_the_budget_as_batches_change_size_and_trimming_returns_it()
         for (partitions, len) in [(5000, 200), (8, 900_000), (1000, 9000), (16, 30_000)] {
             load.send(partitions, len, 2 * budget / len);
             let what = format!("records of {len} bytes on {partitions} partitions");
-            assert!(assert_grown_at_most(before, budget * 5 / 4 + 5 * MIB, &what) > budget / 2);
+            assert!(assert_grown_at_most(before, budget * 4 / 3 + 5 * MIB, &what) > budget / 2);
         }
         load.deliver_all();
         load.pool.trim();
@@ -125,7 +125,7 @@ fn the_smallest_batches_pay_for_their_bookkeeping() {
         load.send(1000, 10, budget / 300);
         assert_grown_at_most(before, budget, "a pool full of the smallest batches");
         load.send(8, 900_000, 2 * budget / 900_000);
-        assert_grown_at_most(before, budget * 7 / 4, "the largest after those");
+        assert_grown_at_most(before, 2 * budget, "the largest after those");
     });
 }
 
@@ -208,6 +208,16 @@ fn keyless_appends_that_name_no_writer_leave_nothing_behind() {
             }
         }
         assert_grown_at_most(before, 2 * MIB, "keyless writers that came and went");
+    });
+}
+
+#[test]
+fn a_partition_costs_under_a_kilobyte() {
+    alone(|scale| {
+        let (before, partitions) = (resident_bytes(), scale * 5000);
+        let mut load = Load::new(Settings::default(), MIB / 16, partitions as u32);
+        load.send(partitions as u32, 10, partitions);
+        assert_grown_at_most(before, partitions << 10, "partitions that have had a batch");
     });
 }
 

@@ -4,6 +4,7 @@
 //! With `-- --redraw` it only draws. With `-- --trial` it runs everything for a moment, and writes
 //! under `target/tmp`.
 
+#[allow(dead_code, reason = "some loads are for `cargo bench` alone")]
 #[path = "../harness/mod.rs"]
 mod harness;
 

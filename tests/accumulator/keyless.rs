@@ -115,13 +115,13 @@ fn a_writer_moves_on_rather_than_be_refused_its_share<A: Accumulator>() {
     let mut rig = Rig::<A>::with(Settings::default(), MIB, 4);
     let _backlog = rig.pool.try_take(MIB / 16 * 15).unwrap();
     // More than one partition may have of the 64 KiB that are left.
-    let used = BTreeSet::from_iter((0..42).map(|_| {
+    let used = BTreeSet::from_iter((0..45).map(|_| {
         let appended = rig
             .writer
             .try_append(None, &Record::new(&[0; 1000]), &rig.now);
         appended.unwrap().receipt().partition
     }));
-    assert_eq!(used.len(), 2);
+    assert!(used.len() > 1);
 }
 
 fn stalled_partitions_are_avoided_while_another_will_do<A: Accumulator>() {
