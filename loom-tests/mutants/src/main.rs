@@ -49,12 +49,12 @@ fn run(word: &str) -> Result<()> {
         return Err(format!("no mutant's name contains {word:?}").into());
     }
     println!("running the models on unchanged code");
-    let models = passing_models(&scratch)?;
+    let mut models = passing_models(&scratch)?;
     println!("{} models pass", models.len());
 
     let mut missed = 0;
     for mutant in &mutants {
-        let verdict = scratch.with(mutant, || first_to_fail(&scratch, &models))?;
+        let verdict = scratch.with(mutant, || first_to_fail(&scratch, &mut models))?;
         match verdict {
             Ok(model) => println!("caught  {}\n          by {model}", mutant.name),
             Err(reason) => {
@@ -74,9 +74,10 @@ fn run(word: &str) -> Result<()> {
 /// Every model, quickest first, so that a mutant costs as little as it can.
 fn passing_models(scratch: &Scratch) -> Result<Vec<String>> {
     let mut timed = Vec::new();
-    for model in scratch.build()? {
+    let built = scratch.build()?;
+    for model in built.names()? {
         let started = Instant::now();
-        match scratch.run(&model)? {
+        match built.run(&model)? {
             Verdict::Passed => timed.push((started.elapsed(), model)),
             Verdict::Failed(cause) => return Err(format!("{model} fails as it is: {cause}").into()),
         }
@@ -86,11 +87,13 @@ fn passing_models(scratch: &Scratch) -> Result<Vec<String>> {
 }
 
 /// A mutant that does not compile proves nothing, and is an error like one that survives.
-fn first_to_fail(scratch: &Scratch, models: &[String]) -> Result<String> {
-    scratch.build()?;
-    for model in models {
-        if let Verdict::Failed(cause) = scratch.run(model)? {
-            return Ok(format!("{model}: {cause}"));
+fn first_to_fail(scratch: &Scratch, models: &mut [String]) -> Result<String> {
+    let built = scratch.build()?;
+    for at in 0..models.len() {
+        if let Verdict::Failed(cause) = built.run(&models[at])? {
+            // It is likely to catch the next mutant of the same code too.
+            models[..=at].rotate_right(1);
+            return Ok(format!("{}: {cause}", models[0]));
         }
     }
     Err("every model passed".into())

@@ -63,14 +63,27 @@ impl Scratch {
         Ok(outcome)
     }
 
-    /// Compiles the models, and returns their names.
-    pub fn build(&self) -> Result<Vec<String>> {
-        let output = self.test(&["--list"])?;
-        if !output.status.success() {
-            let errors = String::from_utf8_lossy(&output.stderr);
-            return Err(format!("it does not compile:\n{errors}").into());
-        }
-        let listing = String::from_utf8(output.stdout)?;
+    pub fn build(&self) -> Result<Models> {
+        let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
+        let arguments = "test --no-run --color never --target-dir target \
+                         --no-default-features --features loom --test loom";
+        let mut command = Command::new(cargo);
+        let output = (command.current_dir(&self.0).args(arguments.split(' '))).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let path = (said.lines())
+            .find_map(|line| line.split_once("Executable loom-tests/main.rs ("))
+            .and_then(|(_, rest)| rest.strip_suffix(')'))
+            .ok_or_else(|| format!("it does not compile:\n{said}"))?;
+        Ok(Models(self.0.join(path)))
+    }
+}
+
+/// The compiled models.
+pub struct Models(PathBuf);
+
+impl Models {
+    pub fn names(&self) -> Result<Vec<String>> {
+        let listing = String::from_utf8(self.test(&["--list"])?.stdout)?;
         let names = listing.lines().filter_map(|l| l.strip_suffix(": test"));
         Ok(names.map(String::from).collect())
     }
@@ -90,11 +103,10 @@ impl Scratch {
     }
 
     fn test(&self, arguments: &[&str]) -> Result<Output> {
-        let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
-        let mut command = Command::new(cargo);
-        command.current_dir(&self.0).env("RUST_BACKTRACE", "0");
-        command.args("test --quiet --no-default-features --features loom --test loom".split(' '));
-        command.args(["--target-dir", "target", "--"]);
-        Ok(command.args(arguments).output()?)
+        let mut command = Command::new(&self.0);
+        Ok(command
+            .env("RUST_BACKTRACE", "0")
+            .args(arguments)
+            .output()?)
     }
 }
