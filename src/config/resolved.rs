@@ -42,6 +42,8 @@ pub struct Config {
     pub(crate) transactions: Option<TransactionConfig>,
     /// Requests, at least 1.
     pub(crate) max_in_flight_per_connection: usize,
+    /// That limit is only the default, and a long link may have more.
+    pub(crate) fills_long_links: bool,
     /// Batches, at least 1.
     pub(crate) max_in_flight_per_partition: usize,
     /// Only with one batch in flight for a partition, acknowledgements, and no spool.

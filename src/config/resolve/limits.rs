@@ -25,6 +25,7 @@ pub(super) struct Delivery {
     pub(super) idempotent: bool,
     pub(super) retries: u32,
     pub(super) per_connection: usize,
+    pub(super) fills_long_links: bool,
     pub(super) per_partition: usize,
     pub(super) stops_on_failure: bool,
     pub(super) warning: Option<String>,
@@ -75,6 +76,7 @@ pub(super) fn delivery(options: &Options) -> Result<Delivery> {
             )));
         }
     }
+    let fills_long_links = per_connection.is_none();
     let per_connection =
         per_connection.unwrap_or(MAX_IDEMPOTENT_IN_FLIGHT.max(per_partition.unwrap_or(0)));
     if let Some(value) = options.in_flight_per_partition.given()?
@@ -102,6 +104,7 @@ pub(super) fn delivery(options: &Options) -> Result<Delivery> {
         idempotent,
         retries,
         per_connection,
+        fills_long_links,
         per_partition,
         stops_on_failure,
         warning,

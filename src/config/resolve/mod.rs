@@ -40,6 +40,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
         producer_id_expiration: (options.producer_id_expiration.time()?).unwrap_or(ms(86_400_000)),
         transactions: transactions::transactions(options)?,
         max_in_flight_per_connection: delivery.per_connection,
+        fills_long_links: delivery.fills_long_links,
         max_in_flight_per_partition: delivery.per_partition,
         accumulator: options.accumulator.get()?,
         stops_on_failure: delivery.stops_on_failure,
