@@ -74,6 +74,8 @@ mod sender;
 #[forbid(unsafe_code)]
 mod sim;
 #[cfg(feature = "producer")]
+mod socket_queue;
+#[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
 pub mod spool;
 #[cfg(feature = "producer")]
