@@ -21,8 +21,9 @@ pub enum TransactionError {
     Pending(Ending),
     /// The transaction will never be committed. Drop it, if you still have it, and begin another.
     Abort(Error),
-    /// Another producer has taken the `transactional.id` over. The transaction is not committed,
-    /// and this producer can do no more. Stop: a new one would fence the other in turn.
+    /// Another producer has taken the `transactional.id` over, or may have: the message says which.
+    /// The transaction is not committed, and this producer can do no more. Stop: a new one would
+    /// fence the other in turn.
     Fenced(Error),
     /// The commit may have happened, and there is no way left to ask. Sending the records again
     /// could repeat them. If the transaction had offsets, the group's offsets tell.
@@ -129,7 +130,10 @@ impl Ending {
             None => ticket.ask(Call::Wait).await,
         };
         match (ticket.outcome.get(), late) {
-            (Some(outcome), _) => outcome.clone(),
+            (Some(outcome), _) => {
+                ticket.is_heard.get_or_init(|| ());
+                outcome.clone()
+            }
             (None, Some(late)) => Err(self.pending(late.cause().clone())),
             // The I/O thread ended before it saw the call.
             (None, None) => Err(ticket.desk.closed()),
@@ -156,6 +160,8 @@ pub(crate) struct Desk {
     io_thread: Waker,
     /// The producer has stopped, and the coordinator may still have its transaction open.
     pub left_open: OnceLock<Error>,
+    /// A commit has failed with nobody waiting for it, and no call has said so yet.
+    pub unheard: Mutex<Option<TransactionError>>,
 }
 
 pub(super) type Calls = Vec<(Arc<Ticket>, Call)>;
@@ -177,6 +183,29 @@ pub(super) struct Ticket {
     /// Why it cannot be committed.
     pub doom: OnceLock<TransactionError>,
     pub outcome: OnceLock<Result<(), TransactionError>>,
+    is_commit: OnceLock<()>,
+    /// A caller has been given the outcome.
+    is_heard: OnceLock<()>,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let is_unheard = self.is_commit.get().is_some() && self.is_heard.get().is_none();
+        let Some(Err(mut failure)) = self.outcome.take().filter(|_| is_unheard) else {
+            return;
+        };
+        if let TransactionError::Abort(cause)
+        | TransactionError::Fenced(cause)
+        | TransactionError::Unknown(cause)
+        | TransactionError::Fatal(cause) = &mut failure
+        {
+            let message = cause.message();
+            let message = format!("an earlier commit, which nobody awaited, failed: {message}");
+            *cause = cause.with_message(message);
+        }
+        tracing::warn!("{failure}");
+        self.desk.unheard.lock().get_or_insert(failure);
+    }
 }
 
 /// A caller who waits until this is dropped, and then reads the ticket.
@@ -224,6 +253,7 @@ impl Desk {
             calls: Mutex::new(Ok(Vec::new())),
             io_thread,
             left_open: OnceLock::new(),
+            unheard: Mutex::new(None),
         })
     }
 
@@ -233,13 +263,17 @@ impl Desk {
             has_begun: OnceLock::new(),
             doom: OnceLock::new(),
             outcome: OnceLock::new(),
+            is_commit: OnceLock::new(),
+            is_heard: OnceLock::new(),
         });
         // Made first, so that a cancelled wait gives up its place or its turn.
         let claim = Claim { ticket };
         let refusal = claim.ticket.ask(Call::Begin).await;
-        match claim.ticket.has_begun.get() {
-            Some(()) => Ok(claim),
-            None => Err(refusal.unwrap_or_else(|| self.closed())),
+        let unheard = self.unheard.lock().take();
+        match (unheard, claim.ticket.has_begun.get()) {
+            (Some(failure), _) => Err(failure),
+            (None, Some(())) => Ok(claim),
+            (None, None) => Err(refusal.unwrap_or_else(|| self.closed())),
         }
     }
 
@@ -309,6 +343,7 @@ impl Claim {
     }
 
     pub fn commit(self, offsets: Vec<GroupOffsets>) -> Ending {
+        self.ticket.is_commit.get_or_init(|| ());
         self.ticket.post(Call::Commit(offsets));
         self.ending(true)
     }
