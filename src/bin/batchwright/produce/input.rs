@@ -1,6 +1,7 @@
 //! Standard input on a thread of its own, so that results and signals are seen while it is idle.
 
-use std::io::{self, Read, StdinLock};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, StdinLock};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 
@@ -54,6 +55,17 @@ impl Input {
             (Err(RecvTimeoutError::Disconnected), None) => Event::End,
         })
     }
+}
+
+/// Whether the input comes from another program, as through a pipe or a socket, and so would end
+/// in the same way if that died.
+pub fn is_stream() -> bool {
+    #[cfg(unix)]
+    let copy = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let copy = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    let metadata = copy.and_then(|it| File::from(it).metadata());
+    !io::stdin().is_terminal() && !metadata.is_ok_and(|it| it.is_file())
 }
 
 /// Waits for bytes, even if another process that shares the input has made it non-blocking.

@@ -65,6 +65,10 @@ pub struct Arguments {
     #[arg(long)]
     raw: bool,
 
+    /// In a transaction, commit input from a pipe even if its last line has no line end
+    #[arg(long)]
+    allow_unterminated_line: bool,
+
     #[command(flatten)]
     settings: SettingFlags,
 }
@@ -103,7 +107,7 @@ fn produce(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcom
         ledger: Ledger::default(),
         lines: 0,
     };
-    let stop = reading::read(&mut session, config, topic, arguments.raw, &signals)?;
+    let stop = reading::read(&mut session, config, arguments, &signals)?;
     let Session {
         mut ledger, lines, ..
     } = session;

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal};
 
 use batchwright::Config;
 
-use super::input::{Event, Input};
+use super::Arguments;
+use super::input::{self, Event, Input};
 use super::lines::{Line, Splitter};
 use super::signals::Signals;
 use super::text::Text;
@@ -22,6 +23,8 @@ pub trait Lines {
 pub enum Stop {
     GaveUp,
     Unreadable(io::Error),
+    /// Its last line has no end, and its writer may have died.
+    CutOff,
     Signal,
 }
 
@@ -30,6 +33,11 @@ impl Stop {
         say(match self {
             Self::GaveUp => format!("gave up after line {line}; no later line is sent"),
             Self::Unreadable(cause) => format!("cannot read the input after line {line}: {cause}"),
+            Self::CutOff => format!(
+                "line {} has no line end, so the program that wrote to the pipe may have died; if \
+                 the input is whole, end its last line or pass --allow-unterminated-line",
+                line + 1
+            ),
             Self::Signal => format!("stopped after line {line}"),
         });
     }
@@ -43,16 +51,26 @@ pub fn too_long(config: &Config) -> String {
 pub fn read(
     lines: &mut impl Lines,
     config: &Config,
-    topic: &str,
-    raw: bool,
+    arguments: &Arguments,
     signals: &Signals,
 ) -> io::Result<Option<Stop>> {
+    let topic = &arguments.topic;
+    let needs_line_end = config.transactional_id().is_some()
+        && !arguments.allow_unterminated_line
+        && input::is_stream();
     if io::stdin().is_terminal() {
         say(format_args!("Each line goes to {topic}. End with Ctrl-D."));
     }
     let input = Input::start(signals.clone())?;
     let splitter = Splitter::new(config.max_request_size());
-    Ok(send_all(lines, input, Text::new(raw), splitter).err())
+    Ok(send_all(
+        lines,
+        input,
+        Text::new(arguments.raw),
+        splitter,
+        needs_line_end,
+    )
+    .err())
 }
 
 fn send_all(
@@ -60,6 +78,7 @@ fn send_all(
     mut input: Input,
     mut text: Text,
     mut splitter: Splitter,
+    needs_line_end: bool,
 ) -> Result<(), Stop> {
     loop {
         let mut feed = |block, is_last| {
@@ -73,9 +92,11 @@ fn send_all(
             Event::Idle => {}
             Event::End => {
                 feed(Vec::new(), true)?;
-                return splitter
-                    .unfinished()
-                    .map_or(Ok(()), |line| lines.send(&[line]));
+                return match splitter.unfinished() {
+                    None => Ok(()),
+                    Some(_) if needs_line_end => Err(Stop::CutOff),
+                    Some(line) => lines.send(&[line]),
+                };
             }
             Event::Signal => {
                 return match feed(Vec::new(), true) {

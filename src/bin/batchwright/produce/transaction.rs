@@ -27,13 +27,7 @@ pub fn produce(config: &Config, arguments: &super::Arguments, format: LineFormat
         lines: 0,
         records: 0,
     };
-    let stop = reading::read(
-        &mut session,
-        config,
-        &arguments.topic,
-        arguments.raw,
-        &signals,
-    )?;
+    let stop = reading::read(&mut session, config, arguments, &signals)?;
     let Session { lines, records, .. } = session;
     if let Some(stop) = &stop {
         stop.tell(lines);
