@@ -1,6 +1,7 @@
 //! An open connection: requests out, replies in.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -8,7 +9,8 @@ use super::outbox::Outbox;
 use super::transport::{Received, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::{FrameSplitter, MAX_REPLY_LEN};
-use crate::sender::Chunk;
+use crate::sender::{Chunk, Traffic};
+use crate::socket_queue;
 
 /// With epoll, new bytes always bring a new event, so a short read saves the read that would only
 /// say `WouldBlock`. mio does not promise that everywhere.
@@ -18,6 +20,7 @@ pub(super) struct Connection {
     transport: Transport,
     splitter: FrameSplitter,
     outbox: Option<Outbox>,
+    queued_bytes: u64,
     requests: u64,
     replies: u64,
 }
@@ -29,6 +32,7 @@ impl Connection {
             transport,
             splitter,
             outbox: None,
+            queued_bytes: 0,
             requests: 0,
             replies: 0,
         }
@@ -42,8 +46,26 @@ impl Connection {
     /// The previous request must have been written.
     pub fn queue(&mut self, request: Vec<Chunk>) {
         assert!(self.outbox.is_none(), "one write at a time");
-        self.outbox = Some(Outbox::new(request));
+        self.queued_bytes += self.outbox.insert(Outbox::new(request)).len() as u64;
         self.requests += 1;
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        let in_socket = socket_queue::unacknowledged(&self.transport.socket).unwrap_or(usize::MAX);
+        let undelivered = in_socket.saturating_add(self.outbox.as_ref().map_or(0, Outbox::len));
+        Traffic {
+            delivered: self.queued_bytes.saturating_sub(undelivered as u64),
+            received: self.splitter.pending_len(),
+        }
+    }
+
+    /// Closes it. The system would go on sending the requests that it holds, and take a slow link
+    /// from the connection that carries their retries.
+    pub fn abandon(self) {
+        if self.replies < self.requests && self.traffic().delivered < self.queued_bytes {
+            // If this fails, the close is only an ordinary one.
+            let _ = socket2::SockRef::from(&self.transport.socket).set_linger(Some(Duration::ZERO));
+        }
     }
 
     /// Writes what the socket takes. Returns whether that finished a request.

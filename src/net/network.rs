@@ -37,6 +37,8 @@ pub(super) struct Network {
 /// The open connections, and the events that the sender has yet to hear.
 struct Sockets {
     open: BTreeMap<ConnectionId, Connection>,
+    /// By token, which may be too narrow for an id. That of a closed connection is used again.
+    tokens: Vec<ConnectionId>,
     connector: Arc<Connector>,
     scratch: Box<[u8]>,
     events: VecDeque<Event>,
@@ -78,6 +80,7 @@ impl Network {
         Ok(Self {
             sockets: Sockets {
                 open: BTreeMap::new(),
+                tokens: Vec::new(),
                 connector,
                 scratch: vec![0; READ_LEN].into(),
                 events: VecDeque::new(),
@@ -127,9 +130,19 @@ impl Network {
                     self.sockets.write(connection);
                 }
             }
+            Action::Gauge { connection } => {
+                if let Some(traffic) = self.sockets.open.get(&connection).map(Connection::traffic) {
+                    (self.sockets.events).push_back(Event::Gauged {
+                        connection,
+                        traffic,
+                    });
+                }
+            }
             Action::Close { connection } => {
                 self.attempts.remove(&connection);
-                self.sockets.open.remove(&connection);
+                if let Some(open) = self.sockets.open.remove(&connection) {
+                    open.abandon();
+                }
             }
             Action::Spool(request) => self.spool.as_mut().expect("the spool is on").queue(request),
             Action::Compress(job) => match &self.workers {
@@ -151,7 +164,10 @@ impl Network {
             panic!("cannot poll the producer's sockets: {cause}");
         }
         for event in &self.ready {
-            let id = ConnectionId(event.token().0 as u64);
+            // The others are the poller's own.
+            let Some(&id) = self.sockets.tokens.get(event.token().0) else {
+                continue;
+            };
             let is_closing = event.is_read_closed() || event.is_error();
             if event.is_writable() {
                 self.sockets.write(id);
@@ -193,10 +209,8 @@ impl Network {
         // Edge-triggered, so the interest never has to change: writable fires only after a full socket.
         let interest = Interest::READABLE | Interest::WRITABLE;
         let socket = &mut established.transport.socket;
-        let registered = self
-            .poller
-            .registry()
-            .register(socket, Token(id.0 as usize), interest);
+        let token = self.sockets.token_for(id);
+        let registered = self.poller.registry().register(socket, token, interest);
         registered.map_err(|cause| out_of_resources("poll the socket", cause))?;
         let connection = Connection::new(established.transport, established.replies);
         self.sockets.open.insert(id, connection);
@@ -221,6 +235,17 @@ impl Network {
 }
 
 impl Sockets {
+    fn token_for(&mut self, id: ConnectionId) -> Token {
+        let free = self
+            .tokens
+            .iter()
+            .position(|it| !self.open.contains_key(it));
+        let index = free.unwrap_or(self.tokens.len());
+        self.tokens.resize(self.tokens.len().max(index + 1), id);
+        self.tokens[index] = id;
+        Token(index)
+    }
+
     fn write(&mut self, connection: ConnectionId) {
         match self.open.get_mut(&connection).map(Connection::write) {
             None | Some(Ok(false)) => {}

@@ -25,6 +25,10 @@ impl Outbox {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.chunks.iter().map(Chunk::len).sum()
+    }
+
     /// Succeeds when the socket has everything, and fails with `WouldBlock` when it is full.
     pub fn write_to(&mut self, transport: &mut Transport) -> io::Result<()> {
         // Or each header between two file ranges would leave as a packet of its own.

@@ -18,6 +18,8 @@ pub(super) struct Steward<A: Accumulator> {
     shared: Arc<Shared<A>>,
     /// Those that wait to begin. All get the same time, so the first is the next to run out.
     line: VecDeque<(Arc<Ticket>, Waiter)>,
+    /// How many have given up since the line was last swept. Each has its outcome.
+    withdrawn: usize,
     current: Option<Current>,
     /// Failures before this belong to earlier transactions.
     mark: Mark,
@@ -55,6 +57,7 @@ impl<A: Accumulator> Steward<A> {
         Self {
             shared,
             line: VecDeque::new(),
+            withdrawn: 0,
             current: None,
             mark: Mark::default(),
             is_dropped: false,
@@ -112,7 +115,14 @@ impl<A: Accumulator> Steward<A> {
                 return self.line.push_back((ticket, Waiter { promise, until }));
             }
             (Call::Abort, None) if ticket.has_begun.get().is_none() => {
-                return self.line.retain(|it| !Arc::ptr_eq(&it.0, &ticket));
+                ticket.outcome.get_or_init(|| Ok(()));
+                self.withdrawn += 1;
+                // A sweep for each would take quadratic time.
+                if 2 * self.withdrawn > self.line.len() {
+                    self.line.retain(|it| it.0.outcome.get().is_none());
+                    self.withdrawn = 0;
+                }
+                return;
             }
             (Call::Wait(promise), Some(current)) if ticket.outcome.get().is_none() => {
                 return current.waiters.push_back(Waiter { promise, until });
@@ -195,6 +205,7 @@ impl<A: Accumulator> Steward<A> {
         if let Some(refusal) = halt(state(sender)).or(closed) {
             return (self.line.drain(..)).for_each(|(_, it)| it.promise.refuse(refusal.clone()));
         }
+        while pop_if(&mut self.line, |it| it.0.outcome.get().is_some()).is_some() {}
         if self.current.is_none()
             && state(sender).phase() == Phase::Ready
             && let Some((ticket, _released)) = self.line.pop_front()

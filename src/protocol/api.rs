@@ -31,9 +31,9 @@ impl Api {
 // Each range starts at the newest version of Kafka 2.1, but Azure's emulator needs an older Metadata.
 pub(super) const PRODUCE: Api = Api::new("Produce", 0, 7..=13, 9);
 pub(super) const METADATA: Api = Api::new("Metadata", 3, 4..=13, 9);
-// Kafka 2.1 to 4.4 all speak these two versions, in which only a leader answers a consumer.
-pub(super) const FETCH: Api = Api::new("Fetch", 1, 10..=10, 12);
-pub(super) const LIST_OFFSETS: Api = Api::new("ListOffsets", 2, 4..=4, 6);
+// Up to these versions only a leader answers a consumer. Azure Event Hubs needs the older ones.
+pub(super) const FETCH: Api = Api::new("Fetch", 1, 4..=10, 12);
+pub(super) const LIST_OFFSETS: Api = Api::new("ListOffsets", 2, 1..=4, 6);
 pub(super) const INIT_PRODUCER_ID: Api = Api::new("InitProducerId", 22, 1..=5, 2);
 // Later versions of these two are for asking about many keys at once, and for brokers.
 pub(super) const FIND_COORDINATOR: Api = Api::new("FindCoordinator", 10, 2..=3, 3);
@@ -45,6 +45,8 @@ pub(super) const SASL_HANDSHAKE: Api = Api::new("SaslHandshake", 17, 1..=1, i16:
 pub(super) const SASL_AUTHENTICATE: Api = Api::new("SaslAuthenticate", 36, 0..=2, 2);
 // The exception: any broker, however old, must be able to say what it speaks.
 pub(super) const API_VERSIONS: Api = Api::new("ApiVersions", 18, 0..=4, 3);
+// The version in which a client can say which broker it means (KIP-1242).
+pub(super) const BROKER_CHECK: Api = Api::new("ApiVersions", 18, 5..=5, 3);
 
 /// The newest version of each request that both this crate and one broker speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +55,9 @@ pub(crate) struct Versions {
     pub metadata: i16,
     /// `None` on a Kafka-like service with no idempotence.
     pub init_producer_id: Option<i16>,
-    /// Whether it takes Fetch and ListOffsets.
-    pub can_read: bool,
+    pub fetch: Option<i16>,
+    pub list_offsets: Option<i16>,
+    pub broker_check: Option<i16>,
     pub sasl_handshake: Option<i16>,
     pub sasl_authenticate: Option<i16>,
     /// `None` on a Kafka-like service with no transactions.

@@ -18,12 +18,37 @@ impl ApiVersionsRequest {
     pub const NEWEST: i16 = *API_VERSIONS.versions.end();
 
     pub fn encode(header: RequestHeader<'_>) -> Bytes {
-        let mut writer = Writer::new(&API_VERSIONS, header, 32);
-        if header.version >= 3 {
-            writer.string(env!("CARGO_PKG_NAME"));
-            writer.string(env!("CARGO_PKG_VERSION"));
-        }
+        start(&API_VERSIONS, header).finish()
+    }
+}
+
+fn start(api: &Api, header: RequestHeader<'_>) -> Writer {
+    let mut writer = Writer::new(api, header, 64);
+    if header.version >= 3 {
+        writer.string(env!("CARGO_PKG_NAME"));
+        writer.string(env!("CARGO_PKG_VERSION"));
+    }
+    writer
+}
+
+/// Asks a broker whether it is this one.
+pub(crate) struct BrokerCheck<'a> {
+    pub cluster_id: &'a str,
+    pub node_id: i32,
+}
+
+impl BrokerCheck<'_> {
+    pub fn encode(&self, header: RequestHeader<'_>) -> Bytes {
+        let mut writer = start(&api::BROKER_CHECK, header);
+        writer.string(self.cluster_id);
+        writer.i32(self.node_id);
         writer.finish()
+    }
+
+    /// Whether the broker says that it is another.
+    pub fn is_denied(frame: &[u8], version: i16) -> Result<bool> {
+        let mut reader = Reader::with_untagged_header(&api::BROKER_CHECK, version, frame)?;
+        Ok(reader.error_code()? == ErrorCode::REBOOTSTRAP_REQUIRED)
     }
 }
 
@@ -66,10 +91,9 @@ impl Negotiation {
             produce: offer.choose(&api::PRODUCE)?,
             metadata: offer.choose(&api::METADATA)?,
             init_producer_id: offer.choose(&api::INIT_PRODUCER_ID).ok(),
-            can_read: (offer
-                .choose(&api::FETCH)
-                .and(offer.choose(&api::LIST_OFFSETS)))
-            .is_ok(),
+            fetch: offer.choose(&api::FETCH).ok(),
+            list_offsets: offer.choose(&api::LIST_OFFSETS).ok(),
+            broker_check: offer.choose(&api::BROKER_CHECK).ok(),
             sasl_handshake: offer.choose(&api::SASL_HANDSHAKE).ok(),
             sasl_authenticate: offer.choose(&api::SASL_AUTHENTICATE).ok(),
             transactions: offer.transactions(feature).ok(),

@@ -43,6 +43,11 @@ impl FrameSplitter {
         self.received.extend_from_slice(bytes);
     }
 
+    /// How much has come of a reply that is not whole yet.
+    pub fn pending_len(&self) -> usize {
+        self.received.len()
+    }
+
     /// The next whole reply, without its length. After an error the stream is of no further use.
     pub fn next_frame(&mut self) -> Result<Option<Bytes>> {
         let Some(&start) = self.received.first_chunk() else {

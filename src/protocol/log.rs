@@ -1,4 +1,7 @@
-//! ListOffsets and Fetch, for one partition: just enough to find a producer's own batches.
+//! ListOffsets and Fetch: just enough to find a producer's own batches.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use bytes::{Buf, Bytes};
 
@@ -9,178 +12,242 @@ use super::{ErrorCode, RequestHeader};
 use crate::error::Result;
 use crate::record::{HEADER_LEN, Stamp};
 
-const CONSUMER: i32 = -1;
-/// Kafka tells this "replica" where the log ends, and a consumer only the high watermark.
-const DEBUGGING_REPLICA: i32 = -2;
 const READ_UNCOMMITTED: u8 = 0;
-/// A broker sends a first batch whole, however large.
-const FETCH_BYTES: i32 = 1 << 20;
 const TRANSACTIONAL: u16 = 0x10;
 const LOG_APPEND_TIME: u16 = 0x08;
 
-/// The partition to ask about. A broker in another leader epoch refuses.
+/// The timestamps that stand for a log's two ends.
+pub(crate) const LOG_END: i64 = -1;
+pub(crate) const LOG_START: i64 = -2;
+
+/// A partition to ask about. A broker in another leader epoch refuses.
 #[derive(Clone, Copy)]
 pub(crate) struct LogPartition<'a> {
     pub topic: &'a str,
     pub index: i32,
     pub leader_epoch: Option<i32>,
+    /// The timestamp to look up, or the offset to read from.
+    pub position: i64,
 }
 
+/// How much of a log counts. The values are the replica ids on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OffsetQuery {
-    /// Past the last record, replicated or not.
-    LogEnd,
-    /// The first record with this timestamp or a later one.
-    Timestamp(i64),
+pub(crate) enum LogExtent {
+    /// Up to the high watermark, as for a consumer.
+    Replicated = -1,
+    /// Kafka tells its "debugging replica" of the rest too.
+    Whole = -2,
 }
 
-impl LogPartition<'_> {
-    pub const LIST_OFFSETS_VERSION: i16 = *LIST_OFFSETS.versions.end();
-    pub const FETCH_VERSION: i16 = *FETCH.versions.end();
+/// Each topic's partitions should be neighbours.
+pub(crate) struct ListOffsetsRequest<'a> {
+    pub partitions: &'a [LogPartition<'a>],
+    pub extent: LogExtent,
+}
 
-    pub fn list_offsets(self, header: RequestHeader<'_>, query: OffsetQuery) -> Bytes {
-        let (replica, timestamp) = match query {
-            OffsetQuery::LogEnd => (DEBUGGING_REPLICA, -1),
-            OffsetQuery::Timestamp(timestamp) => (CONSUMER, timestamp),
+impl ListOffsetsRequest<'_> {
+    pub fn encode(&self, header: RequestHeader<'_>) -> Bytes {
+        let mut writer = Writer::new(&LIST_OFFSETS, header, 64 * self.partitions.len());
+        writer.i32(self.extent as i32);
+        if header.version >= 2 {
+            writer.raw(&[READ_UNCOMMITTED]);
+        }
+        let write = |writer: &mut Writer, it: &LogPartition<'_>| {
+            writer.i32(it.index);
+            if header.version >= 4 {
+                writer.i32(it.leader_epoch.unwrap_or(-1));
+            }
+            writer.i64(it.position);
         };
-        let mut writer = Writer::new(&LIST_OFFSETS, header, 32 + self.topic.len());
-        writer.i32(replica);
-        writer.raw(&[READ_UNCOMMITTED]);
-        self.write(&mut writer);
-        writer.i64(timestamp);
+        writer.by_topic(self.partitions, |it| it.topic, write);
         writer.finish()
-    }
-
-    /// The broker answers at once, so that the requests behind this one are not held up.
-    pub fn fetch(self, header: RequestHeader<'_>, offset: i64) -> Bytes {
-        let mut writer = Writer::new(&FETCH, header, 68 + self.topic.len());
-        writer.i32(CONSUMER);
-        writer.i32(0); // longest wait
-        writer.i32(0); // fewest bytes
-        writer.i32(FETCH_BYTES);
-        writer.raw(&[READ_UNCOMMITTED]);
-        writer.i32(0); // no session,
-        writer.i32(-1); // and none is wanted
-        self.write(&mut writer);
-        writer.i64(offset);
-        writer.i64(-1); // a follower's log start
-        writer.i32(FETCH_BYTES);
-        writer.length(0); // topics to drop from the session
-        writer.finish()
-    }
-
-    fn write(self, writer: &mut Writer) {
-        writer.length(1);
-        writer.string(self.topic);
-        writer.length(1);
-        writer.i32(self.index);
-        writer.i32(self.leader_epoch.unwrap_or(-1));
     }
 }
 
-/// Steps to the error code of the one partition that was asked about, and reads it.
-fn partition_error(reader: &mut Reader<'_>) -> Result<ErrorCode> {
-    let (topics, _name, partitions) = (reader.length()?, reader.string()?, reader.length()?);
-    if (topics, partitions) != (1, 1) {
-        return Err(reader.malformed("is not about one partition"));
-    }
-    let _index = reader.i32()?;
-    reader.error_code()
+/// The broker fills its reply in the order of the partitions.
+pub(crate) struct FetchRequest<'a> {
+    pub partitions: &'a [LogPartition<'a>],
+    /// A first batch comes whole, however large.
+    pub max_bytes: i32,
+    /// Kafka 3.6 and 3.7 give a read from tiered storage only this long.
+    pub max_wait_ms: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ListOffsetsResponse {
-    pub throttle_ms: i32,
+impl FetchRequest<'_> {
+    pub fn encode(&self, header: RequestHeader<'_>) -> Bytes {
+        let mut writer = Writer::new(&FETCH, header, 32 + 64 * self.partitions.len());
+        writer.i32(LogExtent::Replicated as i32);
+        writer.i32(self.max_wait_ms);
+        writer.i32(1); // fewest bytes
+        writer.i32(self.max_bytes);
+        writer.raw(&[READ_UNCOMMITTED]);
+        if header.version >= 7 {
+            writer.i32(0); // no session,
+            writer.i32(-1); // and none is wanted
+        }
+        let write = |writer: &mut Writer, it: &LogPartition<'_>| {
+            writer.i32(it.index);
+            if header.version >= 9 {
+                writer.i32(it.leader_epoch.unwrap_or(-1));
+            }
+            writer.i64(it.position);
+            if header.version >= 5 {
+                writer.i64(-1); // a follower's log start
+            }
+            writer.i32(self.max_bytes);
+        };
+        writer.by_topic(self.partitions, |it| it.topic, write);
+        if header.version >= 7 {
+            writer.length(0); // topics to drop from the session
+        }
+        writer.finish()
+    }
+}
+
+/// What a broker says of one partition's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum LogAnswer {
     /// -1 if no record has such a timestamp.
-    pub offset: Result<i64, ErrorCode>,
+    Offset(i64),
+    /// In the log's order, and all below the high watermark. None if the reply had no room for them.
+    Batches {
+        batches: Vec<LoggedBatch>,
+        high_watermark: i64,
+    },
+    /// A quota has left the whole reply empty.
+    Throttled,
+    Refused(ErrorCode),
 }
 
-impl ListOffsetsResponse {
-    pub fn decode(frame: &[u8], version: i16) -> Result<Self> {
+/// The reply to ListOffsets or to Fetch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct LogResponse<'a> {
+    pub throttle_ms: i32,
+    /// About the whole reply.
+    error: ErrorCode,
+    pub answers: BTreeMap<(&'a str, i32), LogAnswer>,
+}
+
+impl<'a> LogResponse<'a> {
+    pub fn of_list_offsets(frame: &'a [u8], version: i16) -> Result<Self> {
         let mut reader = Reader::new(&LIST_OFFSETS, version, frame)?;
-        let (throttle_ms, error) = (reader.i32()?, partition_error(&mut reader)?);
-        let (_timestamp, offset, _leader_epoch) = (reader.i64()?, reader.i64()?, reader.i32()?);
-        Ok(Self {
-            throttle_ms,
-            offset: (error == ErrorCode::NONE).then_some(offset).ok_or(error),
+        let throttle_ms = if version >= 2 { reader.i32()? } else { 0 };
+        Self::decode(reader, throttle_ms, ErrorCode::NONE, |reader| {
+            let (_timestamp, offset) = (reader.i64()?, reader.i64()?);
+            if version >= 4 {
+                let _leader_epoch = reader.i32()?;
+            }
+            Ok(LogAnswer::Offset(offset))
         })
     }
+
+    pub fn of_fetch(frame: &'a [u8], version: i16) -> Result<Self> {
+        let mut reader = Reader::new(&FETCH, version, frame)?;
+        let (throttle_ms, mut error) = (reader.i32()?, ErrorCode::NONE);
+        if version >= 7 {
+            (error, _) = (reader.error_code()?, reader.i32()?);
+        }
+        Self::decode(reader, throttle_ms, error, |reader| {
+            let (high_watermark, _last_stable) = (reader.i64()?, reader.i64()?);
+            if version >= 5 {
+                let _log_start = reader.i64()?;
+            }
+            reader.array(Reader::fixed::<16>)?; // aborted transactions
+            let records = reader.length().and_then(|len| reader.take(len))?;
+            Ok(LogAnswer::Batches {
+                batches: LoggedBatch::decode_all(records),
+                high_watermark,
+            })
+        })
+    }
+
+    /// `rest` reads what follows a partition's error code.
+    fn decode(
+        mut reader: Reader<'a>,
+        throttle_ms: i32,
+        error: ErrorCode,
+        rest: impl Fn(&mut Reader<'a>) -> Result<LogAnswer>,
+    ) -> Result<Self> {
+        let mut answers = BTreeMap::new();
+        for _ in 0..reader.length()? {
+            let topic = reader.string()?;
+            for _ in 0..reader.length()? {
+                let (index, code) = (reader.i32()?, reader.error_code()?);
+                let answer = match (rest(&mut reader)?, code) {
+                    (answer, ErrorCode::NONE) => answer,
+                    _ => LogAnswer::Refused(code),
+                };
+                answers.insert((topic, index), answer);
+            }
+        }
+        Ok(Self {
+            throttle_ms,
+            error,
+            answers,
+        })
+    }
+
+    /// For a partition that was asked about.
+    pub fn answer(&self, topic: &str, index: i32) -> LogAnswer {
+        match (self.answers.get(&(topic, index)), self.error) {
+            (Some(answer), ErrorCode::NONE) => answer.clone(),
+            (None, ErrorCode::NONE) if self.throttle_ms > 0 => LogAnswer::Throttled,
+            (None, ErrorCode::NONE) => LogAnswer::Refused(ErrorCode::UNKNOWN_SERVER_ERROR),
+            (_, code) => LogAnswer::Refused(code),
+        }
+    }
 }
 
+/// A batch's header, as the broker has stored it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct FetchResponse {
-    pub throttle_ms: i32,
-    /// In the log's order, and all below the high watermark.
-    pub batches: Result<Vec<LoggedBatch>, ErrorCode>,
-}
-
-/// A batch's header, as the broker has stored it. Compaction changes none of these fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LoggedBatch {
     pub offset: i64,
     /// The offsets that it spans, which are also its sequence numbers.
     pub records: u32,
     pub stamp: Stamp,
     pub log_append_time: Option<i64>,
+    /// From its first record's timestamp to its largest, as the writer gave them. All, if unknown.
+    pub timestamps: RangeInclusive<i64>,
 }
 
-impl FetchResponse {
-    pub fn decode(frame: &[u8], version: i16) -> Result<Self> {
-        let mut reader = Reader::new(&FETCH, version, frame)?;
-        let (throttle_ms, error, _session) = (reader.i32()?, reader.error_code()?, reader.i32()?);
-        let error = match error {
-            ErrorCode::NONE => partition_error(&mut reader)?,
-            error => error,
-        };
-        let batches = match error {
-            ErrorCode::NONE => Ok(Self::batches(&mut reader)?),
-            error => Err(error),
-        };
-        Ok(Self {
-            throttle_ms,
-            batches,
-        })
-    }
-
-    fn batches(reader: &mut Reader<'_>) -> Result<Vec<LoggedBatch>> {
-        reader.fixed::<24>()?; // high watermark, last stable offset, log start
-        reader.array(Reader::fixed::<16>)?; // aborted transactions
-        let mut rest = reader.length().and_then(|len| reader.take(len))?;
+impl LoggedBatch {
+    fn decode_all(mut rest: &[u8]) -> Vec<Self> {
         let mut batches = Vec::new();
         // The last batch may be cut short by the size limit.
         while let Some(mut prefix) = rest.get(..12)
             && let (offset, len) = (prefix.get_i64(), prefix.get_u32() as usize)
             && let Some(batch) = rest.split_off(..len.saturating_add(12))
         {
-            batches.push(LoggedBatch::decode(offset, batch));
+            batches.push(Self::decode(offset, batch));
         }
-        Ok(batches)
+        batches
     }
-}
 
-impl LoggedBatch {
     fn decode(offset: i64, batch: &[u8]) -> Self {
         // An older message format has no producer, and gives the offset of its last record.
+        let mut logged = Self {
+            offset,
+            records: 1,
+            stamp: Stamp::NONE,
+            log_append_time: None,
+            timestamps: i64::MIN..=i64::MAX,
+        };
         let Some(mut header) = batch.get(21..HEADER_LEN).filter(|_| batch[16] == 2) else {
-            return Self {
-                offset,
-                records: 1,
-                stamp: Stamp::NONE,
-                log_append_time: None,
-            };
+            return logged;
         };
         let (attributes, last_offset_delta) = (header.get_u16(), header.get_u32());
-        let (_base_timestamp, max_timestamp) = (header.get_i64(), header.get_i64());
-        Self {
-            offset,
-            records: last_offset_delta.saturating_add(1),
-            stamp: Stamp {
-                producer_id: header.get_i64(),
-                epoch: header.get_i16(),
-                sequence: header.get_i32(),
-                transactional: attributes & TRANSACTIONAL != 0,
-            },
-            log_append_time: (attributes & LOG_APPEND_TIME != 0).then_some(max_timestamp),
+        let (base_timestamp, max_timestamp) = (header.get_i64(), header.get_i64());
+        logged.records = last_offset_delta.saturating_add(1);
+        logged.stamp = Stamp {
+            producer_id: header.get_i64(),
+            epoch: header.get_i16(),
+            sequence: header.get_i32(),
+            transactional: attributes & TRANSACTIONAL != 0,
+        };
+        match attributes & LOG_APPEND_TIME {
+            0 => logged.timestamps = base_timestamp..=max_timestamp,
+            _ => logged.log_append_time = Some(max_timestamp),
         }
+        logged
     }
 }

@@ -12,6 +12,12 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TopicId(pub [u8; 16]);
 
+impl super::Versions {
+    pub fn shows_topic_ids(&self) -> bool {
+        self.metadata >= 10
+    }
+}
+
 /// Asks about the named topics; with none, only about the brokers.
 pub(crate) struct MetadataRequest<'a> {
     pub topics: &'a [&'a str],

@@ -21,11 +21,14 @@ mod transactions;
 mod writer;
 
 pub(crate) use api::{FeatureLevel, RequestHeader, TransactionVersions, Versions};
-pub(crate) use api_versions::{ApiVersionsRequest, Negotiation};
+pub(crate) use api_versions::{ApiVersionsRequest, BrokerCheck, Negotiation};
 pub use error_code::ErrorCode;
 pub(crate) use frame::{FrameSplitter, MAX_REPLY_LEN, correlation_id};
 pub(crate) use init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
-pub(crate) use log::{FetchResponse, ListOffsetsResponse, LogPartition, LoggedBatch, OffsetQuery};
+pub(crate) use log::{
+    FetchRequest, LOG_END, LOG_START, ListOffsetsRequest, LogAnswer, LogExtent, LogPartition,
+    LogResponse, LoggedBatch,
+};
 pub(crate) use metadata::{Broker, MetadataRequest, MetadataResponse, TopicId, TopicMetadata};
 pub use offsets::{ConsumerGroup, NextOffset};
 pub(crate) use produce::{

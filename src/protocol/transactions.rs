@@ -192,7 +192,7 @@ impl TransactionRequest<'_> {
                 writer = start(transactional_id);
                 identify(&mut writer, identity);
                 let write = |writer: &mut Writer, it: &(&str, i32)| writer.i32(it.1);
-                write_by_topic(&mut writer, partitions, |it| it.0, write);
+                writer.by_topic(partitions, |it| it.0, write);
             }
             Self::AddOffsets(identity, group) => {
                 writer = start(transactional_id);
@@ -208,7 +208,7 @@ impl TransactionRequest<'_> {
                     writer.string(&group.member_id);
                     writer.nullable_string(group.instance_id.as_deref());
                 }
-                write_by_topic(&mut writer, offsets, |it| &it.topic, write_offset);
+                writer.by_topic(offsets, |it| &it.topic, write_offset);
             }
             Self::End { identity, commit } => {
                 writer = start(transactional_id);
@@ -226,22 +226,6 @@ fn write_offset(writer: &mut Writer, offset: &&NextOffset) {
     writer.i32(offset.leader_epoch);
     writer.string(&offset.metadata);
     writer.end_struct();
-}
-
-fn write_by_topic<T>(
-    writer: &mut Writer,
-    items: &[T],
-    topic: impl Fn(&T) -> &str,
-    write: impl Fn(&mut Writer, &T),
-) {
-    let topics = || items.chunk_by(|a, b| topic(a) == topic(b));
-    writer.length(topics().count());
-    for items in topics() {
-        writer.string(topic(&items[0]));
-        writer.length(items.len());
-        items.iter().for_each(|item| write(writer, item));
-        writer.end_struct();
-    }
 }
 
 /// The reply to any [`TransactionRequest`].

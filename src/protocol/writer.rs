@@ -84,6 +84,23 @@ impl Writer {
         }
     }
 
+    /// An array of topics, each with an array of the neighbouring `items` that have that `topic`.
+    pub fn by_topic<T>(
+        &mut self,
+        items: &[T],
+        topic: impl Fn(&T) -> &str,
+        write: impl Fn(&mut Self, &T),
+    ) {
+        let topics = || items.chunk_by(|a, b| topic(a) == topic(b));
+        self.length(topics().count());
+        for items in topics() {
+            self.string(topic(&items[0]));
+            self.length(items.len());
+            items.iter().for_each(|item| write(self, item));
+            self.end_struct();
+        }
+    }
+
     /// In flexible versions, an empty list of tagged fields.
     pub fn end_struct(&mut self) {
         if self.flexible {

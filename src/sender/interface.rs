@@ -63,6 +63,8 @@ pub(crate) enum Action {
         connection: ConnectionId,
         chunks: Vec<Chunk>,
     },
+    /// Find out how far the connection's traffic has got. Answered by [`Event::Gauged`].
+    Gauge { connection: ConnectionId },
     /// Close the connection or give up the attempt, and drop what is unwritten. Not answered.
     Close { connection: ConnectionId },
     /// Answered by [`Event::Compressed`], in any order. A batch that could not be compressed comes
@@ -93,6 +95,10 @@ pub(crate) enum Event {
     Written {
         connection: ConnectionId,
     },
+    Gauged {
+        connection: ConnectionId,
+        traffic: Traffic,
+    },
     /// One reply, without its length.
     Reply {
         connection: ConnectionId,
@@ -102,12 +108,22 @@ pub(crate) enum Event {
     Spool(spool::Reply),
 }
 
+/// How far a connection's bytes have got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Traffic {
+    /// Of all that it has been asked to write, what is known to have reached the peer.
+    pub delivered: u64,
+    /// What has come of the next reply.
+    pub received: usize,
+}
+
 impl Event {
     pub(super) fn connection(&self) -> Option<ConnectionId> {
         match self {
             Self::Connected { connection, .. }
             | Self::Disconnected { connection, .. }
             | Self::Written { connection }
+            | Self::Gauged { connection, .. }
             | Self::Reply { connection, .. } => Some(*connection),
             Self::Compressed(_) | Self::Spool(_) => None,
         }

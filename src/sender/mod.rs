@@ -45,7 +45,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 pub(crate) use health::HealthCheck;
-pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Event, Notice};
+pub(crate) use interface::{Action, Chunk, CompressionJob, ConnectionId, Event, Notice, Traffic};
 pub use interface::{BrokerState, BrokerStatus};
 pub(crate) use transactions::{Command, Fate, GroupOffsets, Phase, Progress};
 
@@ -54,17 +54,17 @@ use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Meter;
 use crate::protocol::{
-    FetchResponse, InitProducerIdResponse, ListOffsetsResponse, MetadataResponse, ProduceResponse,
+    BrokerCheck, InitProducerIdResponse, LogResponse, MetadataResponse, ProduceResponse,
     TransactionResponse,
 };
 use crate::spool::{Recovered, Reply};
 use crate::stops::Stops;
 use crate::time::Now;
-use brokers::{BrokerEvent, BrokerId, Brokers, Purpose, Question, Request};
+use brokers::{BrokerEvent, BrokerId, Brokers, Lookup, Purpose, Question, Request};
 use context::Context;
 use health::Health;
 use metadata::Metadata;
-use partition::{LogReply, Outcome, Scope, Stop};
+use partition::{Outcome, Scope, Stop};
 use partitions::Partitions;
 use producer_id::ProducerId;
 use spooler::Spooler;
@@ -110,10 +110,15 @@ impl<A: Accumulator> Sender<A> {
         }
     }
 
+    fn set_time(&mut self, now: Instant) {
+        self.scope.cx.set_time(now);
+        self.partitions.time_transaction_out(&mut self.scope);
+    }
+
     /// Takes in what has happened. Batches get their results here, so callbacks run.
     pub(crate) fn handle(&mut self, event: Event, now: Instant) {
+        self.set_time(now);
         let (scope, table) = (&mut self.scope, &mut self.partitions.table);
-        scope.cx.set_time(now);
         scope.cx.has_work = true;
         // A connection that has no owner has been closed, and its news is ignored.
         let Scope { cx, brokers, .. } = scope;
@@ -140,6 +145,9 @@ impl<A: Accumulator> Sender<A> {
                 {
                     (table.edit(sent.slot)).end_attempt(&sent, Outcome::Written, scope);
                 }
+            }
+            (Event::Gauged { traffic, .. }, Some(id)) => {
+                (brokers.channel(id).into_iter()).for_each(|it| it.on_gauged(traffic, cx.now));
             }
             (Event::Reply { frame, .. }, Some(id)) => {
                 if let Err(error) = self.on_reply(id, &frame) {
@@ -188,23 +196,28 @@ impl<A: Accumulator> Sender<A> {
                 let transactions = scope.transactions.as_mut().expect("they have asked");
                 transactions.on_reply(serial, reply, brokers, cx);
             }
-            &(Purpose::ListOffsets { slot, serial } | Purpose::Fetch { slot, serial }) => {
-                let (throttle_ms, reply) = if let Purpose::Fetch { .. } = request.purpose {
-                    let reply = FetchResponse::decode(frame, request.version)?;
-                    (reply.throttle_ms, reply.batches.map(LogReply::Batches))
-                } else {
-                    let reply = ListOffsetsResponse::decode(frame, request.version)?;
-                    (reply.throttle_ms, reply.offset.map(LogReply::Offset))
+            Purpose::Log {
+                lookup,
+                serial,
+                slots,
+            } => {
+                let reply = match lookup {
+                    Lookup::Batches => LogResponse::of_fetch(frame, request.version)?,
+                    _ => LogResponse::of_list_offsets(frame, request.version)?,
                 };
-                brokers.on_answered(id, request, throttle_ms, cx);
-                // The topic may have been forgotten meanwhile.
-                if partitions.table.contains(slot) {
-                    let reply = reply.unwrap_or_else(LogReply::Refused);
-                    (partitions.table.edit(slot)).on_log_reply(id, serial, reply, scope);
-                }
+                brokers.on_answered(id, request, reply.throttle_ms, cx);
+                partitions::on_looked_up((*serial, slots), &reply, &mut partitions.table, scope);
             }
+            Purpose::CheckBroker => match BrokerCheck::is_denied(frame, request.version)? {
+                true => brokers.on_misrouted(id, cx),
+                false => brokers.on_answered(id, request, 0, cx),
+            },
             Purpose::Metadata(question, asked) => {
                 let mut reply = MetadataResponse::decode(frame, request.version)?;
+                if self.metadata.is_misrouted(id, &reply, cx) {
+                    brokers.on_misrouted(id, cx);
+                    return Ok(());
+                }
                 reply.topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
                 let spooler = self.spooler.as_mut().zip(reply.cluster_id.as_ref());
@@ -300,8 +313,8 @@ impl<A: Accumulator> Sender<A> {
     /// Does all that is due: timeouts first, then metadata, then a request for each connection
     /// that can take one.
     pub(crate) fn advance(&mut self, now: Now) {
+        self.set_time(now.instant);
         let scope = &mut self.scope;
-        scope.cx.set_time(now.instant);
         scope.cx.clocks = now;
         (self.metadata).forget_idle_topics(&mut self.partitions, scope);
         scope.brokers.tend(&mut scope.cx);
@@ -347,10 +360,10 @@ impl<A: Accumulator> Sender<A> {
     }
 
     pub(crate) fn transact(&mut self, command: Command, now: Instant) {
+        self.set_time(now);
         let Scope {
             cx, transactions, ..
         } = &mut self.scope;
-        cx.set_time(now);
         if let Some(transactions) = transactions {
             transactions.command(command, cx);
         }

@@ -1,6 +1,7 @@
 //! The simulation's way into the sender: to plant faults, and to start near a limit. Faults in the
 //! sequencer's own rules are planted in its model.
 
+use super::brokers::{Channel, Pace};
 pub(crate) use super::transactions::Flaw;
 use super::{Notice, Sender};
 use crate::accumulator::Accumulator;
@@ -21,6 +22,16 @@ pub(crate) enum Sabotage {
     Transactions(Flaw),
     /// A partition whose request to join a transaction has failed is taken to have joined.
     SkipAddingPartitions,
+    /// A batch that is recent by the producer's clock is sent again without a search.
+    TrustClock,
+    /// Requests are as large as the settings allow, whatever the link.
+    IgnorePace,
+    /// A connection is never doubted, whichever broker answers on it.
+    TrustAddresses,
+    /// Requests go on while a broker is throttling.
+    IgnoreThrottling,
+    /// Planted by the simulation's network, which never says how far a request has got.
+    IgnoreProgress,
     /// Planted by the simulation's network, which keeps what it has written.
     LeakBuffers,
 }
@@ -44,7 +55,23 @@ impl<A: Accumulator> Sender<A> {
             Sabotage::SkipAddingPartitions => {
                 (scope.transactions.iter_mut()).for_each(|it| it.take_partitions_as_added());
             }
-            Sabotage::LeakBuffers => {}
+            Sabotage::TrustClock => {
+                let table = &mut self.partitions.table;
+                for slot in table.slots(|it| !it.is_empty()) {
+                    table.edit(slot).skip_search_if_recent(scope);
+                }
+            }
+            Sabotage::IgnorePace => {
+                (scope.brokers.channels()).for_each(|it| it.pace = Pace::UNLIMITED);
+            }
+            Sabotage::TrustAddresses => scope.brokers.channels().for_each(Channel::trust_address),
+            Sabotage::IgnoreThrottling => {
+                scope
+                    .brokers
+                    .channels()
+                    .for_each(Channel::ignore_throttling);
+            }
+            Sabotage::IgnoreProgress | Sabotage::LeakBuffers => {}
         }
     }
 

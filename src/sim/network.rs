@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::faults::Faults;
 use crate::error::{Error, ErrorKind};
 use crate::record::Compressor;
-use crate::sender::{Chunk, CompressionJob, ConnectionId, Event};
+use crate::sender::{Chunk, CompressionJob, ConnectionId, Event, Traffic};
 use crate::testing::call::Call;
 use crate::testing::cluster::Cluster;
 use crate::testing::serve::Served;
@@ -30,6 +30,33 @@ pub struct Network {
     pub has_late_landing: bool,
     /// How many ever have.
     pub late_landings: usize,
+    pub uplink: Option<Uplink>,
+}
+
+/// A slow way out for each connection. A socket still takes a whole request at once.
+pub struct Uplink {
+    bytes_per_second: u64,
+    /// A relay acknowledges every byte at once, and then holds it.
+    hides_progress: bool,
+}
+
+impl Uplink {
+    pub fn new(bytes_per_second: u64, hides_progress: bool) -> Self {
+        Self {
+            bytes_per_second,
+            hides_progress,
+        }
+    }
+
+    fn time_for(&self, bytes: usize) -> Duration {
+        Duration::from_secs_f64(bytes as f64 / self.bytes_per_second as f64)
+    }
+
+    /// How many of the bytes that will have gone through at `end` seem to have yet to.
+    fn left(&self, bytes: usize, end: Instant, now: Instant) -> usize {
+        let left = end.saturating_duration_since(now).as_secs_f64() * self.bytes_per_second as f64;
+        (left as usize).min(bytes) * usize::from(!self.hides_progress)
+    }
 }
 
 struct Connection {
@@ -43,6 +70,11 @@ struct Connection {
     requests: VecDeque<(Instant, Bytes)>,
     /// `None` is the end of the stream.
     replies: VecDeque<(Instant, Option<Bytes>)>,
+    /// The bytes of the writes that have ended, but for those that were swallowed.
+    written_bytes: u64,
+    /// When they will have gone through the uplink.
+    through_at: Instant,
+    muted_until: Instant,
     swallows_requests: bool,
     swallows_replies: bool,
 }
@@ -82,14 +114,19 @@ impl Connection {
 impl Network {
     pub fn connect(&mut self, id: ConnectionId, port: u16, limit: Duration, call: Dial<'_>) {
         self.dialled.push((port, call.now));
-        let mut brokers = call.cluster.view.brokers.iter();
+        let brokers = &call.cluster.view.brokers;
+        let named = brokers.iter().position(|broker| broker.port == port);
+        let reached = named.map(|id| brokers[id].leads_to.unwrap_or(id));
         self.connections.push(Connection {
             id: Some(id),
-            broker: brokers.position(|broker| broker.port == port && broker.is_up),
+            broker: reached.filter(|id| brokers[*id].is_up),
             setup: Some((call.now + call.faults.travel_time(), call.now + limit)),
             write: None,
             requests: VecDeque::new(),
             replies: VecDeque::new(),
+            written_bytes: 0,
+            through_at: call.now,
+            muted_until: call.now,
             swallows_requests: false,
             swallows_replies: false,
         });
@@ -115,8 +152,28 @@ impl Network {
         }
     }
 
-    pub fn close(&mut self, id: ConnectionId) {
-        self.find(id).into_iter().for_each(Connection::close);
+    /// What has yet to go through a slow uplink is dropped.
+    pub fn close(&mut self, id: ConnectionId, now: Instant) {
+        let is_slow = self.uplink.is_some();
+        if let Some(connection) = self.find(id) {
+            connection.close();
+            connection.requests.retain(|it| !is_slow || it.0 <= now);
+        }
+    }
+
+    pub fn gauge(&self, id: ConnectionId, now: Instant) -> Option<Event> {
+        let connection = self.connections.iter().find(|it| it.id == Some(id))?;
+        let left = |(end, frame): &(Instant, Bytes)| {
+            (self.uplink.as_ref()).map_or(0, |it| it.left(frame.len(), *end, now)) as u64
+        };
+        let traffic = Traffic {
+            delivered: connection.written_bytes - connection.requests.iter().map(left).sum::<u64>(),
+            received: 0,
+        };
+        Some(Event::Gauged {
+            connection: id,
+            traffic,
+        })
     }
 
     pub fn compress(&mut self, job: CompressionJob, ends_at: Instant) {
@@ -181,7 +238,9 @@ impl Network {
                 _ => {}
             }
             match connection.requests.front() {
-                Some(&(at, _)) if serves => offer(at, Step::Serve(index)),
+                Some(&(at, _)) if serves => {
+                    offer(at.max(connection.muted_until), Step::Serve(index))
+                }
                 _ => {}
             }
             match connection.replies.front() {
@@ -249,7 +308,11 @@ impl Network {
                     Chunk::File(_) => panic!("the simulation has no real files"),
                 }
             }
-            (connection.requests).push_back((now + faults.travel_time(), frame.into()));
+            let time = (self.uplink.as_ref()).map_or(Duration::ZERO, |it| it.time_for(frame.len()));
+            let through = connection.through_at.max(now) + time;
+            connection.through_at = through;
+            connection.written_bytes += frame.len() as u64;
+            (connection.requests).push_back((through + faults.travel_time(), frame.into()));
         }
         let connection = connection.id?;
         Some(Event::Written { connection })
@@ -274,8 +337,11 @@ impl Network {
             latest_timestamp: i64::MAX,
             faults,
             has_stragglers,
+            mutes_for: Duration::ZERO,
         };
-        match cluster.serve(frame, &mut call) {
+        let served = cluster.serve(frame, &mut call);
+        connection.muted_until = now + call.mutes_for;
+        match served {
             Served::Reply(_) if connection.id.is_none() || connection.swallows_replies => {}
             Served::Reply(_) if faults.strikes(faults.lost_reply) => match faults.rng.bool() {
                 true => connection.cut(now),

@@ -22,6 +22,16 @@ fn trusting_a_brokers_memory_of_old_batches_repeats_records() {
 }
 
 #[test]
+fn trusting_the_producers_clock_repeats_records() {
+    is_caught(Sabotage::TrustClock, "repeated");
+}
+
+#[test]
+fn trusting_an_address_fails_records() {
+    is_caught(Sabotage::TrustAddresses, "needless");
+}
+
+#[test]
 fn sending_to_a_cluster_that_has_not_been_identified_loses_records() {
     is_caught(Sabotage::TrustConnections, "lost");
 }

@@ -3,6 +3,7 @@
 
 use super::faults::Faults;
 use super::ledger::id_of;
+use super::network::Uplink;
 use super::settings::{config, ms, secs};
 use super::world::World;
 use crate::accumulator::Accumulator;
@@ -130,11 +131,22 @@ impl<A: Accumulator> Run<A> {
         let config = config(&cluster, &settings);
         let mut world = World::new(cluster, config, faults);
         world.network.session = session;
+        if world.faults.rng.u8(..6) == 0 {
+            world.network.uplink = Some(Uplink::new(20_000, false));
+        }
         Self {
             world,
             settings,
             is_gentle,
             old_share,
+        }
+    }
+
+    /// Sets the producer's clock two days back, in a run in which the log can always tell. Brokers
+    /// then forget the producer, which can cost a record but must not repeat one.
+    pub fn slow_the_clock_if_safe(&mut self) {
+        if self.is_gentle && self.world.cluster.may_read {
+            self.world.skew_ms = TWO_DAYS_MS;
         }
     }
 
@@ -163,7 +175,7 @@ impl<A: Accumulator> Run<A> {
             if world.faults.strikes(upheaval) {
                 self.upset();
             }
-            if self.world.faults.strikes(upheaval) && !self.is_gentle {
+            if self.world.faults.strikes(upheaval) && !self.must_deliver_all() {
                 self.erode();
             }
             let world = &mut self.world;
@@ -179,6 +191,10 @@ impl<A: Accumulator> Run<A> {
             };
             world.run_for(ms(pause));
         }
+    }
+
+    fn must_deliver_all(&self) -> bool {
+        self.is_gentle && self.world.skew_ms == 0
     }
 
     pub fn upset(&mut self) {
@@ -202,7 +218,10 @@ impl<A: Accumulator> Run<A> {
             }
             2 => cluster.move_leader(topic, partition, None),
             3 => cluster.add_partitions(topic, 1),
-            4 => world.network.cut(broker, world.now),
+            4 => {
+                cluster.broker(broker).leads_to = flip.then_some(other);
+                world.network.cut(broker, world.now);
+            }
             5 => {
                 cluster.move_leaders(Some(broker), flip.then_some(other));
                 world.stop_broker(broker);
@@ -268,6 +287,7 @@ impl<A: Accumulator> Run<A> {
             let is_done = |id| id < oldest && matches!(world.ledger.result(id), Some(Ok(_)));
             let is_settled = |value: &&Vec<u8>| value.is_empty() || is_done(id_of(value));
             match kind {
+                _ if self.is_gentle => {}
                 0 => log.delete_records(log.values.iter().take_while(is_settled).count() as i64),
                 1 => log.compact(),
                 _ => {}
@@ -280,7 +300,7 @@ impl<A: Accumulator> Run<A> {
         let cluster = &mut self.world.cluster;
         for broker in &mut cluster.edit().brokers {
             (broker.is_up, broker.reads, broker.serves, broker.replies) = (true, true, true, true);
-            broker.rejection = None;
+            (broker.rejection, broker.leads_to) = (None, None);
         }
         cluster.move_leaders(None, Some(0));
         cluster.denied.clear();
@@ -373,13 +393,13 @@ impl<A: Accumulator> Run<A> {
                         *at - sent.accepted_at
                     ));
                 }
-                Some((_, Err(error))) if self.is_gentle => {
+                Some((_, Err(error))) if self.must_deliver_all() => {
                     return Err(format!("needless: record {id} failed with {error:?}"));
                 }
                 _ => {}
             }
         }
-        let is_bounded = client.config.acks != Acks::None;
+        let is_bounded = client.config.acks != Acks::None && !client.config.fills_long_links;
         if is_bounded && network.deepest_pipeline > client.config.max_in_flight_per_connection {
             return Err(format!("{} requests in flight", network.deepest_pipeline));
         }

@@ -31,6 +31,9 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
     fn with<A: Accumulator>(seed: u64, sabotage: Option<Sabotage>, is_traced: bool) -> Summary {
         let mut run = Run::<A>::new(seed, seed % 5 == 4);
         (run.world.sabotage, run.world.is_traced) = (sabotage, is_traced);
+        if seed.is_multiple_of(4) {
+            run.slow_the_clock_if_safe();
+        }
         let release = run.world.cluster.release;
         (run.world).trace(format_args!("{release:?} {}", run.settings));
         let verdict = run.play();

@@ -23,7 +23,6 @@ use crate::time::Now;
 
 /// More steps than this at one instant is a sender that spins.
 const MAX_STEPS_AT_ONE_TIME: u32 = 20_000;
-const PRODUCER_EXPIRATION_MS: i64 = 86_400_000;
 const START_UNIX_MS: i64 = 1_700_000_000_000;
 
 pub struct World<A: Accumulator> {
@@ -31,6 +30,8 @@ pub struct World<A: Accumulator> {
     pub started_at: Instant,
     /// Added to the wall clock.
     pub clock_step_ms: i64,
+    /// How far the brokers' clock is ahead of the producer's.
+    pub skew_ms: i64,
     /// How much older than the wall clock the records' timestamps are.
     pub record_age_ms: i64,
     pub cluster: Cluster,
@@ -54,6 +55,7 @@ impl<A: Accumulator> World<A> {
             now,
             started_at: now,
             clock_step_ms: 0,
+            skew_ms: 0,
             record_age_ms: 0,
             cluster,
             network,
@@ -256,10 +258,8 @@ impl<A: Accumulator> World<A> {
         self.now - started
     }
 
-    /// The brokers' sweep for producers whose last batch is older than a day.
     pub fn expire_producers(&mut self) {
-        let oldest = self.clock().unix_ms - PRODUCER_EXPIRATION_MS;
-        (self.cluster.logs.values_mut()).for_each(|log| log.expire_producers(oldest));
+        (self.cluster).expire_producers(self.clock().unix_ms + self.skew_ms);
     }
 
     /// Every broker is formatted anew, and the topics are created again. Another producer gets the
@@ -422,7 +422,13 @@ impl<A: Accumulator> World<A> {
                     .expect("the spool is on")
                     .ask(request, at);
             }
-            Action::Close { connection } => self.network.close(connection),
+            Action::Gauge { connection } => {
+                let is_blind = self.sabotage == Some(Sabotage::IgnoreProgress);
+                if let Some(event) = self.network.gauge(connection, now).filter(|_| !is_blind) {
+                    self.client.sender.handle(event, now);
+                }
+            }
+            Action::Close { connection } => self.network.close(connection, now),
             Action::Compress(job) => self.network.compress(job, now + self.faults.short_time()),
         }
     }

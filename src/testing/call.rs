@@ -14,6 +14,8 @@ pub struct Call<'a> {
     pub faults: &'a mut dyn Chance,
     /// Requests from connections that the client has closed are still on their way.
     pub has_stragglers: bool,
+    /// Set by the broker: for how long after its reply it reads nothing from the connection.
+    pub mutes_for: Duration,
 }
 
 /// Decides what goes wrong: by seed in the simulation, and by script in the fake cluster.

@@ -6,10 +6,14 @@ use std::time::Instant;
 
 use super::batch::Keep;
 use super::log::Log;
+use super::quota::Quota;
 use super::transactions::Transactions;
 use crate::error::Error;
 use crate::protocol::{ErrorCode, FeatureLevel, TransactionVersions, Versions};
 use crate::record::{Codec, Stamp};
+
+/// Kafka's default `producer.id.expiration.ms`.
+const PRODUCER_EXPIRATION_MS: i64 = 86_400_000;
 
 /// Kafka releases between which something that matters to a producer changed.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -21,7 +25,7 @@ pub enum Release {
     V3_3,
     /// Leader hints, and leaders that check a transaction's batches with its coordinator.
     V3_7,
-    /// Produce by topic id, and transactions' protocol 2.
+    /// Produce by topic id, transactions' protocol 2, and the check of which broker is meant.
     V4_4,
 }
 
@@ -55,7 +59,10 @@ impl Release {
             produce,
             metadata,
             init_producer_id: Some(init_producer_id),
-            can_read: true,
+            // The oldest stands for the services that offer no more.
+            fetch: Some(if self == Self::V2_1 { 4 } else { 10 }),
+            list_offsets: Some(if self == Self::V2_1 { 1 } else { 4 }),
+            broker_check: (self >= Self::V4_4).then_some(5),
             sasl_handshake: None,
             sasl_authenticate: None,
         }
@@ -66,6 +73,8 @@ impl Release {
 pub struct Broker {
     pub port: u16,
     pub is_up: bool,
+    /// The broker that new connections to its address reach, if that is another.
+    pub leads_to: Option<usize>,
     /// Each of these holds traffic where it is while it is `false`.
     pub reads: bool,
     pub serves: bool,
@@ -155,6 +164,12 @@ pub struct Cluster {
     pub denied: BTreeSet<String>,
     /// The producer has Read permission too.
     pub may_read: bool,
+    /// But for these topics.
+    pub unreadable: BTreeSet<String>,
+    /// Batches are served as some Kafka-like services serve them, with no producer id.
+    pub hides_producers: bool,
+    pub write_quota: Quota,
+    pub read_quota: Quota,
     /// The epoch that comes with the next producer id.
     pub next_epoch: i16,
     /// Duplicates are answered as some Kafka-like services do, with an error code and no offset.
@@ -174,8 +189,10 @@ pub struct Cluster {
     /// The topics named by each Metadata request.
     pub lookups: Vec<Vec<String>>,
     pub producer_ids: i64,
-    /// ListOffsets and Fetch requests.
+    /// The partitions in ListOffsets and Fetch requests.
     pub reads: usize,
+    /// The bytes of records in Fetch replies.
+    pub fetched_bytes: usize,
     /// The name of each topic that there has been, at its id less one.
     names: Vec<String>,
 }
@@ -185,6 +202,7 @@ impl Cluster {
         let broker = |id| Broker {
             port: 9000 + id as u16,
             is_up: true,
+            leads_to: None,
             reads: true,
             serves: true,
             replies: true,
@@ -209,6 +227,10 @@ impl Cluster {
             compacted: BTreeSet::new(),
             denied: BTreeSet::new(),
             may_read: true,
+            unreadable: BTreeSet::new(),
+            hides_producers: false,
+            write_quota: Quota::default(),
+            read_quota: Quota::default(),
             next_epoch: 0,
             reports_duplicates: false,
             answers: Vec::new(),
@@ -221,6 +243,7 @@ impl Cluster {
             lookups: Vec::new(),
             producer_ids: 0,
             reads: 0,
+            fetched_bytes: 0,
             names: Vec::new(),
         }
     }
@@ -306,6 +329,12 @@ impl Cluster {
 
     pub fn script(&mut self, topic: &str, partition: u32, answer: Answer) {
         self.answers.push((topic.into(), partition, answer));
+    }
+
+    /// The brokers' sweep for producers whose last batch is older than a day by their own clock.
+    pub fn expire_producers(&mut self, unix_ms: i64) {
+        let oldest = unix_ms - PRODUCER_EXPIRATION_MS;
+        (self.logs.values_mut()).for_each(|log| log.expire_producers(oldest));
     }
 
     /// The log of a partition of the topic as it now exists.

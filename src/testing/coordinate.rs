@@ -6,6 +6,7 @@ use kafka_protocol::messages as kafka;
 use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
 };
+use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestPartition;
 use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
@@ -15,6 +16,9 @@ use super::cluster::{Answer, Cluster, Release};
 use super::transactions::Member;
 use crate::protocol::{ErrorCode, Identity, TransactionApi};
 use crate::record::Stamp;
+
+/// Kafka's default `offset.metadata.max.bytes`, which it counts in UTF-16 units.
+const MAX_OFFSET_METADATA_LEN: usize = 4096;
 
 /// The least time from a transaction's end to its markers.
 const MARKER_TIME: Duration = Duration::from_millis(1);
@@ -133,6 +137,23 @@ impl Cluster {
         }
     }
 
+    /// Why the offset cannot be committed.
+    fn check_offset(
+        &self,
+        topic: &str,
+        offset: &TxnOffsetCommitRequestPartition,
+    ) -> Result<(), ErrorCode> {
+        if self.unreadable.contains(topic) {
+            return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+        }
+        self.check_member(topic, offset.partition_index)?;
+        let metadata = offset.committed_metadata.as_deref().unwrap_or_default();
+        match metadata.encode_utf16().count() > MAX_OFFSET_METADATA_LEN {
+            true => Err(ErrorCode::OFFSET_METADATA_TOO_LARGE),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn add_partitions_to_transaction(
         &mut self,
         request: kafka::AddPartitionsToTxnRequest,
@@ -219,10 +240,7 @@ impl Cluster {
             }
             for topic in &request.topics {
                 for it in &topic.partitions {
-                    if cluster
-                        .check_member(&topic.name, it.partition_index)
-                        .is_ok()
-                    {
+                    if cluster.check_offset(&topic.name, it).is_ok() {
                         let key = (group.clone(), topic.name.to_string(), it.partition_index);
                         (cluster.transactions.get(id)?).add_offset(key, it.committed_offset);
                     }
@@ -232,11 +250,7 @@ impl Cluster {
         });
         let topics = request.topics.iter().map(|topic| {
             let results = topic.partitions.iter().map(|it| {
-                let code = code(
-                    &self
-                        .check_member(&topic.name, it.partition_index)
-                        .and(taken),
-                );
+                let code = code(&self.check_offset(&topic.name, it).and(taken));
                 (TxnOffsetCommitResponsePartition::default().with_error_code(code))
                     .with_partition_index(it.partition_index)
             });

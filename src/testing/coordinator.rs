@@ -15,6 +15,16 @@ pub enum State {
     Complete(bool),
 }
 
+/// What becomes of the next epoch when a producer starts while its predecessor's transaction is open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Epochs {
+    /// The abort takes it, and the producer asks again for the one after, as in Kafka.
+    #[default]
+    UsedUp,
+    /// The producer gets it at once.
+    Spared,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Coordinator {
     pub identity: Identity,
@@ -40,7 +50,7 @@ impl Coordinator {
     pub fn init(
         &mut self,
         current: Option<Identity>,
-        is_v2: bool,
+        (is_v2, epochs): (bool, Epochs),
         new_id: impl FnOnce() -> i64,
     ) -> Result<Identity, ErrorCode> {
         let is_known =
@@ -48,6 +58,14 @@ impl Coordinator {
         match self.state {
             State::Prepared(..) => return Err(ErrorCode::CONCURRENT_TRANSACTIONS),
             _ if !current.is_none_or(is_known) => return Err(ErrorCode::PRODUCER_FENCED),
+            State::Ongoing
+                if epochs == Epochs::Spared
+                    && current.is_none()
+                    && self.identity.epoch < LAST_EPOCH =>
+            {
+                self.fence(false);
+                return Ok(self.identity);
+            }
             // Before any look at the epoch, as in Kafka.
             State::Ongoing => {
                 self.fence(is_v2);

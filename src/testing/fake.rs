@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::batch::Keep;
 use super::cluster::{Cluster, Release};
+use super::coordinator::Epochs;
 use super::listener::{Listener, Reserved};
 use super::script::{Fault, Injected, Target};
 use super::server::Server;
@@ -163,6 +164,27 @@ impl FakeCluster {
         });
     }
 
+    /// Forgets every transactional id that has no transaction under way, as the coordinator does
+    /// after `transactional.id.expiration.ms`.
+    pub fn expire_transactional_ids(&self) {
+        self.with(|cluster| {
+            cluster.tend_transactions(Instant::now(), true);
+            cluster.transactions.expire_ids();
+        });
+    }
+
+    /// When a producer starts while its predecessor's transaction is open, Kafka spends an epoch
+    /// on the abort, and so does this cluster at first. With `false` the new producer gets that
+    /// epoch, as the protocol also allows.
+    pub fn set_abort_uses_epoch(&self, uses_epoch: bool) {
+        self.with(|cluster| {
+            cluster.transactions.epochs = match uses_epoch {
+                true => Epochs::UsedUp,
+                false => Epochs::Spared,
+            }
+        });
+    }
+
     #[track_caller]
     fn read(&self, topic: &str, only_committed: bool) -> Vec<StoredRecord> {
         let mut batches = Vec::new();
@@ -201,6 +223,57 @@ impl FakeCluster {
     /// Denies every client access to the topic, as an ACL would, whether it exists or not.
     pub fn set_denied(&self, topic: &str, denied: bool) {
         self.with(|cluster| include(&mut cluster.denied, topic, denied));
+    }
+
+    /// Lets clients write to the topic and describe it, but not read it, as an ACL would.
+    #[track_caller]
+    pub fn set_read_denied(&self, topic: &str, denied: bool) {
+        self.check_partition(topic, 0);
+        self.with(|cluster| include(&mut cluster.unreadable, topic, denied));
+    }
+
+    /// Deletes the partition's records below `offset`, or all if it has no more, as retention or an
+    /// operator would. A producer that has none left there is forgotten.
+    #[track_caller]
+    pub fn delete_records(&self, topic: &str, partition: u32, offset: i64) {
+        self.check_partition(topic, partition);
+        self.with(|cluster| {
+            let log = cluster.log(topic, partition);
+            log.delete_records(offset.min(log.end));
+        });
+    }
+
+    /// Sets the quota `producer_byte_rate`, for all clients and brokers together. As in Kafka, ten
+    /// seconds' worth may go at once. A request beyond that is served, and its connection is then
+    /// silent for as long as the reply says.
+    pub fn set_producer_byte_rate(&self, bytes_per_second: Option<u64>) {
+        self.with(|cluster| cluster.write_quota.bytes_per_second = bytes_per_second);
+    }
+
+    /// The same for `consumer_byte_rate`. A read beyond it gets an empty reply.
+    pub fn set_consumer_byte_rate(&self, bytes_per_second: Option<u64>) {
+        self.with(|cluster| cluster.read_quota.bytes_per_second = bytes_per_second);
+    }
+
+    /// Sets the brokers' clock this far ahead of the system's, or behind it if negative. They judge
+    /// by it which timestamps are too far ahead, and which producers to forget.
+    pub fn set_clock_offset_ms(&self, offset: i64) {
+        self.server.with(|state| state.clock_offset_ms = offset);
+    }
+
+    /// Forgets each producer whose last batch in a partition has timestamps over a day old, as a
+    /// broker does every ten minutes and when it starts.
+    pub fn expire_producers(&self) {
+        self.server
+            .with(|it| it.cluster.expire_producers(it.unix_ms()));
+    }
+
+    /// Has new connections to `broker`'s address reach the broker `to`, as when an address is used
+    /// again for another. With `to` as `broker`, new ones arrive where they should.
+    #[track_caller]
+    pub fn misroute(&self, broker: usize, to: usize) {
+        self.check_broker(broker.max(to));
+        self.with(|cluster| cluster.broker(broker).leads_to = Some(to));
     }
 
     /// Has `fault` strike the next `batches` that reach the partition's leader, retries included,
@@ -297,6 +370,7 @@ impl FakeCluster {
             cluster.broker(broker).is_up = true;
             cluster.move_leaders(None, Some(broker));
         });
+        self.expire_producers();
         let listener = reserved.listen(self.server.clone(), broker);
         *port = Port::Open(listener.expect("the broker cannot listen again"));
     }

@@ -11,6 +11,8 @@ use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, Stamp};
 
 const REMEMBERED_BATCHES: usize = 5;
+/// Where a batch's header has its producer id, epoch and sequence.
+const STAMP_BYTES: Range<usize> = 43..57;
 
 #[derive(Default)]
 pub struct Log {
@@ -233,10 +235,10 @@ impl Log {
         (self.unreplicated.as_ref()).map_or(self.end, |it| it.from)
     }
 
-    pub fn offset_for(&self, timestamp: i64) -> Option<i64> {
-        let mut replicated = self.batches.range(..self.high_watermark());
+    /// Among the batches below `end`.
+    pub fn offset_for(&self, timestamp: i64, end: i64) -> Option<i64> {
         Some(
-            *replicated
+            *(self.batches.range(..end))
                 .find(|it| it.1.0.max_timestamp >= timestamp)?
                 .0
                 .max(&self.start),
@@ -245,7 +247,12 @@ impl Log {
 
     /// The batches from the one that holds `offset`: the first whole, and the rest cut at `limit`.
     /// None is from `end` or later.
-    pub fn read(&self, offset: i64, end: i64, limit: usize) -> Result<Vec<u8>, ErrorCode> {
+    pub fn read(
+        &self,
+        (offset, end): (i64, i64),
+        limit: usize,
+        hides_producers: bool,
+    ) -> Result<Vec<u8>, ErrorCode> {
         if !(self.start..=self.end).contains(&offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
@@ -257,7 +264,12 @@ impl Log {
             if records.is_empty() {
                 limit = limit.max(bytes.len());
             }
-            records.extend(base.to_be_bytes().iter().chain(&bytes[8..]));
+            let at = records.len();
+            records.extend(base.to_be_bytes());
+            records.extend_from_slice(&bytes[8..]);
+            if hides_producers {
+                records[at..][STAMP_BYTES].fill(0xff);
+            }
             if records.len() >= limit {
                 break;
             }

@@ -28,6 +28,7 @@ mod coordinate;
 pub(crate) mod coordinator;
 #[cfg_attr(not(test), allow(dead_code))]
 pub(crate) mod log;
+mod quota;
 mod read;
 pub(crate) mod serve;
 mod transactions;

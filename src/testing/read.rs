@@ -1,5 +1,7 @@
 //! A broker's answers to ListOffsets and Fetch.
 
+use std::time::Duration;
+
 use kafka_protocol::messages as kafka;
 use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::fetch_response::{
@@ -85,7 +87,14 @@ impl Cluster {
             (Ok(log), LATEST) if only_committed => answer.with_offset(log.last_stable_offset()),
             (Ok(log), LATEST) => answer.with_offset(log.high_watermark()),
             (Ok(log), EARLIEST) => answer.with_offset(log.start),
-            (Ok(log), timestamp) => answer.with_offset(log.offset_for(timestamp).unwrap_or(-1)),
+            (Ok(log), timestamp) => {
+                let end = if is_debugging {
+                    log.end
+                } else {
+                    log.high_watermark()
+                };
+                answer.with_offset(log.offset_for(timestamp, end).unwrap_or(-1))
+            }
         }
     }
 
@@ -95,18 +104,41 @@ impl Cluster {
         request: kafka::FetchRequest,
         call: &mut Call<'_>,
     ) -> kafka::FetchResponse {
-        if request.max_wait_ms != 0 {
-            (call.faults).object("a Fetch that would hold up the connection");
+        if request.max_wait_ms == 0 {
+            (call.faults).object("a Fetch that would never get tiered records");
         }
         let only_committed = request.isolation_level == READ_COMMITTED;
+        let (max_bytes, mut bytes) = (request.max_bytes.max(0) as usize, 0);
         let topics = request.topics.into_iter().map(|topic| {
-            let answers = (topic.partitions.iter())
-                .map(|asked| self.fetch_one(&topic.topic, asked, only_committed, call));
+            let answers = topic.partitions.iter().map(|asked| {
+                let mut answer = self.fetch_one(&topic.topic, asked, only_committed, call);
+                // Only the first partition that has records may pass the limit.
+                if let Some(records) = &mut answer.records {
+                    if bytes > 0 {
+                        records.truncate(max_bytes.saturating_sub(bytes));
+                    }
+                    bytes += records.len();
+                }
+                answer
+            });
             FetchableTopicResponse::default()
                 .with_partitions(answers.collect())
                 .with_topic(topic.topic)
         });
-        kafka::FetchResponse::default().with_responses(topics.collect())
+        let response = kafka::FetchResponse::default().with_responses(topics.collect());
+        let by_chance = call
+            .faults
+            .throttle_ms()
+            .map(|it| Duration::from_millis(it as u64));
+        call.mutes_for = by_chance.unwrap_or_else(|| self.read_quota.delay_for(bytes, call.now));
+        if !call.mutes_for.is_zero() {
+            // No error and no topics, and what was not sent is not counted.
+            return kafka::FetchResponse::default()
+                .with_throttle_time_ms(call.mutes_for.as_millis() as i32);
+        }
+        self.read_quota.record(bytes, call.now);
+        self.fetched_bytes += bytes;
+        response
     }
 
     fn fetch_one(
@@ -116,7 +148,8 @@ impl Cluster {
         only_committed: bool,
         call: &mut Call<'_>,
     ) -> PartitionData {
-        let log = match self.may_read {
+        let hides_producers = self.hides_producers;
+        let log = match self.may_read && !self.unreadable.contains(topic) {
             true => self.readable(
                 topic,
                 asked.partition,
@@ -142,7 +175,8 @@ impl Cluster {
                 });
             only_committed.then(|| aborted.collect())
         };
-        match log.and_then(|log| Ok((log.read(asked.fetch_offset, end(log), limit)?, log))) {
+        let read = |log: &Log| log.read((asked.fetch_offset, end(log)), limit, hides_producers);
+        match log.and_then(|log| Ok((read(log)?, log))) {
             Err(code) => answer.with_error_code(code.0),
             Ok((records, log)) => answer
                 .with_high_watermark(log.high_watermark())

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::error::Error;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey};
@@ -71,10 +72,10 @@ impl Cluster {
         vec![
             // Like Kafka 4, it names versions that it cannot read: librdkafka compresses only then.
             (ApiKey::Produce, 0..=versions.produce),
-            (ApiKey::Fetch, 4..=10),
-            (ApiKey::ListOffsets, 1..=4),
+            (ApiKey::Fetch, 4..=versions.fetch.unwrap_or(-1)),
+            (ApiKey::ListOffsets, 1..=versions.list_offsets.unwrap_or(-1)),
             (ApiKey::Metadata, 1..=versions.metadata),
-            (ApiKey::ApiVersions, 0..=4),
+            (ApiKey::ApiVersions, 0..=versions.broker_check.unwrap_or(4)),
             (
                 ApiKey::InitProducerId,
                 0..=versions.init_producer_id.unwrap_or(-1),
@@ -102,7 +103,19 @@ impl Cluster {
         }
         match key {
             ApiKey::ApiVersions if versions.contains(&version) => {
-                reply(&header, &self.api_versions())
+                let meant: kafka::ApiVersionsRequest = read(frame, version)?;
+                let code = match (meant.cluster_id, usize::try_from(meant.node_id).ok()) {
+                    (None, None) => return reply(&header, &self.api_versions()),
+                    (Some(cluster), Some(node)) if *cluster == *self.id && node == call.broker => {
+                        return reply(&header, &self.api_versions());
+                    }
+                    (Some(_), Some(_)) => ErrorCode::REBOOTSTRAP_REQUIRED,
+                    _ => ErrorCode::INVALID_REQUEST,
+                };
+                reply(
+                    &header,
+                    &kafka::ApiVersionsResponse::default().with_error_code(code.0),
+                )
             }
             ApiKey::ApiVersions => {
                 let refusal =
@@ -139,6 +152,8 @@ impl Cluster {
                 &self.end_transaction(read(frame, version)?, version, call),
             ),
             ApiKey::Produce => {
+                call.mutes_for = self.write_quota.delay_for(frame.len(), call.now);
+                self.write_quota.record(frame.len(), call.now);
                 let request: kafka::ProduceRequest = read(frame, version)?;
                 let acks = request.acks;
                 let response = self.produce(request, version, call);
@@ -318,8 +333,9 @@ impl Cluster {
             });
             response.node_endpoints = endpoints.collect();
         }
-        self.throttle_ms = call.faults.throttle_ms().unwrap_or(self.throttle_ms);
-        response.with_throttle_time_ms(std::mem::take(&mut self.throttle_ms))
+        let scripted = std::mem::take(&mut self.throttle_ms);
+        let pause = Duration::from_millis(call.faults.throttle_ms().unwrap_or(scripted) as u64);
+        response.with_throttle_time_ms(pause.max(call.mutes_for).as_millis() as i32)
     }
 
     fn receive(

@@ -24,6 +24,14 @@ pub struct State {
     pub script: Script,
     pub latency: Duration,
     pub holds_writes: bool,
+    /// How far the brokers' clock is ahead of the system's.
+    pub clock_offset_ms: i64,
+}
+
+impl State {
+    pub fn unix_ms(&self) -> i64 {
+        Now::read().unix_ms.saturating_add(self.clock_offset_ms)
+    }
 }
 
 pub struct Server {
@@ -38,6 +46,7 @@ impl Server {
             script: Script::default(),
             latency: Duration::ZERO,
             holds_writes: false,
+            clock_offset_ms: 0,
         };
         Self {
             state: Mutex::new(state),
@@ -54,6 +63,8 @@ impl Server {
     /// Serves one request at a time, as Kafka does, until either side hangs up.
     pub fn converse(&self, broker: usize, mut socket: &TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
+        let broker = (self.state.lock().cluster.broker(broker).leads_to).unwrap_or(broker);
+        let mut muted_until = Instant::now();
         loop {
             let mut prefix = [0; 4];
             socket.read_exact(&mut prefix)?;
@@ -63,7 +74,7 @@ impl Server {
             let mut frame = Vec::with_capacity(prefix.len() + len as usize);
             frame.extend(prefix);
             socket.take(len.into()).read_to_end(&mut frame)?;
-            match self.serve(broker, frame.into()) {
+            match self.serve(broker, frame.into(), &mut muted_until) {
                 Served::Reply(reply) => {
                     socket
                         .write_all(&[&(reply.len() as u32).to_be_bytes(), &reply[..]].concat())?;
@@ -74,10 +85,13 @@ impl Server {
         }
     }
 
-    fn serve(&self, broker: usize, frame: Bytes) -> Served {
+    fn serve(&self, broker: usize, frame: Bytes, muted_until: &mut Instant) -> Served {
         let is_write = frame.get(4..6) == Some(&(ApiKey::Produce as i16).to_be_bytes());
         let is_up = |state: &State| state.cluster.view.brokers[broker].is_up;
         let mut guard = self.state.lock();
+        if Instant::now() < *muted_until {
+            (self.changed).wait_while_until(&mut guard, |it| is_up(it), *muted_until);
+        }
         (self.changed).wait_while(&mut guard, |it| is_write && it.holds_writes && is_up(it));
         if !is_up(&guard) {
             return Served::HangUp;
@@ -86,11 +100,13 @@ impl Server {
         let mut call = Call {
             broker,
             now,
-            latest_timestamp: Now::read().unix_ms + MAX_MS_AHEAD,
+            latest_timestamp: state.unix_ms().saturating_add(MAX_MS_AHEAD),
             faults: &mut state.script,
             has_stragglers: false,
+            mutes_for: Duration::ZERO,
         };
         let served = state.cluster.serve(frame, &mut call);
+        *muted_until = now + call.mutes_for;
         if std::mem::take(&mut state.script.loses_reply) {
             return Served::HangUp;
         }

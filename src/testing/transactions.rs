@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::coordinator::{Coordinator, State};
+use super::coordinator::{Coordinator, Epochs, State};
 use crate::protocol::{ErrorCode, Identity};
 
 /// Kafka's default `transaction.max.timeout.ms`.
@@ -23,6 +23,7 @@ pub struct Transactions {
     /// The feature `transaction.version`, and how often it has changed.
     pub level: i16,
     pub level_epoch: i64,
+    pub epochs: Epochs,
     /// The broker that coordinates every id and group while it is up.
     pub broker: usize,
     pub offsets: BTreeMap<OffsetKey, i64>,
@@ -74,7 +75,7 @@ impl Transactions {
         if !(1..=MAX_TIMEOUT_MS).contains(&timeout_ms) {
             return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
         }
-        let is_v2 = self.is_v2();
+        let rules = (self.is_v2(), self.epochs);
         let it = self.by_id.entry(id.into()).or_insert_with(|| {
             current = None;
             let (producer_id, epoch) = (new_id(), first_epoch - 1);
@@ -86,7 +87,7 @@ impl Transactions {
                 due_at: None,
             }
         });
-        let identity = it.change(markers_at, |it| it.init(current, is_v2, new_id))?;
+        let identity = it.change(markers_at, |it| it.init(current, rules, new_id))?;
         it.timeout = Duration::from_millis(timeout_ms as u64);
         Ok(identity)
     }
@@ -99,6 +100,13 @@ impl Transactions {
     pub fn time_out(&mut self, now: Instant) {
         let is_open = |it: &&mut Transaction| it.coordinator.state == State::Ongoing;
         (self.by_id.values_mut().filter(is_open)).for_each(|it| it.due_at = Some(now));
+    }
+
+    /// Forgets every id that has no transaction under way, as `transactional.id.expiration.ms` does.
+    pub fn expire_ids(&mut self) {
+        let is_in_use =
+            |it: &Transaction| matches!(it.coordinator.state, State::Ongoing | State::Prepared(..));
+        self.by_id.retain(|_, it| is_in_use(it));
     }
 
     /// Applies the passing of time. With `hurries`, no marker is left for later.

@@ -27,8 +27,31 @@ fn each_fault_strikes_as_often_as_asked_and_only_idempotence_hides_a_repeat() {
         send(&producer, "x").unwrap();
         producer.close(PATIENCE).unwrap();
         let seen = (broker.records("t").len(), producer.metrics().retries);
-        assert_eq!(seen, (copies, 2), "{fault:?}");
+        // With idempotence the log shows the first attempt.
+        assert_eq!(seen, (copies, if idempotent { 0 } else { 2 }), "{fault:?}");
     }
+}
+
+#[test]
+fn a_producer_gives_up_an_address_that_leads_to_another_broker() {
+    let cluster = FakeCluster::start(2).unwrap();
+    cluster.create_topic("t", 1);
+    cluster.misroute(0, 1);
+    let producer = start(config(&cluster));
+    let delivery = producer.send("t", Record::new("x")).unwrap();
+    crate::wait_until(|| producer.brokers().iter().any(|it| it.last_error.is_some()));
+    cluster.misroute(0, 0);
+    assert_eq!(delivery.wait().unwrap().offset(), Some(0));
+}
+
+#[test]
+fn brokers_judge_timestamps_by_their_own_clock() {
+    let broker = broker(1);
+    let producer = start(config(&broker));
+    broker.set_clock_offset_ms(-2 * 3_600_000);
+    assert_eq!(send(&producer, "x").unwrap_err().broker_code(), Some(32));
+    broker.set_clock_offset_ms(0);
+    assert_eq!(send(&producer, "x"), Ok(Some(0)));
 }
 
 #[test]

@@ -188,3 +188,50 @@ fn file_ranges_go_out_in_place_and_a_file_cut_short_ends_the_connection() {
         .fails_with(ErrorKind::Unreachable, "spool file");
     server.join().unwrap();
 }
+
+#[test]
+fn an_id_that_no_token_could_hold_gets_its_replies() {
+    let (port, server) = serve(1, |_, mut peer| {
+        peer.greet();
+        let frame = peer.frame();
+        peer.send(&framed(&frame));
+    });
+    let mut client = Client::plaintext();
+    client.connection.0 = u64::MAX - 1;
+    client.dial(port, PATIENCE).event();
+    client.write([framed(b"ping")]).event();
+    let event = client.event();
+    assert!(matches!(event, Event::Reply { connection, .. } if connection.0 == u64::MAX));
+    server.join().unwrap();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn bytes_that_only_our_own_system_has_taken_are_not_delivered() {
+    let (resume, resumed) = std::sync::mpsc::channel();
+    let (port, server) = serve(1, move |_, mut peer| {
+        peer.greet();
+        resumed.recv().unwrap();
+        peer.frame();
+        peer.send(&framed(b"done"));
+        peer.until_closed();
+    });
+    let mut client = Client::connected_to(port);
+    let request = framed(&vec![0; 32 << 20]);
+    client.write([request.clone()]);
+    let delivered = |client: &mut Client| {
+        let connection = client.connection;
+        (client.network).perform(crate::sender::Action::Gauge { connection });
+        match client.event() {
+            Event::Gauged { traffic, .. } => traffic.delivered as usize,
+            other => panic!("{other:?}"),
+        }
+    };
+    // A peer that does not read has its first buffer and no more, and ours takes megabytes.
+    assert!(delivered(&mut client) < 1 << 20);
+    resume.send(()).unwrap();
+    while !matches!(client.event(), Event::Reply { .. }) {}
+    assert_eq!(delivered(&mut client), request.len());
+    client.close();
+    server.join().unwrap();
+}

@@ -33,7 +33,7 @@ pub use writer::TransactionWriter;
 use super::{BrokerStatus, DefaultAccumulator, Metrics, Producer, ProducerBuilder};
 use crate::accumulator::Accumulator;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sync::wait;
 
 /// Within the clock's reach, as a close with no deadline is taken for a drop.
@@ -76,6 +76,8 @@ impl<A: Accumulator> TransactionalProducer<A> {
     ///
     /// Once it has returned, no earlier producer can commit. So read a group's committed offsets
     /// after the first `begin`, and not before.
+    ///
+    /// If an earlier commit has failed and nobody awaited it, this returns that failure, once.
     pub fn begin(&self) -> Result<Transaction<A>, TransactionError> {
         let mut begun = pin!(self.begin_async());
         let ending = None;
@@ -93,7 +95,8 @@ impl<A: Accumulator> TransactionalProducer<A> {
     /// and ends the I/O thread. Each transaction reports its own outcome.
     ///
     /// It fails if the coordinator may still have a transaction open, which holds up readers of
-    /// committed records. It also fails in a callback, which cannot wait.
+    /// committed records, or if a commit that nobody awaited has failed. It also fails in a
+    /// callback, which cannot wait.
     pub fn close(&self, timeout: Duration) -> Result<()> {
         let mut closed = pin!(self.close_async(timeout));
         wait::block(|cx| closed.as_mut().poll(cx))?
@@ -105,7 +108,16 @@ impl<A: Accumulator> TransactionalProducer<A> {
         let shared = self.0.shared();
         shared.begin_close(wait::deadline_after(timeout.min(LONGEST_CLOSE)));
         shared.stopped().await;
-        shared.desk.left_open.get().cloned().map_or(Ok(()), Err)
+        let unheard = shared.desk.unheard.lock().take().map(Into::into);
+        match (unheard, shared.desk.left_open.get()) {
+            (None, None) => Ok(()),
+            (Some(failure), None) => Err(failure),
+            (None, Some(left_open)) => Err(left_open.clone()),
+            (Some(failure), Some(left_open)) => {
+                let message = format!("{}; {}", Error::message(&failure), left_open.message());
+                Err(failure.with_message(message))
+            }
+        }
     }
 
     /// See [`Producer::partitions_for`].

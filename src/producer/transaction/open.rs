@@ -153,7 +153,7 @@ impl<A: Accumulator> Transaction<A> {
     }
 
     /// [`commit`](Self::commit), without blocking. Once polled, the commit goes on even if this is
-    /// dropped, and then nobody learns how it ends.
+    /// dropped. If it then fails, that is logged, and the next `begin` or `close` returns it.
     pub async fn commit_async(self) -> Result<(), TransactionError> {
         let ending = self.claim.commit(self.offsets.into_inner());
         ending.wait_async().await

@@ -43,10 +43,15 @@ fn valid_replies() -> Vec<(Vec<u8>, i16, Decode)> {
     add(
         api::LIST_OFFSETS,
         samples::list_offsets,
-        |frame, version| ListOffsetsResponse::decode(frame, version).map(|_| 0),
+        |frame, version| Ok(LogResponse::of_list_offsets(frame, version)?.answers.len()),
     );
     add(api::FETCH, samples::fetch, |frame, version| {
-        Ok((FetchResponse::decode(frame, version)?.batches).map_or(0, |it| it.capacity()))
+        let answers = LogResponse::of_fetch(frame, version)?.answers.into_values();
+        let rooms = answers.map(|it| match it {
+            LogAnswer::Batches { batches, .. } => 1 + batches.capacity(),
+            _ => 1,
+        });
+        Ok(rooms.sum())
     });
     macro_rules! add_of_transactions {
         ($($versions:ident $api:ident),*) => {$(add(

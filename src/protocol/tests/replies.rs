@@ -20,7 +20,9 @@ fn the_newest_common_versions_are_chosen() {
                 produce,
                 metadata,
                 init_producer_id: Some(init),
-                can_read: false,
+                fetch: None,
+                list_offsets: None,
+                broker_check: None,
                 sasl_handshake: Some(1),
                 sasl_authenticate: Some(authenticate),
                 transactions: None,
@@ -228,21 +230,34 @@ fn a_fetch_gives_the_headers_of_its_whole_batches() {
         records,
         stamp,
         log_append_time,
+        timestamps: i64::MIN..=i64::MAX,
     };
-    let expected = vec![
-        batch(9, 1, crate::record::Stamp::NONE, None),
-        batch(10, 3, samples::STAMP, Some(77)),
-    ];
+    let expected = LogAnswer::Batches {
+        batches: vec![
+            batch(9, 1, crate::record::Stamp::NONE, None),
+            batch(10, 3, samples::STAMP, Some(77)),
+        ],
+        high_watermark: 0,
+    };
+    for version in api::FETCH.versions {
+        let frame = samples::fetch(version);
+        let reply = LogResponse::of_fetch(&frame, version).unwrap();
+        assert_eq!(reply.answer("", 0), expected);
+    }
+    for version in api::LIST_OFFSETS.versions {
+        let frame = samples::list_offsets(version);
+        let reply = LogResponse::of_list_offsets(&frame, version).unwrap();
+        assert_eq!(reply.answer("", 0), LogAnswer::Offset(17));
+    }
+}
+
+#[test]
+fn a_throttled_fetch_has_no_topics() {
+    let reply = kafka_protocol::messages::FetchResponse::default().with_throttle_time_ms(900);
+    let frame = samples::frame(&reply, 10);
+    let reply = LogResponse::of_fetch(&frame, 10).unwrap();
     assert_eq!(
-        FetchResponse::decode(&samples::fetch(10), 10)
-            .unwrap()
-            .batches,
-        Ok(expected)
-    );
-    assert_eq!(
-        ListOffsetsResponse::decode(&samples::list_offsets(4), 4)
-            .unwrap()
-            .offset,
-        Ok(17)
+        (reply.throttle_ms, reply.answer("t", 0)),
+        (900, LogAnswer::Throttled)
     );
 }

@@ -140,6 +140,35 @@ fn produce_groups_topics_and_copies_no_body() {
 }
 
 #[test]
+fn lookups_name_each_partition_and_a_fetch_waits() {
+    let partitions = &[("a", 0), ("a", 2), ("b", 1)].map(|(topic, index)| LogPartition {
+        topic,
+        index,
+        leader_epoch: Some(3),
+        position: 40 + i64::from(index),
+    });
+    for version in api::FETCH.versions {
+        let request = FetchRequest {
+            partitions,
+            max_bytes: 1000,
+            max_wait_ms: 500,
+        };
+        let request: kafka::FetchRequest = read(request.encode(header(version)), version);
+        let asked = request.topics.iter().flat_map(|it| &it.partitions);
+        assert!(asked.map(|it| it.fetch_offset).eq([40, 42, 41]));
+        assert_eq!((request.max_wait_ms, request.min_bytes), (500, 1));
+    }
+    for version in api::LIST_OFFSETS.versions {
+        let extent = LogExtent::Whole;
+        let request = ListOffsetsRequest { partitions, extent }.encode(header(version));
+        let request: kafka::ListOffsetsRequest = read(request, version);
+        let asked = request.topics.iter().flat_map(|it| &it.partitions);
+        assert!(asked.map(|it| it.timestamp).eq([40, 42, 41]));
+        assert_eq!((request.replica_id.0, request.topics.len()), (-2, 2));
+    }
+}
+
+#[test]
 fn produce_stays_below_v13_while_a_topic_has_no_id() {
     let body = Bytes::new();
     let mut request = ProduceRequest {

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::channel::{BrokerId, Channel};
+use super::channel::Channel;
+use super::pace::Pace;
+use super::purpose::BrokerId;
 use crate::config::BrokerAddress;
 use crate::error::{Error, ErrorKind};
 use crate::sender::backoff::{self, Retry};
@@ -35,6 +37,10 @@ pub(in crate::sender) struct Broker {
     pub(super) retry: Retry,
     pub(super) last_error: Option<Error>,
     pub(super) rejections: Option<Rejections>,
+    /// Connections in a row that have led to another broker.
+    pub(super) misroutings: u32,
+    /// As the last connection left it.
+    pub(super) pace: Pace,
 }
 
 /// An unbroken run of failures that waiting is unlikely to cure.
@@ -64,6 +70,8 @@ impl Broker {
             retry: Retry::default(),
             last_error: None,
             rejections: None,
+            misroutings: 0,
+            pace: Pace::UNTRIED,
         }
     }
 
@@ -102,7 +110,7 @@ impl Broker {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.retry.failures > 0
+        self.retry.failures > 0 || self.misroutings > 0
     }
 
     /// Why it is stalled.
@@ -205,7 +213,9 @@ impl Broker {
 impl fmt::Display for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.id {
-            BrokerId::Node(id) => write!(f, "broker {id} at {}", self.address),
+            BrokerId::Node(id) | BrokerId::Reader(id) => {
+                write!(f, "broker {id} at {}", self.address)
+            }
             BrokerId::Bootstrap(_) => write!(f, "{} (bootstrap.servers)", self.address),
         }
     }

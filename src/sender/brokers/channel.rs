@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
+use super::pace::Pace;
+use super::purpose::{BrokerId, Lookup, Purpose, Question, SentBatch};
 use crate::config::Acks;
 use crate::error::{Error, ErrorKind, Result};
-use crate::protocol::{self, MetadataRequest, RequestHeader, TopicId, TransactionApi, Versions};
+use crate::protocol::{self, BrokerCheck, MetadataRequest, RequestHeader, Versions};
 use crate::sender::context::Context;
-use crate::sender::interface::{Action, Chunk, ConnectionId};
+use crate::sender::interface::{Action, Chunk, ConnectionId, Traffic};
 
 /// A bound on a broker's request to pause, against a nonsensical one.
 const MAX_THROTTLE: Duration = Duration::from_secs(300);
@@ -19,78 +21,13 @@ const QUICKEST_LASTS: Duration = Duration::from_secs(30);
 /// However short its session, a connection gets time to carry a request.
 const MIN_SESSION: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::sender) enum BrokerId {
-    Node(i32),
-    Bootstrap(usize),
-}
-
-impl BrokerId {
-    pub fn node(self) -> Option<i32> {
-        match self {
-            Self::Node(id) => Some(id),
-            Self::Bootstrap(_) => None,
-        }
-    }
-}
-
-/// Why a request was made, which says who gets its reply.
-pub(in crate::sender) enum Purpose {
-    Metadata(Question, Vec<Arc<str>>),
-    ProducerId,
-    Transaction {
-        serial: u64,
-        api: TransactionApi,
-    },
-    Produce(Vec<SentBatch>),
-    /// These two are steps of a partition's search of its log.
-    ListOffsets {
-        slot: usize,
-        serial: u64,
-    },
-    Fetch {
-        slot: usize,
-        serial: u64,
-    },
-}
-
-/// What a Metadata request is to show.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::sender) enum Question {
-    /// The topics' leaders. Of two replies, the one with the higher serial counts.
-    Refresh(u64),
-    /// Which cluster and topics a new connection leads to.
-    Identify,
-    /// Whether a log that has been searched was still that of the topic that we know.
-    SameTopic,
-    /// Any reply shows that the broker is alive, and has read all that came before.
-    Confirm,
-    /// Whether the topics have leaders, for the health checks older than the serial.
-    Health(u64),
-}
-
-impl Purpose {
-    pub fn question(&self) -> Option<Question> {
-        match self {
-            Self::Metadata(question, _) => Some(*question),
-            _ => None,
-        }
-    }
-
-    pub fn is_search(&self) -> bool {
-        matches!(self, Self::ListOffsets { .. } | Self::Fetch { .. })
-            || self.question() == Some(Question::SameTopic)
-    }
-}
-
-/// One batch in one request.
-pub(in crate::sender) struct SentBatch {
-    pub broker: BrokerId,
-    pub slot: usize,
-    pub id: u64,
-    pub records: u32,
-    pub topic_id: Option<TopicId>,
-}
+/// How often a connection that keeps us waiting is looked at for progress, at the least.
+const GAUGE_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a connection for reading is kept for the next search.
+const READER_IDLE: Duration = Duration::from_secs(5);
+/// The most requests that are put in flight to fill a long link.
+const MAX_DEEP_PIPELINE: usize = 64;
+const MAX_FETCH_BYTES: i32 = 1 << 20;
 
 pub(in crate::sender) struct Request {
     pub purpose: Purpose,
@@ -98,6 +35,9 @@ pub(in crate::sender) struct Request {
     /// `None` if it was made of a bootstrap address, which may since have turned out to be a broker's.
     node: Option<i32>,
     sent_at: Instant,
+    len: usize,
+    /// `Channel::sent_bytes` with this request.
+    ends_at_byte: u64,
     correlation_id: i32,
     /// `Unanswered::written` when it was made.
     written_before: u64,
@@ -118,9 +58,12 @@ pub(in crate::sender) struct Channel {
     /// It may lead to another cluster or topic than the one that we know, which would take our
     /// producer id for someone else's. No batch is sent until metadata has shown otherwise.
     pub is_unidentified: bool,
+    pub pace: Pace,
     pub(super) broker: BrokerId,
     id: ConnectionId,
-    renew_at: Option<Instant>,
+    has_checked_broker: bool,
+    /// When it stops taking requests, so as to be replaced, and why.
+    renewal: Option<(Instant, &'static str)>,
     throttled_until: Option<Instant>,
     /// While a frame is being written, those of its batches that will get no reply.
     writing: Option<Vec<SentBatch>>,
@@ -128,8 +71,19 @@ pub(in crate::sender) struct Channel {
     requests: VecDeque<Request>,
     unanswered: Unanswered,
     next_correlation_id: i32,
-    /// When it last became busy or made progress.
+    sent_bytes: u64,
+    /// When it last became busy or had a reply.
     active_at: Instant,
+    /// When its traffic was last asked about, and when that last showed the oldest request moving.
+    gauged_at: Instant,
+    moved_at: Instant,
+    /// The latest reading since the last reply.
+    traffic: Option<Traffic>,
+    /// The least time that any request has taken.
+    distance: Duration,
+    /// It has had more requests in flight than the usual limit.
+    has_gone_deep: bool,
+    fetch_bytes: i32,
     /// A serial from before its last answer, or from before it connected.
     heard_after: u64,
     /// How long the quickest and the latest Produce requests took.
@@ -146,6 +100,7 @@ impl Channel {
         id: ConnectionId,
         versions: Versions,
         renew_at: Option<Instant>,
+        pace: Pace,
         cx: &Context,
     ) -> Self {
         let session = |end: Instant| match cx.config.acks {
@@ -157,15 +112,31 @@ impl Channel {
         Self {
             versions,
             is_unidentified: false,
+            // With no replies there is nothing to go by.
+            pace: match cx.config.acks {
+                Acks::None => Pace::UNLIMITED,
+                _ => pace,
+            },
             broker,
             id,
-            renew_at: renew_at.map(|end| cx.now + session(end).max(MIN_SESSION)),
+            has_checked_broker: false,
+            renewal: renew_at.map(|end| {
+                let at = cx.now + session(end).max(MIN_SESSION);
+                (at, "its SASL session is ending")
+            }),
             throttled_until: None,
             writing: None,
             requests: VecDeque::new(),
             unanswered: Unanswered::default(),
             next_correlation_id: 0,
+            sent_bytes: 0,
             active_at: cx.now,
+            gauged_at: cx.now,
+            moved_at: cx.now,
+            traffic: None,
+            distance: Duration::MAX,
+            has_gone_deep: false,
+            fetch_bytes: MAX_FETCH_BYTES,
             heard_after: id.0,
             quickest: Duration::MAX,
             latest: Duration::ZERO,
@@ -186,15 +157,40 @@ impl Channel {
         self.requests.iter().map(|request| &request.purpose)
     }
 
-    pub(super) fn is_expiring(&self, now: Instant) -> bool {
-        self.renew_at.is_some_and(|at| at <= now)
+    /// Why it is to be replaced as soon as its requests are answered, if it is.
+    pub(super) fn reason_to_renew(&self, now: Instant) -> Option<&'static str> {
+        self.renewal.filter(|it| it.0 <= now).map(|it| it.1)
+    }
+
+    pub(super) fn renew(&mut self, reason: &'static str, now: Instant) {
+        self.renewal = Some((now, reason));
     }
 
     pub fn can_take_request(&self, cx: &Context) -> bool {
         self.writing.is_none()
-            && self.requests.len() < cx.config.max_in_flight_per_connection
+            && (self.requests.len() < cx.config.max_in_flight_per_connection
+                || self.is_short_of_full(cx))
             && self.throttled_until <= Some(cx.now)
-            && !self.is_expiring(cx.now)
+            && self.reason_to_renew(cx.now).is_none()
+    }
+
+    /// Whether large requests are in flight, and none has yet waited behind another for as long as
+    /// the way there and back takes. On a short link they soon have.
+    fn is_short_of_full(&self, cx: &Context) -> bool {
+        let (full, count) = (cx.config.max_request_size, self.requests.len());
+        let is_travelling = |oldest: &Request| {
+            let bytes = self.sent_bytes - oldest.ends_at_byte + oldest.len as u64;
+            bytes / count as u64 >= full as u64 / 8
+                && (self.distance.checked_mul(2)).is_some_and(|it| cx.now < oldest.sent_at + it)
+        };
+        cx.config.fills_long_links
+            && count < MAX_DEEP_PIPELINE
+            && self.pace.may_go_deep(full, cx.now)
+            && self.requests.front().is_some_and(is_travelling)
+    }
+
+    pub fn fetch_bytes(&self) -> i32 {
+        self.fetch_bytes
     }
 
     /// Batches have been taken for its next request. If they had room, those that follow may be
@@ -214,8 +210,53 @@ impl Channel {
     /// Since when the broker has owed us something. It serves one request at a time, and reads
     /// nothing while it throttles, so neither counts against the next request.
     pub(super) fn waiting_since(&self) -> Option<Instant> {
-        let since = self.throttled_until.max(Some(self.active_at));
-        since.filter(|_| self.is_busy())
+        self.is_busy()
+            .then(|| self.served_from().max(self.moved_at))
+    }
+
+    fn served_from(&self) -> Instant {
+        (self.throttled_until).map_or(self.active_at, |it| it.max(self.active_at))
+    }
+
+    fn gauges_at(&self, cx: &Context) -> Option<Instant> {
+        let interval = GAUGE_INTERVAL.min(cx.config.request_timeout / 4);
+        Some(self.waiting_since()?.max(self.gauged_at) + interval)
+    }
+
+    pub(super) fn gauge_if_due(&mut self, cx: &mut Context) {
+        if self.gauges_at(cx).is_some_and(|at| at <= cx.now) {
+            self.gauged_at = cx.now;
+            let connection = self.id;
+            cx.actions.push_back(Action::Gauge { connection });
+        }
+    }
+
+    /// Only the oldest request and its reply count: the system of a frozen broker goes on taking
+    /// later ones. One that has arrived by the first reading may have done so at once.
+    pub fn on_gauged(&mut self, traffic: Traffic, now: Instant) {
+        let end = (self.requests.front()).map_or(self.sent_bytes, |it| it.ends_at_byte);
+        let has_moved = match self.traffic.replace(traffic) {
+            Some(last) => {
+                traffic.delivered.min(end) > last.delivered || traffic.received > last.received
+            }
+            None => {
+                let start = end - self.requests.front().map_or(0, |it| it.len as u64);
+                (start + 1..end).contains(&traffic.delivered) || traffic.received > 0
+            }
+        };
+        if has_moved {
+            self.moved_at = now;
+        }
+    }
+
+    pub(super) fn on_timed_out(&mut self) {
+        (self.pace).on_timed_out(self.requests.front().map_or(0, |it| it.len));
+    }
+
+    pub(super) fn on_lost(&mut self, now: Instant) {
+        if self.has_gone_deep && self.is_busy() {
+            self.pace.on_deep_pipeline_lost(now);
+        }
     }
 
     pub(super) fn times_out_at(&self, cx: &Context) -> Option<Instant> {
@@ -223,12 +264,23 @@ impl Channel {
     }
 
     pub(super) fn idles_out_at(&self, cx: &Context) -> Option<Instant> {
-        (!self.is_busy()).then_some(self.active_at + cx.config.connection_max_idle?)
+        let at = match self.broker.is_reader() {
+            true => self.served_from() + READER_IDLE,
+            false => self.active_at + cx.config.connection_max_idle?,
+        };
+        (!self.is_busy()).then_some(at)
     }
 
-    pub(super) fn deadlines(&self, cx: &Context) -> [Option<Instant>; 4] {
+    pub(super) fn deadlines(&self, cx: &Context) -> [Option<Instant>; 5] {
         let (timeout, idle) = (self.times_out_at(cx), self.idles_out_at(cx));
-        [timeout, idle, self.throttled_until, self.renew_at]
+        let renewal = self.renewal.map(|it| it.0);
+        [
+            timeout,
+            idle,
+            self.throttled_until,
+            renewal,
+            self.gauges_at(cx),
+        ]
     }
 
     /// Writes the request that `encode` makes.
@@ -240,8 +292,9 @@ impl Channel {
         encode: impl FnOnce(RequestHeader<'_>) -> Vec<Chunk>,
     ) {
         if !self.is_busy() {
-            self.active_at = cx.now;
+            (self.active_at, self.traffic) = (cx.now, None);
         }
+        self.has_gone_deep |= self.requests.len() >= cx.config.max_in_flight_per_connection;
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.wrapping_add(1) & i32::MAX;
         let chunks = encode(RequestHeader {
@@ -249,11 +302,13 @@ impl Channel {
             correlation_id,
             client_id: &cx.config.client_id,
         });
+        let len = chunks.iter().map(Chunk::len).sum();
+        self.sent_bytes += len as u64;
         let mut metrics = cx.meter.lock();
         metrics.requests += u64::from(matches!(purpose, Purpose::Produce(_)));
         if let Some(broker) = metrics.broker(self.broker.node()) {
             broker.request_total += 1;
-            broker.outgoing_byte_total += chunks.iter().map(Chunk::len).sum::<usize>() as u64;
+            broker.outgoing_byte_total += len as u64;
         }
         self.writing = Some(match purpose {
             Purpose::Produce(batches) if cx.config.acks == Acks::None => batches,
@@ -263,6 +318,8 @@ impl Channel {
                     version,
                     node: self.broker.node(),
                     sent_at: cx.now,
+                    len,
+                    ends_at_byte: self.sent_bytes,
                     correlation_id,
                     written_before: self.unanswered.written,
                 });
@@ -277,11 +334,29 @@ impl Channel {
         let request = MetadataRequest {
             topics: &topics.iter().map(|name| &**name).collect::<Vec<_>>(),
             allow_auto_create: cx.config.allow_auto_create_topics
-                && !matches!(question, Question::Health(_)),
+                && !matches!(question, Question::Health(_) | Question::BeforeCommit(_)),
         };
         let encode = |header: RequestHeader<'_>| vec![request.encode(header).into()];
         let purpose = Purpose::Metadata(question, topics.clone());
         self.send(self.versions.metadata, purpose, cx, encode);
+    }
+
+    /// Asks once, of a broker that can say, whether it is the one that its address stands for.
+    /// Nothing waits for the answer: such a broker takes batches by topic id.
+    pub fn check_broker(&mut self, cluster_id: &str, cx: &mut Context) {
+        if let Some((version, node_id)) = self.versions.broker_check.zip(self.broker.node())
+            && !self.has_checked_broker
+            && self.can_take_request(cx)
+        {
+            self.has_checked_broker = true;
+            let check = BrokerCheck {
+                cluster_id,
+                node_id,
+            };
+            self.send(version, Purpose::CheckBroker, cx, |header| {
+                vec![check.encode(header).into()]
+            });
+        }
     }
 
     /// Returns the batches that have now been sent, and will get no reply.
@@ -321,6 +396,15 @@ impl Channel {
 
     pub(super) fn on_answered(&mut self, request: &Request, throttle_ms: i32, cx: &mut Context) {
         let pause = Duration::from_millis(throttle_ms.max(0) as u64).min(MAX_THROTTLE);
+        let service = (cx.now).saturating_duration_since(self.served_from().max(request.sent_at));
+        self.distance = (self.distance).min(cx.now.saturating_duration_since(request.sent_at));
+        if request.purpose.lookup() == Some(Lookup::Batches) {
+            // A reply that is larger than a quota's whole window would never come.
+            self.fetch_bytes = match pause.is_zero() {
+                true => (self.fetch_bytes + self.fetch_bytes / 4 + 1).min(MAX_FETCH_BYTES),
+                false => (self.fetch_bytes / 4).max(1),
+            };
+        }
         if !pause.is_zero() {
             self.throttled_until = self.throttled_until.max(Some(cx.now + pause));
             cx.meter.lock().throttle_time += pause;
@@ -331,7 +415,9 @@ impl Channel {
                 (self.quickest, self.quickest_until) = (self.latest, cx.now + QUICKEST_LASTS);
             }
             cx.meter.lock().count_latency(request.node, self.latest);
+            (self.pace).on_answered(request.len, service, cx.config.request_timeout);
         }
+        self.traffic = None;
         (self.active_at, self.unanswered.confirmed) = (cx.now, request.written_before);
         self.heard_after = cx.serial();
         self.replies_to_fill_for = self.replies_to_fill_for.saturating_sub(1);
@@ -372,5 +458,16 @@ impl Channel {
             _ => None,
         });
         awaited.chain(self.writing).flatten().collect()
+    }
+}
+
+#[cfg(test)]
+impl Channel {
+    pub fn trust_address(&mut self) {
+        (self.has_checked_broker, self.renewal) = (true, None);
+    }
+
+    pub fn ignore_throttling(&mut self) {
+        self.throttled_until = None;
     }
 }

@@ -3,13 +3,18 @@
 
 mod broker;
 mod channel;
+mod pace;
+mod purpose;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Index;
 use std::time::Instant;
 
 pub(super) use broker::Broker;
-pub(super) use channel::{BrokerId, Channel, Purpose, Question, Request, SentBatch};
+pub(super) use channel::{Channel, Request};
+#[cfg(test)]
+pub(super) use pace::Pace;
+pub(super) use purpose::{BrokerId, Lookup, Purpose, Question, SentBatch};
 
 use super::context::Context;
 use super::interface::{Action, BrokerStatus, ConnectionId, Notice};
@@ -20,6 +25,8 @@ use broker::{State, is_rejection};
 
 /// How many brokers' errors go into one message.
 const MAX_CAUSES: usize = 3;
+/// How often in a row a broker may disown what the cluster says is its, before its address is doubted.
+const DISOWNINGS_TO_DOUBT: u32 = 3;
 
 /// What the other parts of the sender must act on.
 pub(super) enum BrokerEvent {
@@ -136,15 +143,14 @@ impl Brokers {
         while let Some((&id, broker)) = self.by_id.range_mut((from, Unbounded)).next() {
             from = Excluded(id);
             let (is_bootstrap, is_stalled) = (broker.is_bootstrap(), broker.is_stalled);
-            let has_left = !broker.is_listed && !is_bootstrap;
+            let has_left = !broker.is_listed && matches!(id, BrokerId::Node(_));
             let mut is_done = broker.channel().is_none();
             if let Some(channel) = broker.channel_mut() {
                 let reason = match () {
                     _ if has_left => Some("it has left the cluster"),
                     _ if is_due(channel.idles_out_at(cx)) => Some("it is idle"),
-                    _ if channel.is_expiring(now) => Some("its SASL session is ending"),
                     _ if is_bootstrap && has_working_broker => Some("bootstrapping is over"),
-                    _ => None,
+                    _ => channel.reason_to_renew(now),
                 };
                 // The next connection must not pass records that the broker has yet to read.
                 if reason.is_some() {
@@ -152,7 +158,9 @@ impl Brokers {
                 }
                 channel.ask_for_confirmation(cx);
                 is_done = !channel.is_busy() || (has_left && is_stalled);
+                channel.gauge_if_due(cx);
                 if is_due(channel.times_out_at(cx)) {
+                    channel.on_timed_out();
                     let limit = cx.config.request_timeout;
                     let message = format!("no reply within request.timeout.ms ({limit:?})");
                     self.fail(id, &Error::new(ErrorKind::TimedOut, message), cx);
@@ -166,6 +174,7 @@ impl Brokers {
             if has_left && is_done {
                 self.close(id, "it has left the cluster", cx);
                 self.by_id.remove(&id);
+                self.drop_reader(id, cx);
             }
         }
     }
@@ -176,6 +185,60 @@ impl Brokers {
             broker.connect(cx);
             announce(cx);
         }
+    }
+
+    /// The second connection to `leader`, which is opened if need be.
+    pub fn connect_reader(&mut self, leader: BrokerId, cx: &mut Context) -> BrokerId {
+        let id = BrokerId::Reader(leader.node().expect("a leader is a node"));
+        let address = self[leader].address.clone();
+        (self.by_id.entry(id)).or_insert_with(|| Broker::new(id, address));
+        self.connect(id, cx);
+        id
+    }
+
+    fn drop_reader(&mut self, of: BrokerId, cx: &mut Context) {
+        if let Some(id) = (of.node().map(BrokerId::Reader)).filter(|it| self.by_id.contains_key(it))
+        {
+            self.close(id, "the broker is no longer there", cx);
+            self.by_id.remove(&id);
+        }
+    }
+
+    /// The broker has denied, this many times in a row, leading or coordinating what it should.
+    pub fn on_disowned(&mut self, id: BrokerId, times: u32, cx: &mut Context) {
+        if times.is_multiple_of(DISOWNINGS_TO_DOUBT) {
+            self.doubt_address(id, cx);
+        }
+    }
+
+    /// Has its connections replaced once their requests are answered.
+    pub fn doubt_address(&mut self, id: BrokerId, cx: &mut Context) {
+        for id in [id].into_iter().chain(id.node().map(BrokerId::Reader)) {
+            if let Some(channel) = self.channel(id) {
+                channel.renew("it may lead to another broker", cx.now);
+                cx.has_work = true;
+            }
+        }
+    }
+
+    /// The connection leads to another broker or cluster. It counts as failed until one has shown
+    /// otherwise, so that the bootstrap addresses are asked if all do.
+    pub fn on_misrouted(&mut self, id: BrokerId, cx: &mut Context) {
+        let broker = self.by_id.get_mut(&id).expect("the broker is known");
+        broker.retry.failures = broker.misroutings;
+        broker.misroutings = broker.misroutings.saturating_add(1);
+        let message = "that address now leads to another broker or cluster";
+        self.fail(id, &Error::new(ErrorKind::Unreachable, message), cx);
+    }
+
+    /// The connection leads to the cluster that we know.
+    pub fn on_identified(&mut self, id: BrokerId) {
+        let broker = self.by_id.get_mut(&id).expect("the broker is known");
+        broker.misroutings = 0;
+        broker
+            .channel_mut()
+            .expect("it has answered")
+            .is_unidentified = false;
     }
 
     pub fn on_connected(
@@ -190,16 +253,17 @@ impl Brokers {
             return;
         };
         tracing::debug!(?versions, "connected to {broker}");
-        let mut channel = Channel::new(id, connection, versions, renew_at, cx);
+        let mut channel = Channel::new(id, connection, versions, renew_at, broker.pace, cx);
         channel.is_unidentified = match self.continuity {
             Continuity::Unbroken => false,
             Continuity::SomeClosed => cx.config.idempotent && !versions.produces_by_id(),
             Continuity::SomeLost => true,
         };
-        (broker.state, broker.retry.failures, broker.last_error) =
-            (State::Up(Box::new(channel)), 0, None);
+        (broker.state, broker.retry.failures) = (State::Up(Box::new(channel)), 0);
+        broker.last_error.take_if(|_| broker.misroutings == 0);
         broker.rejections.take_if(|run| !run.after_setup);
-        cx.meter.lock().reconnects += u64::from(std::mem::replace(&mut broker.has_connected, true));
+        let is_again = std::mem::replace(&mut broker.has_connected, true);
+        cx.meter.lock().reconnects += u64::from(is_again && !id.is_reader());
         announce(cx);
     }
 
@@ -214,7 +278,10 @@ impl Brokers {
         let broker = self.by_id.get_mut(&id).expect("the broker is known");
         broker.rejections = None;
         let channel = broker.channel_mut().expect("it has answered");
+        let before = channel.pace.batch_bytes.min(cx.config.batch_size);
         channel.on_answered(request, throttle_ms, cx);
+        // Batches that wait in line may have to be split.
+        self.has_changed |= channel.pace.batch_bytes < before;
     }
 
     /// Closes a connection through no fault of its own. It can be opened again at once.
@@ -223,7 +290,7 @@ impl Brokers {
         if let Some(connection) = broker.connection() {
             let message = format!("the connection to {broker} was closed, as {reason}");
             tracing::debug!("{message}");
-            if !broker.is_bootstrap() && self.continuity == Continuity::Unbroken {
+            if matches!(id, BrokerId::Node(_)) && self.continuity == Continuity::Unbroken {
                 self.continuity = Continuity::SomeClosed;
             }
             cx.actions.push_back(Action::Close { connection });
@@ -245,7 +312,8 @@ impl Brokers {
 
     pub fn on_disconnected(&mut self, id: BrokerId, cause: &Error, cx: &mut Context) {
         let broker = self.by_id.get_mut(&id).expect("the broker is known");
-        if broker.channel().is_some() {
+        if let Some(channel) = broker.channel_mut() {
+            channel.on_lost(cx.now);
             self.continuity = Continuity::SomeLost;
         }
         let error = broker.note_failure(cause, self.has_worked, cx);
@@ -259,6 +327,7 @@ impl Brokers {
         let State::Up(channel) = std::mem::replace(&mut broker.state, State::Down) else {
             return;
         };
+        broker.pace = channel.pace;
         self.breaks += u64::from(self.by_id.values().all(|it| it.channel().is_none()));
         if let records @ 1.. = channel.unconfirmed() {
             let message = format!(
@@ -302,7 +371,8 @@ impl Brokers {
     /// asked it already. If no broker is responsive, this starts connecting to another.
     pub fn choose(&mut self, is_same: fn(&Purpose) -> bool, cx: &mut Context) -> Option<BrokerId> {
         let was_asked = |it: &Broker| it.channel().is_some_and(|it| it.awaited().any(is_same));
-        let responsive = || self.by_id.values().filter(|it| !it.is_stalled);
+        let askable = || self.by_id.values().filter(|it| !it.id.is_reader());
+        let responsive = || askable().filter(|it| !it.is_stalled);
         if responsive().any(was_asked) {
             return None;
         }
@@ -312,7 +382,7 @@ impl Brokers {
             (it.is_stalled, load, it.id <= self.last_asked)
         };
         let is_free = |it: &&Broker| it.channel().is_some_and(|it| it.can_take_request(cx));
-        let free = self.by_id.values().filter(is_free);
+        let free = askable().filter(is_free);
         let chosen = (free.filter(|it| !was_asked(it)).min_by_key(rank)).map(|it| it.id);
         if responsive().all(|it| matches!(it.state, State::Down)) {
             let next = (self.candidates(cx).filter(|it| it.can_connect(cx.now)))
@@ -368,6 +438,7 @@ impl Brokers {
             known => {
                 if known.is_some() {
                     self.close(id, "the broker has moved", cx);
+                    self.drop_reader(id, cx);
                 }
                 let mut broker = Broker::new(id, address);
                 tracing::debug!("found {broker}");

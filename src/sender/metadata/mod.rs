@@ -167,6 +167,17 @@ impl Metadata {
         self.topics.update_all(|topic| topic.refresh_soon(now));
     }
 
+    /// The cluster that every broker's address must lead to. Only the bootstrap addresses can show
+    /// that it has been replaced, so there is none if they are never gone back to.
+    fn expected_cluster(&self, cx: &Context) -> Option<&str> {
+        (cx.config.rebootstrap_after).and(self.cluster_id.as_deref())
+    }
+
+    pub fn is_misrouted(&self, from: BrokerId, reply: &MetadataResponse, cx: &Context) -> bool {
+        let ids = self.expected_cluster(cx).zip(reply.cluster_id.as_deref());
+        from.node().is_some() && ids.is_some_and(|(ours, theirs)| ours != theirs)
+    }
+
     /// Makes the requests that are due.
     pub fn request(&mut self, scope: &mut Scope) {
         let Scope { cx, brokers, .. } = scope;
@@ -182,6 +193,9 @@ impl Metadata {
                 brokers.rebootstrap("metadata.recovery.rebootstrap.trigger.ms has passed", cx);
                 self.refresh_everything(now);
             }
+        }
+        if let Some(id) = self.expected_cluster(cx) {
+            brokers.channels().for_each(|it| it.check_broker(id, cx));
         }
         for channel in brokers.channels().filter(|it| it.is_unidentified) {
             let is_asked = (channel.awaited()).any(|it| it.question() == Some(Question::Identify));
@@ -253,11 +267,10 @@ impl Metadata {
             (self.topics).update_all(|it| it.on_cluster_replaced(partitions, scope));
             return self.refresh_everything(scope.cx.now);
         }
-        let channel = brokers.channel(from).expect("it has answered");
         match question {
             Question::Refresh(serial) if serial > self.applied => self.applied = serial,
-            Question::Identify => channel.is_unidentified = false,
-            Question::SameTopic => {}
+            Question::Identify => brokers.on_identified(from),
+            Question::SameTopic | Question::BeforeCommit(_) => {}
             Question::Refresh(_) | Question::Confirm | Question::Health(_) => return,
         }
         let confirms = (question == Question::SameTopic).then_some(from);
@@ -272,6 +285,9 @@ impl Metadata {
                 topic.apply(reply.topic(name), confirms, partitions, scope);
                 (self.resized).extend((topic.count() != count).then(|| name.clone()));
             });
+        }
+        if let (Question::BeforeCommit(serial), Some(it)) = (question, &mut scope.transactions) {
+            it.on_topics_checked(serial);
         }
     }
 

@@ -5,7 +5,7 @@ use super::queue::Queue;
 use super::route::Route;
 use super::scope::Scope;
 use crate::error::{Error, ErrorKind};
-use crate::protocol::{self, PartitionResponse};
+use crate::protocol::{self, ErrorCode, PartitionResponse};
 use crate::sender::brokers::{BrokerId, SentBatch};
 use crate::sender::sequencer::{Answer, Input, Place};
 use crate::sender::verdict::{self, Verdict};
@@ -89,6 +89,11 @@ impl Attempt<'_> {
                 let leader = Some(BrokerId::Node(hint.node_id));
                 (self.route).set_leader(leader, Some(hint.epoch), self.queue, self.scope);
             }
+            // A broker that sends us to itself is another than we take it for.
+            if (result.leader_hint).is_some_and(|it| BrokerId::Node(it.node_id) == self.sent.broker)
+            {
+                (self.scope.brokers).doubt_address(self.sent.broker, &mut self.scope.cx);
+            }
             self.scope.stale.push(self.queue.id.clone());
         }
         if result.log_start_offset > 0 && is_same_topic {
@@ -99,12 +104,20 @@ impl Attempt<'_> {
         }
         if verdict == Verdict::ProducerRefused {
             (self.scope.producer_id).on_refused(self.queue.sequencer().stamp(self.sent.id));
+            // It goes again under a new id. Not one in doubt: this is not the log's refusal, so a
+            // lost attempt could still land beside a new one.
+            let is_spooled = (self.queue.position(self.sent.id))
+                .is_some_and(|index| self.queue.batches[index].is_spooled());
+            let is_forgotten = result.error == ErrorCode::INVALID_PRODUCER_ID_MAPPING
+                && self.scope.transactions.is_none();
+            if (is_forgotten || is_spooled) && !self.is_in_doubt() {
+                verdict = Verdict::StampRefused;
+            }
         }
         if let Some(index) = self.queue.position(self.sent.id)
             && self.queue.batches[index].is_spooled()
         {
-            let is_in_doubt = self.is_in_doubt();
-            verdict = self.queue.batches[index].soften(verdict, result.error, is_in_doubt);
+            verdict = self.queue.batches[index].soften(verdict, result.error);
         }
         let known = |value: i64| (value >= 0).then_some(value);
         match verdict {

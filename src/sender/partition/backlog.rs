@@ -311,7 +311,8 @@ impl Backlog {
     ) {
         let (window, mut requests) = (scope.cx.config.max_in_flight_per_partition, Vec::new());
         for index in first..queue.count_on_disk() {
-            let is_turn = index == first || queue.sequencer().may_number_ahead(window);
+            let fits = || queue.batches[index].measure().2 <= route.batch_bytes(scope);
+            let is_turn = index == first || (queue.sequencer().may_number_ahead(window) && fits());
             let stamp = (is_turn && budget.has_room()).then(|| queue.number(index, scope));
             let Some(stamp) = stamp.flatten() else { break };
             let (batch, ticket) = (&mut queue.batches[index], scope.cx.serial());

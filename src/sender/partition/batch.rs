@@ -135,7 +135,7 @@ impl Batch {
     }
 
     /// Only what is wrong with a spooled batch itself sets it aside. All else pauses its replay.
-    pub fn soften(&mut self, verdict: Verdict, code: ErrorCode, is_in_doubt: bool) -> Verdict {
+    pub fn soften(&mut self, verdict: Verdict, code: ErrorCode) -> Verdict {
         let retry = Verdict::Retry {
             may_be_written: verdict == Verdict::Unknown,
             refresh: false,
@@ -145,8 +145,6 @@ impl Batch {
             ErrorCode::UNSUPPORTED_VERSION,
         ];
         match (verdict, &self.body) {
-            // That is not the log's refusal, so a lost attempt could still land beside a new one.
-            (Verdict::ProducerRefused, _) if !is_in_doubt => Verdict::StampRefused,
             // The broker will say the same of the copy on disk.
             (
                 Verdict::Corrupt | Verdict::TooLarge | Verdict::Final(_) | Verdict::Unknown,

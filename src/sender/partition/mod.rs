@@ -3,6 +3,7 @@
 mod attempt;
 mod backlog;
 mod batch;
+mod evidence;
 mod queue;
 mod route;
 mod scope;
@@ -14,9 +15,8 @@ use std::time::{Duration, Instant};
 pub(super) use attempt::Outcome;
 pub(super) use batch::{StagingBudget, Wire};
 pub(super) use scope::{Scope, Stop};
-pub(super) use search::LogReply;
 
-use super::brokers::{BrokerId, SentBatch};
+use super::brokers::{BrokerId, Lookup, SentBatch};
 use super::interface::CompressionJob;
 use super::sequencer::{Input, Step};
 use crate::accumulator::{ReleasedBatch, SealedBatch, TopicPartition};
@@ -27,8 +27,7 @@ use attempt::Attempt;
 use backlog::Backlog;
 use batch::Body;
 use queue::Queue;
-use route::Route;
-use search::{Progress, Search};
+use route::{Floor, Route};
 
 /// After this long with no batch, a broker may have let the producer's state expire.
 const IDLE_AFTER: Duration = Duration::from_secs(60);
@@ -52,7 +51,19 @@ pub(super) enum Need {
     Send,
     /// Have a batch read from disk.
     Stage,
-    Search,
+    Look(Lookup),
+}
+
+impl Need {
+    pub const COUNT: usize = 2 + Lookup::ALL.len();
+
+    pub fn index(self) -> usize {
+        match self {
+            Self::Send => 0,
+            Self::Stage => 1,
+            Self::Look(lookup) => 2 + lookup as usize,
+        }
+    }
 }
 
 impl Partition {
@@ -144,6 +155,7 @@ impl Partition {
         let known = std::mem::replace(&mut self.route.topic_id, id);
         if is_new || known.zip(id).is_some_and(|(known, id)| known != id) {
             self.set_leader(None, None, scope);
+            self.route.floor = Floor::Unknown;
             self.queue.apply(Input::LogReplaced, scope);
         }
     }
@@ -160,10 +172,14 @@ impl Partition {
         (batches.filter(|it| !self.queue.sequencer().is_in_flight(it.id))).count()
     }
 
-    pub fn push(&mut self, batch: SealedBatch, scope: &mut Scope) {
+    fn note_use(&mut self, scope: &mut Scope) {
         if std::mem::replace(&mut self.used_at, scope.cx.now) + IDLE_AFTER <= scope.cx.now {
             self.queue.apply(Input::Idled, scope);
         }
+    }
+
+    pub fn push(&mut self, batch: SealedBatch, scope: &mut Scope) {
+        self.note_use(scope);
         self.queue.push(batch, scope);
     }
 
@@ -189,6 +205,9 @@ impl Partition {
         self.expire(scope);
         let (now, is_empty) = (scope.cx.now, self.is_empty());
         self.route.retry.at.take_if(|at| is_empty || *at <= now);
+        if self.queue.batches.len() > self.queue.sequencer().unfinished() {
+            (self.queue).split_next_above(self.route.batch_bytes(scope), scope);
+        }
         self.queue.start_compression(scope);
         let is_cut_off = self.route.is_cut_off(scope);
         if let Some(backlog) = &mut self.backlog {
@@ -200,9 +219,7 @@ impl Partition {
                 self.backlog = None;
             }
         }
-        if self.route.search.is_some() && self.next_step(scope) != Step::Search {
-            self.route.search = None;
-        }
+        let of_search = self.tend_search(scope);
         // An empty partition is given another chance, or keyless records would never try it again.
         let is_failing = self.route.retry.failures >= FAILURES_TO_STALL && !is_empty;
         self.queue.id.set_stalled(is_cut_off || is_failing);
@@ -211,7 +228,7 @@ impl Partition {
         let expiry = (self.oldest_in_memory()).map(|at| at + scope.cx.config.delivery_timeout);
         let expiry = expiry.filter(|at| *at > now);
         let of_backlog = self.backlog.as_ref().and_then(|it| it.deadline());
-        let deadlines = [expiry, self.route.retry.at, of_backlog];
+        let deadlines = [expiry, self.route.retry.at, of_backlog, of_search];
         deadlines.into_iter().flatten().min()
     }
 
@@ -267,15 +284,20 @@ impl Partition {
         let (index, is_numbered) = match self.next_step(scope) {
             Step::Send(id) => (self.queue.position(id)?, true),
             Step::Number => (self.queue.sequencer().unfinished(), false),
-            Step::Search => return Some((Need::Search, 0)),
+            Step::Search => {
+                return Some((Need::Look(self.route.search.as_ref()?.next_lookup()), 0));
+            }
             Step::Wait => return None,
         };
-        let body = &self.queue.batches.get(index)?.body;
+        let batch = self.queue.batches.get(index)?;
         if !is_numbered && self.lacks_producer_id(scope) {
             scope.want_stamp(self.id());
             return None;
         }
-        match body {
+        match &batch.body {
+            Body::Disk(_) | Body::Memory(..) if self.must_await_floor(batch, scope) => {
+                Some((Need::Look(Lookup::Floor), index))
+            }
             Body::Disk(on_disk) => match &on_disk.staged {
                 None => (!self.route.is_cut_off(scope)).then_some((Need::Stage, index)),
                 Some(staged) => staged.outgoing.is_some().then_some((Need::Send, index)),
@@ -324,51 +346,8 @@ impl Partition {
         };
         if attempt.end(outcome) {
             self.served_at = scope.cx.now;
+            self.route.floor = Floor::Known { at: scope.cx.now };
             self.backlog.iter_mut().for_each(|it| it.on_acknowledged());
-        }
-    }
-
-    /// Makes the next request of its search, on a connection that can take one.
-    pub fn search(&mut self, broker: BrokerId, scope: &mut Scope) {
-        let Self { queue, route, .. } = self;
-        let search = route.search.get_or_insert_with(|| {
-            tracing::debug!(partition = %queue.id, "searching the log for batches in doubt");
-            Box::new(Search::new(queue.sequencer()))
-        });
-        let channel = scope.brokers.channel(broker).expect("it is connected");
-        search.ask(&queue.id, route.leader_epoch, channel, &mut scope.cx);
-    }
-
-    pub fn on_log_reply(
-        &mut self,
-        from: BrokerId,
-        serial: u64,
-        reply: LogReply,
-        scope: &mut Scope,
-    ) {
-        let Some(search) = self.route.search.as_mut().filter(|it| it.awaits(serial)) else {
-            return;
-        };
-        let cause = match search.on_reply(reply, self.queue.id.topic()) {
-            Progress::Made => return,
-            Progress::NotReplicated => "the log's end is not replicated yet".into(),
-            Progress::Failed(code) => {
-                self.route.search = None;
-                scope.stale.push(self.queue.id.clone());
-                code.to_string()
-            }
-        };
-        let broker = &scope.brokers[from];
-        let message = format!("it is in doubt, and its search at {broker} waits: {cause}");
-        (self.route).fail(from, Error::new(ErrorKind::Broker, message), scope);
-    }
-
-    /// `broker` has just described the topic, after all that it has said of the log.
-    pub fn on_topic_confirmed(&mut self, broker: BrokerId, scope: &mut Scope) {
-        if self.route.leader == Some(broker)
-            && let Some(search) = self.route.search.take_if(|it| it.awaits_topic())
-        {
-            search.conclude(&mut self.queue, scope);
         }
     }
 

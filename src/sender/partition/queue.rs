@@ -280,16 +280,27 @@ impl Queue {
 
     /// Cuts up batches that have not been numbered, if the leader has lately refused one as large.
     /// Otherwise each batch for a topic with a low limit would cost a refusal and its pipelining.
-    pub fn split_ahead(&mut self, mut indexes: Range<usize>, scope: &mut Scope) {
-        let Some((too_large, _)) = self.too_large.filter(|it| scope.cx.now < it.1) else {
-            return;
-        };
+    pub fn split_ahead(&mut self, indexes: Range<usize>, scope: &mut Scope) {
+        if let Some((too_large, _)) = self.too_large.filter(|it| scope.cx.now < it.1) {
+            self.split_above(too_large - 1, indexes, scope);
+        }
+    }
+
+    /// Cuts up the next batch to be numbered, if it has more than `limit` bytes. One that may have
+    /// been sent stays whole, as the broker knows it by its first and last sequence.
+    pub fn split_next_above(&mut self, limit: usize, scope: &mut Scope) {
+        let next = self.sequencer.unfinished();
+        self.split_above(limit, next..self.batches.len().min(next + 1), scope);
+    }
+
+    fn split_above(&mut self, limit: usize, mut indexes: Range<usize>, scope: &mut Scope) {
         indexes.start = indexes.start.max(self.sequencer.unfinished());
         while !indexes.is_empty() {
             let batch = &self.batches[indexes.start];
             // The size that counts is the compressed one.
             let is_final = matches!(batch.body, Body::Memory(..) | Body::Disk(_));
-            let is_too_large = is_final && batch.measure().2 >= too_large;
+            let is_too_large =
+                is_final && matches!(batch.measure(), (2.., _, size) if size > limit);
             match is_too_large && self.halve(indexes.start, scope) == Ok(true) {
                 true => indexes.end += 1,
                 false => indexes.start += 1,

@@ -1,13 +1,37 @@
 //! Where a partition's batches go, and how that has been working.
 
+use std::time::Instant;
+
 use super::queue::Queue;
 use super::scope::Scope;
 use super::search::Search;
 use crate::error::{Error, ErrorKind};
-use crate::protocol::TopicId;
+use crate::protocol::{ErrorCode, TopicId};
 use crate::sender::backoff::Retry;
 use crate::sender::brokers::{Broker, BrokerId};
 use crate::sender::sequencer::Input;
+
+/// What a broker says of a partition that it does not lead.
+const NOT_HERE: [ErrorCode; 3] = [
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode::UNKNOWN_TOPIC_ID,
+];
+
+/// How fresh the sequencer's floor is.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Floor {
+    #[default]
+    Unknown,
+    Asked {
+        serial: u64,
+        at: Instant,
+    },
+    /// Or known not to be had.
+    Known {
+        at: Instant,
+    },
+}
 
 #[derive(Default)]
 pub(in crate::sender) struct Route {
@@ -20,6 +44,7 @@ pub(in crate::sender) struct Route {
     pub last_error: Option<Error>,
     /// A search of this leader's log.
     pub(super) search: Option<Box<Search>>,
+    pub(super) floor: Floor,
 }
 
 impl Route {
@@ -30,6 +55,12 @@ impl Route {
     /// It has no leader, or one that has failed or is keeping us waiting.
     pub fn is_cut_off(&self, scope: &Scope) -> bool {
         self.broker(scope).is_none_or(Broker::is_stalled)
+    }
+
+    /// The largest batch that the link to its leader can carry in time.
+    pub fn batch_bytes(&self, scope: &Scope) -> usize {
+        let channel = self.broker(scope).and_then(Broker::channel);
+        channel.map_or(usize::MAX, |it| it.pace.batch_bytes)
     }
 
     /// Cut off, or failing.
@@ -49,6 +80,9 @@ impl Route {
             tracing::debug!(partition = %queue.id, ?leader, ?epoch, "leader changed");
             (self.leader, self.leader_epoch) = (leader, epoch);
             (self.retry, self.last_error, self.search) = (Retry::default(), None, None);
+            if let Floor::Asked { .. } = self.floor {
+                self.floor = Floor::Unknown;
+            }
             queue.apply(Input::LeaderChanged, scope);
         }
     }
@@ -57,10 +91,13 @@ impl Route {
     /// count once. A new leader is not to blame.
     pub fn fail(&mut self, broker: BrokerId, cause: Error, scope: &mut Scope) {
         if self.leader == Some(broker) {
-            self.last_error = Some(cause);
             if self.retry.at.is_none() {
                 scope.cx.back_off(&mut self.retry);
+                if (cause.broker_code()).is_some_and(|it| NOT_HERE.contains(&ErrorCode(it))) {
+                    (scope.brokers).on_disowned(broker, self.retry.failures, &mut scope.cx);
+                }
             }
+            self.last_error = Some(cause);
         }
     }
 

@@ -1,6 +1,7 @@
 //! From the accumulator to the partitions' queues, and from there to the leaders. Batches stay in
 //! the accumulator, filling, until a request can take them.
 
+mod lookups;
 mod produce;
 mod survey;
 mod table;
@@ -8,6 +9,7 @@ mod table;
 use std::task::{self, Poll};
 use std::time::Instant;
 
+pub(super) use lookups::on_looked_up;
 pub(super) use produce::on_produced;
 
 use super::brokers::{Broker, BrokerId, Purpose};
@@ -22,6 +24,9 @@ use table::Table;
 
 /// Batches that one partition hands to the spool in one turn.
 const MAX_SPOOL_INTAKE: usize = 256;
+/// Partitions whose floors one request asks for during a linger: few enough for the broker to have
+/// answered when their batches come.
+const MAX_LINGERING_LOOKUPS: usize = 32;
 
 pub(super) struct Partitions<A: Accumulator> {
     pub table: Table,
@@ -167,6 +172,7 @@ impl<A: Accumulator> Partitions<A> {
     fn survey(&mut self, scope: &mut Scope) {
         for leader in self.table.leaders.values_mut() {
             (leader.is_needed, leader.has_intake) = (false, false);
+            leader.lingering.clear();
         }
         let intake = Intake::now(scope);
         self.survey = Survey::new(scope.cx.now);
@@ -183,7 +189,11 @@ impl<A: Accumulator> Partitions<A> {
             let known = leader.and_then(|id| self.table.leaders.get(&id));
             let has_intake = known.is_some_and(|it| it.has_intake)
                 || (is_ready && intake.admits(partition, scope));
+            let could_use_floor = !is_ready && partition.could_use_floor(opened_at, scope);
             if let Some(leader) = leader.and_then(|id| self.table.leaders.get_mut(&id)) {
+                if could_use_floor && leader.lingering.len() < MAX_LINGERING_LOOKUPS {
+                    leader.lingering.push(id.slot());
+                }
                 leader.is_needed = true;
                 leader.has_intake = has_intake;
             }
@@ -213,6 +223,23 @@ impl<A: Accumulator> Partitions<A> {
         }
         error.inspect(|error| partition.fail_waiting(error, scope));
         self.table.refresh(scope);
+    }
+
+    /// If the transaction's time is up, tells it so, and what has held its batches up.
+    pub fn time_transaction_out(&mut self, scope: &mut Scope) {
+        if !(scope.transactions.as_ref()).is_some_and(|it| it.is_timing_out(scope.cx.now)) {
+            return;
+        }
+        let waiting = self.waiting(scope.cx.now).into_iter();
+        let mut waiting = waiting.map(|(slot, _)| &self.table[slot]);
+        let held_up =
+            waiting.find(|it| it.route().is_suspect(scope) || it.lacks_producer_id(scope));
+        let obstacle = held_up.map(|it| {
+            let cause = it.trouble(scope);
+            cause.with_message(format!("{} was waiting: {}", it.id(), cause.message()))
+        });
+        let transactions = scope.transactions.as_mut().expect("one is timing out");
+        transactions.time_out(obstacle, &scope.brokers, &mut scope.cx);
     }
 
     /// Fails what an aborted transaction need not send, and tells it how far the rest is.
@@ -298,13 +325,9 @@ impl<A: Accumulator> Partitions<A> {
                 continue;
             };
             let has_intake = leader.has_intake && !channel.should_let_batches_fill();
-            let is_free = !channel.is_unidentified && channel.can_take_request(&scope.cx);
-            // One at a time, so that searches leave the connection to the other partitions.
-            let may_search = is_free && !channel.awaited().any(Purpose::is_search);
-            if may_search && let Some((slot, _)) = self.table.peek(id, Need::Search, scope) {
-                self.table.serve(id, Need::Search);
-                self.table.edit(slot).search(id, scope);
-            } else if is_free {
+            lookups::request(id, &mut self.table, scope);
+            let channel = scope.brokers.channel(id).expect("it is connected");
+            if !channel.is_unidentified && channel.can_take_request(&scope.cx) {
                 // What waits in line goes first, and then new batches.
                 let mut draft = Draft::new(id, scope);
                 if draft.fill(&mut self.table, scope) && has_intake && intake == Intake::ToSend {

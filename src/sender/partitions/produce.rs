@@ -28,9 +28,12 @@ impl Draft {
         };
         let config = &scope.cx.config;
         let framing = protocol::request_framing_len(&config.client_id, config.transactional_id());
+        let channel = scope.brokers[leader].channel().expect("it is connected");
         Self {
             leader,
-            room: limit.saturating_sub(framing),
+            room: limit
+                .saturating_sub(framing)
+                .min(channel.pace.request_bytes),
             batches: Vec::new(),
             wires: Vec::new(),
         }

@@ -13,7 +13,9 @@ use crate::sender::partition::{Need, Partition, Scope, StagingBudget};
 #[derive(Default)]
 pub(super) struct Leader {
     /// Slots, by [`Need`]. They are checked when their turn comes, not when they change.
-    lines: [VecDeque<usize>; 3],
+    lines: [VecDeque<usize>; Need::COUNT],
+    /// The slots whose floors could be asked for while their batches linger, as of the last survey.
+    pub lingering: Vec<usize>,
 
     pub staging: StagingBudget,
     /// At the last survey, the accumulator had a batch for it.
@@ -180,7 +182,7 @@ impl Table {
         };
 
         let need = partition.need(scope).map(|(need, _)| need);
-        if matches!(need, Some(Need::Stage | Need::Search)) {
+        if matches!(need, Some(Need::Stage | Need::Look(_))) {
             partition.unstage();
         }
         let id = partition.route().leader;
@@ -191,7 +193,7 @@ impl Table {
         if std::mem::replace(&mut entry.place, place) != place
             && let Some((leader, need)) = leader.zip(need)
         {
-            leader.lines[need as usize].push_back(slot);
+            leader.lines[need.index()].push_back(slot);
         }
         if !partition.is_empty() && partition.route().is_cut_off(scope) {
             self.await_metadata(slot, scope);
@@ -207,7 +209,7 @@ impl Table {
         scope: &mut Scope,
     ) -> Option<(usize, usize)> {
         loop {
-            let slot = *self.leaders.get(&id)?.lines[line as usize].front()?;
+            let slot = *self.leaders.get(&id)?.lines[line.index()].front()?;
             let is_listed = self.contains(slot) && self.slot(slot).place == Some((id, line));
             // Time alone can change what it needs.
             match is_listed.then(|| self[slot].need(scope)).flatten() {
@@ -217,7 +219,7 @@ impl Table {
                     self.index_anew(slot, scope);
                     scope.cx.has_work = true;
                 }
-                _ => drop(self.leaders.get_mut(&id)?.lines[line as usize].pop_front()),
+                _ => drop(self.leaders.get_mut(&id)?.lines[line.index()].pop_front()),
             }
         }
     }
@@ -225,7 +227,7 @@ impl Table {
     /// Takes the first partition out of a line. It joins one again once it has been edited.
     pub(super) fn serve(&mut self, id: BrokerId, line: Need) -> (&mut Partition, &StagingBudget) {
         let leader = self.leaders.get_mut(&id).expect("it has a line");
-        let slot = leader.lines[line as usize].pop_front().expect("one waits");
+        let slot = leader.lines[line.index()].pop_front().expect("one waits");
         let entry = self.slots[slot].as_mut().expect("the slot is in use");
         entry.place = None;
         (&mut entry.partition, &leader.staging)

@@ -40,10 +40,8 @@ pub(in crate::sender) enum Answer {
 pub(in crate::sender) enum Coverage {
     /// It read all from the floor to the log's end: they are not there.
     Whole,
-    /// Records have been deleted or compacted away.
+    /// Records have been deleted or compacted away, or the log could not be read.
     Partial,
-    /// The log may not be read.
-    Unreadable,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +57,8 @@ pub(in crate::sender) enum Input<'a> {
     Sent(BatchId),
     Answered(BatchId, Answer),
     LogStart(i64),
+    /// The high watermark just before the first attempt of any batch that is here or to come.
+    Floor(i64),
     Searched {
         found: &'a [(BatchId, Place)],
         coverage: Coverage,

@@ -22,7 +22,8 @@ impl Sequencer {
             out.put_u32(batch.records);
             out.put_i64(batch.timestamp);
             out.put_u8(match batch.fate {
-                Fate::Unwritten | Fate::InDoubt | Fate::NotFound | Fate::Abandoned => 0,
+                Fate::Unwritten | Fate::Abandoned => 0,
+                Fate::InDoubt | Fate::NotFound | Fate::Remembered => 0,
                 Fate::Disputed => 1,
                 Fate::Void | Fate::Dropped => 2,
                 Fate::Stored(_) => 3,
@@ -37,6 +38,7 @@ impl Sequencer {
             predecessor: Some(bytes.try_get_i64()?).filter(|it| *it != NONE),
             ..Self::default()
         };
+        sequencer.is_floor_close = sequencer.floor > 0 || sequencer.predecessor.is_some();
         let is_abandoned = bytes.try_get_u8()? != 0;
         while !bytes.is_empty() {
             sequencer.batches.push_back(Numbered {

@@ -5,9 +5,10 @@
 //! 1. A batch keeps its stamp across attempts, so that a broker that remembers it drops a repeat.
 //! 2. Batches are pipelined only to a leader that has just acknowledged one, as a broker with no
 //!    memory of the producer takes any sequence. A batch in doubt goes alone, oldest first.
-//! 3. A batch in doubt is sent again only while the broker's memory can be trusted, or once the log
-//!    has been searched for it. A refusal of its stamp proves nothing: the log is searched. The
-//!    refusal holds only for that leader, and until an earlier batch is stored.
+//! 3. A batch in doubt is sent again only once the log has been searched for it, since our clock
+//!    proves nothing of the broker's memory. That memory is trusted only where the log cannot tell,
+//!    and in a transaction, whose producer a broker keeps. A refusal of its stamp proves nothing:
+//!    the log is searched. The refusal holds only for that leader, and until an earlier batch is stored.
 //! 4. A batch that a later one has overtaken is neither sent nor acknowledged out of order.
 //! 5. A failure or a refusal ends the numbering. The next begins, under an identity that this
 //!    partition has not used, once nothing is in doubt.
@@ -36,6 +37,8 @@ pub(super) struct Sequencer {
     may_pipeline: bool,
     /// No batch here can be at a lower offset.
     floor: i64,
+    /// The log ended there shortly before these batches, so a start beyond it may have passed them.
+    is_floor_close: bool,
     /// The highest start of the log that a broker has reported.
     log_start: i64,
     /// The timestamp of the batch before the oldest here, if the broker has taken one of this
@@ -75,6 +78,8 @@ enum Fate {
     InDoubt,
     /// In doubt, and the log has just been searched for it in vain.
     NotFound,
+    /// In doubt. The log cannot tell, and the broker should recognise it.
+    Remembered,
     /// In doubt, and its stamp has been refused.
     Disputed,
     /// It is not in the log, and cannot get there under this stamp.
@@ -96,7 +101,11 @@ enum Attempt {
 
 impl Fate {
     fn is_in_doubt(self) -> bool {
-        matches!(self, Self::InDoubt | Self::NotFound | Self::Disputed)
+        self.is_worth_resending() || self == Self::Disputed
+    }
+
+    fn is_worth_resending(self) -> bool {
+        matches!(self, Self::InDoubt | Self::NotFound | Self::Remembered)
     }
 
     fn has_ended(self) -> bool {
@@ -136,16 +145,18 @@ impl Sequencer {
             };
         }
         let has = |fate| (self.batches.iter()).any(|it| it.fate == fate && it.stamp != Stamp::NONE);
-        if has(Fate::InDoubt) && !self.is_remembered(remembered_from) {
+        let is_in_transaction = self.batches.iter().any(|it| it.stamp.transactional);
+        if (has(Fate::InDoubt) && !is_in_transaction)
+            || (has(Fate::Remembered) && !self.is_remembered(remembered_from))
+        {
             return Step::Search;
         }
         // Behind a refusal, only a batch in doubt is worth sending, and those that lead up to it.
-        let last_to_resend =
-            (self.batches.iter()).rposition(|it| matches!(it.fate, Fate::InDoubt | Fate::NotFound));
+        let last_to_resend = (self.batches.iter()).rposition(|it| it.fate.is_worth_resending());
         let mut is_behind_refusal = false;
         for (index, batch) in self.batches.iter().enumerate() {
             match batch.fate {
-                Fate::InDoubt | Fate::NotFound => return Step::Send(batch.id),
+                fate if fate.is_worth_resending() => return Step::Send(batch.id),
                 Fate::Unwritten if !is_behind_refusal || Some(index) < last_to_resend => {
                     return Step::Send(batch.id);
                 }
@@ -191,12 +202,15 @@ impl Sequencer {
                 };
                 let batch = self.batch(id);
                 batch.attempt = Some(attempt);
-                if batch.fate == Fate::NotFound {
+                if batch.fate.is_worth_resending() {
                     batch.fate = Fate::InDoubt;
                 }
             }
             Input::Answered(id, answer) => self.answered(self.index(id), answer, out),
             Input::LogStart(offset) => self.log_start = self.log_start.max(offset),
+            Input::Floor(offset) => {
+                (self.floor, self.is_floor_close) = (self.floor.max(offset), true);
+            }
             Input::Searched {
                 found,
                 coverage,
@@ -224,7 +238,9 @@ impl Sequencer {
                 self.withdraw_refusals(0);
             }
             Input::Idled if !self.batches.is_empty() => {}
-            Input::Idled => (self.may_pipeline, self.predecessor) = (false, None),
+            Input::Idled => {
+                (self.may_pipeline, self.is_floor_close, self.predecessor) = (false, false, None);
+            }
             Input::LogReplaced => self.log_replaced(out),
             Input::Restored {
                 journalled,
@@ -265,13 +281,8 @@ impl Sequencer {
         remembered_from: i64,
         out: &mut Vec<Output>,
     ) {
-        // A broker that has remembered the producer all along took each batch only after the one
-        // before. That is all there is to go by when it restarts, keeps only the last batch of
-        // its memory, and does not let us read.
-        let took_in_order = coverage == Coverage::Unreadable
-            && self.predecessor >= Some(remembered_from)
-            && self.log_start < self.floor
-            && self.is_remembered(remembered_from);
+        let is_partial = coverage == Coverage::Partial;
+        let took_in_order = is_partial && self.took_in_order(remembered_from);
         // In the log's order, which shows one that has landed behind a later one.
         let mut found = found.to_vec();
         found.sort_by_key(|(_, place)| place.offset);
@@ -280,13 +291,18 @@ impl Sequencer {
                 self.store(index, place, out);
             }
         }
+        // The answers to these may also settle the batches that are disputed.
+        if is_partial && self.may_resend_unsettled(remembered_from) {
+            let unsettled = (self.batches.iter_mut()).filter(|it| it.fate.is_worth_resending());
+            return unsettled.for_each(|it| it.fate = Fate::Remembered);
+        }
         for index in 0..self.batches.len() {
             match (self.batches[index].fate, self.numbering) {
                 (fate, _) if !fate.is_in_doubt() => {}
                 _ if took_in_order && self.is_overtaken(index) => {
                     self.store(index, Place::default(), out)
                 }
-                _ if coverage != Coverage::Whole => self.fail(index, Reason::Unknown, out),
+                _ if is_partial => self.fail(index, Reason::Unknown, out),
                 _ if self.is_overtaken(index) => self.fail(index, Reason::Overtaken, out),
                 (Fate::Disputed, Numbering::Abandoned(_)) => {
                     self.fail(index, Reason::MayYetLand, out);
@@ -311,6 +327,7 @@ impl Sequencer {
         }
         self.end_numbering(Numbering::Ended);
         (self.floor, self.log_start, self.predecessor) = (0, 0, None);
+        self.is_floor_close = false;
     }
 
     /// Draws what follows from any change.
@@ -330,6 +347,7 @@ impl Sequencer {
                 Fate::Stored(end) => {
                     (self.floor, self.predecessor) =
                         (end.unwrap_or(self.floor), Some(oldest.timestamp));
+                    self.is_floor_close = true;
                 }
                 // The broker's memory is of this one or of the one before it.
                 _ => self.predecessor = self.predecessor.min(Some(oldest.timestamp)),
@@ -403,12 +421,39 @@ impl Sequencer {
 
     /// Whether the broker still has the memory that any of these batches would have left it.
     fn is_remembered(&self, remembered_from: i64) -> bool {
-        let may_be_deleted = self.predecessor.is_some() && self.log_start > self.floor;
+        let may_be_deleted = self.is_floor_close && self.log_start > self.floor;
         let is_recent = |it: &Numbered| match it.fate {
             Fate::Unwritten | Fate::Void | Fate::Dropped => true,
             _ => it.timestamp >= remembered_from,
         };
         !may_be_deleted && self.batches.iter().all(is_recent)
+    }
+
+    /// A broker that has remembered the producer all along took each batch only after the one
+    /// before. That is all there is to go by when it restarts, keeps only the last batch of its
+    /// memory, and the log cannot tell.
+    fn took_in_order(&self, remembered_from: i64) -> bool {
+        self.predecessor >= Some(remembered_from)
+            && self.log_start < self.floor
+            && self.is_remembered(remembered_from)
+    }
+
+    fn may_resend_unsettled(&self, remembered_from: i64) -> bool {
+        self.batches.iter().any(|it| it.fate.is_worth_resending())
+            && self.is_remembered(remembered_from)
+    }
+
+    /// Whether a search that shows nothing would fail no batch.
+    pub fn can_do_without_log(&self, remembered_from: i64) -> bool {
+        let mut in_doubt =
+            (0..self.batches.len()).filter(|it| self.batches[*it].fate.is_in_doubt());
+        self.may_resend_unsettled(remembered_from)
+            || (self.took_in_order(remembered_from) && in_doubt.all(|it| self.is_overtaken(it)))
+    }
+
+    /// Whether it has no numbered batch.
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
     }
 
     fn is_overtaken(&self, index: usize) -> bool {

@@ -14,19 +14,34 @@ const MEMBERSHIP_CHANGED: [ErrorCode; 5] = [
     ErrorCode::REBALANCE_IN_PROGRESS,
 ];
 
+/// What passes by itself. Each can also follow a write to the coordinator's log.
+const PASSING: [ErrorCode; 14] = [
+    ErrorCode::COORDINATOR_NOT_AVAILABLE,
+    ErrorCode::NOT_COORDINATOR,
+    ErrorCode::CONCURRENT_TRANSACTIONS,
+    ErrorCode::REQUEST_TIMED_OUT,
+    ErrorCode::NETWORK_EXCEPTION,
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode::NOT_ENOUGH_REPLICAS,
+    ErrorCode::THROTTLING_QUOTA_EXCEEDED,
+    // Kafka turns these into the first two, and other brokers pass them on.
+    ErrorCode::LEADER_NOT_AVAILABLE,
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::BROKER_NOT_AVAILABLE,
+    ErrorCode::REPLICA_NOT_AVAILABLE,
+    ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+];
+
+pub(super) fn is_passing(code: ErrorCode) -> bool {
+    PASSING.contains(&code)
+}
+
 pub(super) fn of(api: TransactionApi, reply: &TransactionResponse) -> Answer {
     match reply.error {
         ErrorCode::NONE => Answer::Done(reply.identity),
         ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => Answer::NotYet,
-        // These can also follow a write to the coordinator's log.
-        ErrorCode::COORDINATOR_NOT_AVAILABLE
-        | ErrorCode::NOT_COORDINATOR
-        | ErrorCode::CONCURRENT_TRANSACTIONS
-        | ErrorCode::REQUEST_TIMED_OUT
-        | ErrorCode::NETWORK_EXCEPTION
-        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-        | ErrorCode::NOT_ENOUGH_REPLICAS
-        | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::Unsure,
+        code if is_passing(code) => Answer::Unsure,
         ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::PRODUCER_FENCED => Answer::EpochRefused,
         ErrorCode::INVALID_TXN_STATE => Answer::WrongState,
         ErrorCode::INVALID_PRODUCER_ID_MAPPING => Answer::Forgotten,
@@ -47,6 +62,9 @@ pub(super) fn has_moved(code: ErrorCode) -> bool {
         ErrorCode::COORDINATOR_NOT_AVAILABLE,
         ErrorCode::NOT_COORDINATOR,
         ErrorCode::REQUEST_TIMED_OUT,
+        ErrorCode::LEADER_NOT_AVAILABLE,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        ErrorCode::KAFKA_STORAGE_ERROR,
     ]
     .contains(&code)
 }
@@ -75,6 +93,14 @@ pub(super) fn explain(
             ErrorKind::Config,
             format!(
                 "; transaction.timeout.ms={} is above the broker's transaction.max.timeout.ms",
+                config.timeout.as_millis()
+            ),
+        ),
+        ErrorCode::INVALID_TXN_STATE => (
+            ErrorKind::Broker,
+            format!(
+                "; the coordinator has ended the transaction, as it does after \
+                 transaction.timeout.ms={}",
                 config.timeout.as_millis()
             ),
         ),

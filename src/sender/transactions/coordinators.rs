@@ -22,8 +22,7 @@ pub(super) type Key = Option<String>;
 
 #[derive(Default)]
 pub(super) struct Coordinators {
-    /// With when each was found.
-    known: BTreeMap<Key, (BrokerId, Instant)>,
+    known: BTreeMap<Key, BrokerId>,
     asked: Option<Asked>,
     retry: Retry,
     last_error: Option<Error>,
@@ -67,7 +66,7 @@ impl Coordinators {
         if !self.retry.is_due(cx.now) || !brokers.knows_cluster() {
             return None;
         }
-        let known = self.known.get(key).map(|it| it.0);
+        let known = self.known.get(key).copied();
         let Some((id, broker)) = known.and_then(|id| Some((id, brokers.listed(id)?))) else {
             let is_same = |it: &Purpose| matches!(it, Purpose::Transaction { .. });
             return brokers.choose(is_same, cx).map(Route::Find);
@@ -109,21 +108,20 @@ impl Coordinators {
         Some(asked)
     }
 
-    pub fn on_found(&mut self, key: Key, broker: BrokerId, cx: &Context) {
+    pub fn on_found(&mut self, key: Key, broker: BrokerId) {
         if self.known.len() >= MAX_REMEMBERED {
             self.known.clear();
         }
-        self.known.insert(key, (broker, cx.now));
+        self.known.insert(key, broker);
     }
 
     pub fn forget(&mut self, key: &Key) {
         self.known.remove(key);
     }
 
-    pub fn forget_if_found_before(&mut self, key: &Key, time: Instant) {
-        if self.known.get(key).is_some_and(|it| it.1 < time) {
-            self.forget(key);
-        }
+    /// Attempts in a row that have failed.
+    pub fn failures(&self) -> u32 {
+        self.retry.failures
     }
 
     pub fn succeed(&mut self) {

@@ -2,6 +2,7 @@
 //! wait their turn.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use crate::accumulator::TopicPartition;
 use crate::protocol::{ConsumerGroup, NextOffset};
@@ -16,7 +17,7 @@ pub(crate) struct GroupOffsets {
 /// Partitions go by slot. Only protocol 1 has to add them.
 #[derive(Default)]
 pub(super) struct Members {
-    added: BTreeSet<usize>,
+    added: BTreeMap<usize, TopicPartition>,
     wanted: BTreeMap<usize, TopicPartition>,
     /// Those of `wanted` that the latest request names.
     asked: Vec<usize>,
@@ -27,7 +28,16 @@ pub(super) struct Members {
 
 impl Members {
     pub fn has(&self, slot: usize) -> bool {
-        self.added.contains(&slot)
+        self.added.contains_key(&slot)
+    }
+
+    pub fn topics(&self) -> Vec<Arc<str>> {
+        let topics = BTreeSet::from_iter(self.added.values().map(TopicPartition::topic));
+        topics.into_iter().map(Into::into).collect()
+    }
+
+    pub fn has_partitions(&self) -> bool {
+        !self.added.is_empty()
     }
 
     pub fn want(&mut self, partition: &TopicPartition) {
@@ -49,8 +59,7 @@ impl Members {
 
     pub fn on_partitions_added(&mut self) {
         for slot in self.asked.drain(..) {
-            self.wanted.remove(&slot);
-            self.added.insert(slot);
+            self.added.extend(self.wanted.remove_entry(&slot));
         }
     }
 

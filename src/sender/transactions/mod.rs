@@ -18,7 +18,7 @@ pub(crate) use machine::{Fate, Phase};
 pub(crate) use members::GroupOffsets;
 pub(crate) use progress::Progress;
 
-use super::brokers::{BrokerId, Brokers, Purpose};
+use super::brokers::{BrokerId, Brokers, Purpose, Question};
 use super::context::Context;
 use crate::config::TransactionConfig;
 use crate::error::{Error, ErrorKind};
@@ -33,6 +33,9 @@ use partitions::IdleTopics;
 
 /// How long after an end the next transaction's batches may be held back for its markers.
 const MARKER_PATIENCE: Duration = Duration::from_millis(50);
+
+/// How often an end is repeated after an error that does not pass by itself.
+const UNFORESEEN_RETRIES: u32 = 8;
 
 /// What the producer asks for.
 #[derive(Debug)]
@@ -56,12 +59,24 @@ pub(super) enum Batches {
     Closed,
 }
 
+/// How far the open transaction is on its way to a commit.
+#[derive(Clone, Copy, PartialEq)]
+enum Commit {
+    NotAsked,
+    /// Until a request with a higher serial has described its topics. Protocol 1 sends batches by
+    /// name, so a topic that has been created again takes them without a word of those it has lost.
+    CheckingTopics(u64),
+    Due,
+}
+
 pub(super) struct Transactions {
     progress: Progress,
     members: Members,
     coordinators: Coordinators,
     feature: FeatureLevel,
-    wants_commit: bool,
+    commit: Commit,
+    /// Unforeseen errors in a row.
+    unforeseen: u32,
     idle_topics: IdleTopics,
     /// In protocol 2: the end just answered, and until when to wait for its markers. A leader that
     /// gets a batch before they are written sleeps 20 ms, and repeating the end shows sooner when
@@ -77,7 +92,8 @@ impl Transactions {
             members: Members::default(),
             coordinators: Coordinators::default(),
             feature: FeatureLevel::UNKNOWN,
-            wants_commit: false,
+            commit: Commit::NotAsked,
+            unforeseen: 0,
             idle_topics: IdleTopics::default(),
             awaited_markers: None,
         }
@@ -100,6 +116,7 @@ impl Transactions {
         let markers = self.awaited_markers.map(|(_, until)| until);
         let all = [
             self.progress.overdue_at(),
+            self.progress.phase_ends_at(),
             markers,
             self.coordinators.deadline(),
         ];
@@ -110,14 +127,35 @@ impl Transactions {
         self.coordinators.trouble(brokers, cx)
     }
 
+    /// Whether the transaction has just run out of time, and has yet to be told.
+    pub fn is_timing_out(&self, now: Instant) -> bool {
+        self.progress.is_timing_out(now)
+    }
+
+    /// `obstacle` is what holds its batches up, if anything does.
+    pub fn time_out(&mut self, obstacle: Option<Error>, brokers: &Brokers, cx: &mut Context) {
+        let is_waiting = self.commit != Commit::NotAsked || self.coordinators.failures() > 0;
+        let obstacle = obstacle.or_else(|| is_waiting.then(|| self.trouble(brokers, cx)));
+        self.progress.time_out(obstacle, cx);
+    }
+
+    pub fn on_topics_checked(&mut self, serial: u64) {
+        if matches!(self.commit, Commit::CheckingTopics(since) if since < serial) {
+            self.commit = Commit::Due;
+        }
+    }
+
     pub fn command(&mut self, command: Command, cx: &mut Context) {
         match command {
             Command::Begin => {
-                (self.members, self.wants_commit) = (Members::default(), false);
+                (self.members, self.commit) = (Members::default(), Commit::NotAsked);
                 self.progress.begin();
             }
             Command::SendOffsets(offsets) => self.members.add_offsets(offsets),
-            Command::Commit => self.wants_commit = true,
+            Command::Commit if self.members.has_partitions() => {
+                self.commit = Commit::CheckingTopics(cx.serial());
+            }
+            Command::Commit => self.commit = Commit::Due,
             Command::Abort(cause) => self.progress.apply(Input::Abort, &cause, cx),
         }
     }
@@ -134,7 +172,6 @@ impl Transactions {
 
     /// Applies the passing of time, and makes the request that is due.
     pub fn advance(&mut self, batches: Batches, brokers: &mut Brokers, cx: &mut Context) {
-        self.progress.note_time(cx);
         self.note_loss(brokers, cx);
         if self.awaited_markers.take_if(|it| it.1 <= cx.now).is_some() {
             cx.has_work = true;
@@ -148,9 +185,12 @@ impl Transactions {
         if !self.coordinators.is_idle() || (batches == Batches::Closed && self.is_finished()) {
             return;
         }
-        self.progress.note_renewal_time(cx);
+        self.progress.note_end_of_phase(cx);
         if self.progress.phase() == Phase::Open {
-            if !self.wants_commit || self.members.next_offsets().is_some() {
+            if let Commit::CheckingTopics(_) = self.commit {
+                self.check_topics(brokers, cx);
+            }
+            if self.commit != Commit::Due || self.members.next_offsets().is_some() {
                 return self.join(brokers, cx);
             }
             self.progress.change(Input::Commit, cx);
@@ -158,7 +198,6 @@ impl Transactions {
         if let Some(request) = self.progress.machine().next_request()
             && batches != Batches::Unfinished
         {
-            self.check_coordinator_if_overdue();
             self.ask(request, false, brokers, cx);
         }
     }
@@ -186,7 +225,7 @@ impl Transactions {
             match reply.coordinator.take() {
                 Some(it) if brokers.learn(it.node_id, std::slice::from_ref(&it), cx) => {
                     let broker = BrokerId::Node(it.node_id);
-                    return self.coordinators.on_found(asked.key, broker, cx);
+                    return self.coordinators.on_found(asked.key, broker);
                 }
                 _ => reply.error = ErrorCode::COORDINATOR_NOT_AVAILABLE,
             }
@@ -205,7 +244,22 @@ impl Transactions {
             Answer::NotYet | Answer::Unsure => self.coordinators.fail(error.clone(), cx),
             _ => self.coordinators.succeed(),
         }
+        if reply.error == ErrorCode::NOT_COORDINATOR {
+            brokers.on_disowned(asked.broker, self.coordinators.failures(), cx);
+        }
         self.conclude(&asked, answer, &error, brokers, cx);
+        let is_unforeseen = answer == Answer::Unsure && !answers::is_passing(reply.error);
+        self.unforeseen = if is_unforeseen {
+            self.unforeseen + 1
+        } else {
+            0
+        };
+        // A commit may yet be answered, for as long as the transaction lasts.
+        let is_hopeless =
+            self.progress.phase() != Phase::Committing || self.progress.machine().is_overdue();
+        if self.unforeseen > UNFORESEEN_RETRIES && is_hopeless {
+            self.progress.apply(Input::Stop, &error, cx);
+        }
     }
 }
 
@@ -242,14 +296,16 @@ impl Transactions {
         self.members = members;
     }
 
-    /// NOT_COORDINATOR can follow a write to the log, so it leaves an end in doubt, as silence does.
-    /// After that, protocol 1 cannot tell its timeout from a successor.
-    fn check_coordinator_if_overdue(&mut self) {
-        if self.progress.machine().protocol() == TransactionProtocol::V1
-            && self.progress.machine().is_overdue()
-            && let Some(at) = self.progress.overdue_at()
-        {
-            self.coordinators.forget_if_found_before(&None, at);
+    fn check_topics(&mut self, brokers: &mut Brokers, cx: &mut Context) {
+        let is_same = |it: &Purpose| matches!(it.question(), Some(Question::BeforeCommit(_)));
+        let chosen = brokers.choose(is_same, cx);
+        match chosen.and_then(|id| brokers.channel(id)) {
+            Some(channel) if channel.versions.shows_topic_ids() => {
+                let question = Question::BeforeCommit(cx.serial());
+                channel.send_metadata(question, self.members.topics(), cx);
+            }
+            Some(_) => self.commit = Commit::Due,
+            None => {}
         }
     }
 
@@ -353,7 +409,7 @@ impl Transactions {
             (TransactionApi::FindCoordinator, _) if asked.key.is_some() => Input::Abort,
             (TransactionApi::FindCoordinator, _) => Input::Stop,
             (api, _) if is_joining(api) => Input::Joined(answer),
-            _ => Input::Answered(answer, self.support(answer, brokers)),
+            _ => Input::Answered(answer, self.support(brokers)),
         };
         match (asked.api, answer) {
             (TransactionApi::AddPartitions, Answer::Done(_)) => self.members.on_partitions_added(),
@@ -372,11 +428,7 @@ impl Transactions {
     }
 
     /// Protocol 2 takes both the feature and the versions.
-    fn support(&mut self, answer: Answer, brokers: &mut Brokers) -> Support {
-        if answer == Answer::Forgotten {
-            // It may be another cluster, whose features have their own history.
-            self.feature = FeatureLevel::UNKNOWN;
-        }
+    fn support(&mut self, brokers: &mut Brokers) -> Support {
         let (mut speaks_v2, mut renews_epochs) = (true, true);
         for versions in brokers.channels().map(|it| it.versions) {
             speaks_v2 &= versions.speaks_transactions_v2();

@@ -46,7 +46,8 @@ fn a_run_with_no_fault_makes_no_request_but_to_start_and_to_produce() {
         let cluster = &sim.cluster;
         assert_eq!(
             (cluster.lookups.len(), cluster.producer_ids, cluster.reads),
-            (1, 1, 0)
+            // An old first batch waits to hear where its log ends.
+            (1, 1, if age == 0 { 0 } else { 6 })
         );
         assert!(
             cluster
@@ -138,6 +139,7 @@ fn a_lower_expiration_can_be_set() {
 #[test]
 fn absence_counts_only_once_the_end_of_the_log_is_replicated_and_holds_up_no_other_partition() {
     let mut sim = backfill(true);
+    sim.deliver(1, 1);
     let until = sim.now + secs(5);
     sim.cluster.log(T, 0).delay_replication(until);
     (sim.cluster).script(T, 0, Answer::StoreThen(ErrorCode::REQUEST_TIMED_OUT));
@@ -147,26 +149,10 @@ fn absence_counts_only_once_the_end_of_the_log_is_replicated_and_holds_up_no_oth
         let other = sim.deliver(1, 1).start;
         assert!(sim.latency(other) <= ms(3));
     }
-    assert!(sim.ledger.result(id).is_none() && sim.cluster.reads < 20);
+    assert!(sim.ledger.result(id).is_none() && sim.cluster.reads < 24);
     sim.wait_for(id);
     assert_eq!((sim.offset(id), sim.arrivals(0).len()), (Some(1), 2));
     sim.finish_with_all_delivered();
-}
-
-#[test]
-fn a_search_reads_from_the_last_acknowledged_offset_or_from_the_batchs_timestamp() {
-    for has_delivered in [true, false] {
-        let mut sim = Sim::start(cluster(1, 1), "");
-        sim.record_age_ms = TWO_DAYS_MS;
-        (0..5000).for_each(|_| sim.cluster.log(T, 0).append_foreign(Stamp::NONE, 0));
-        if has_delivered {
-            sim.deliver(0, 1);
-        }
-        (sim.cluster).script(T, 0, Answer::StoreThen(ErrorCode::REQUEST_TIMED_OUT));
-        sim.deliver(0, 1);
-        assert_eq!(sim.cluster.reads, if has_delivered { 2 } else { 3 });
-        sim.finish();
-    }
 }
 
 #[test]

@@ -18,7 +18,8 @@ fn five_thousand_partitions_work_on_the_default_budget() {
         }
         assert!(world.run_until(ms(20), |world| world.ledger.unresolved == 0));
         assert!((0..10_000).all(|id| world.ledger.result(id).unwrap().is_ok()));
-        assert!(world.cluster.produce_requests <= 6);
+        // Five small ones each, until a reply has shown what the link can carry.
+        assert!(world.cluster.produce_requests <= 3 * (5 + 1));
         world.close_and_check().unwrap();
     }
     with::<CasAccumulator>();

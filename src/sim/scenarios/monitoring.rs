@@ -151,7 +151,8 @@ fn figures_are_kept_by_topic_and_by_broker() {
             .map_or(0, |it| it.outgoing_byte_total);
     }
     let batch_bytes = metrics.topics.values().map(|it| it.byte_total).sum::<u64>();
-    assert!((batch_bytes..batch_bytes + 4 * 100).contains(&sent_bytes));
+    // Four Produce requests, three for a log's end, and the check of a new connection.
+    assert!((batch_bytes..batch_bytes + 8 * 100).contains(&sent_bytes));
     assert_eq!(Vec::from_iter(metrics.brokers.into_keys()), [0, 1]);
     sim.finish();
 }

@@ -15,7 +15,12 @@ use crate::spool::{MemoryDisk, Status};
 
 impl<A: Accumulator> World<A> {
     /// Replaces the producer with one that has a spool.
-    fn open_spool(&mut self, config: crate::Config, disk: MemoryDisk, flaw: Option<Flaw>) {
+    pub(super) fn open_spool(
+        &mut self,
+        config: crate::Config,
+        disk: MemoryDisk,
+        flaw: Option<Flaw>,
+    ) {
         let (spool, found) = Spool::open(disk, flaw, &config);
         self.spool = Some(spool);
         self.restart_producer(config, Some(found));
@@ -34,7 +39,7 @@ impl<A: Accumulator> World<A> {
             .clone()
     }
 
-    fn is_spool_idle(&self) -> bool {
+    pub(super) fn is_spool_idle(&self) -> bool {
         self.spool.as_ref().is_some_and(Spool::is_idle)
     }
 

@@ -5,13 +5,15 @@ use std::time::Duration;
 use super::Told;
 use crate::accumulator::CasAccumulator;
 use crate::producer::Claim;
+use crate::protocol::ErrorCode;
 use crate::sender::Phase;
+use crate::sender::probe::{Flaw, Sabotage};
 use crate::sim::faults::Faults;
 use crate::sim::settings::{config, ms, secs};
 use crate::sim::world::World;
-use crate::testing::cluster::{Cluster, Release};
-use crate::testing::coordinator::{Coordinator, State};
-use crate::transaction::TransactionError;
+use crate::testing::cluster::{Answer, Cluster, Release};
+use crate::testing::coordinator::{Coordinator, Epochs, State};
+use crate::transaction::{Ending, TransactionError};
 
 pub(super) type Sim = World<CasAccumulator>;
 
@@ -39,13 +41,20 @@ impl Sim {
         self.wait(&claim.commit(Vec::new()))
     }
 
+    /// Runs until the first EndTxn is about to be written.
+    fn start_commit(&mut self, claim: Claim) -> Ending {
+        let ending = claim.commit(Vec::new());
+        assert!(self.run_until(secs(1), |sim| sim.phase() == Phase::Committing));
+        ending
+    }
+
     /// Commits, with a first EndTxn that takes `delay` or less to arrive.
     pub(super) fn commit_with_delay(
         &mut self,
         claim: Claim,
         delay: Duration,
     ) -> Result<(), TransactionError> {
-        let ending = claim.commit(Vec::new());
+        let ending = self.start_commit(claim);
         (self.faults.delay, self.faults.long_delay) = (1.0, delay);
         self.run_for(ms(1));
         self.faults.delay = 0.0;
@@ -84,6 +93,14 @@ impl Sim {
     pub(super) fn epochs(&self) -> Vec<(i64, i16, i32)> {
         let stored = self.cluster.arrivals.iter().filter(|it| it.answer.0 == 0);
         (stored.map(|it| (it.stamp.producer_id, it.stamp.epoch, it.stamp.sequence))).collect()
+    }
+}
+
+#[track_caller]
+fn assert_fenced(outcome: Result<(), TransactionError>, words: &str) {
+    match outcome {
+        Err(TransactionError::Fenced(cause)) => assert!(cause.message().contains(words), "{cause}"),
+        other => panic!("{other:?}"),
     }
 }
 
@@ -128,22 +145,143 @@ fn the_last_epoch_is_followed_by_a_new_producer_id() {
 }
 
 #[test]
-fn an_id_that_the_cluster_has_forgotten_costs_one_transaction() {
+fn a_producer_whose_id_the_cluster_has_forgotten_stops() {
     for level in [2, 0] {
         let mut sim = start(Release::V4_4, level);
         let first = sim.holding();
         sim.commit(first).unwrap();
         sim.run_for(secs(1));
         sim.cluster.tend_transactions(sim.now, true);
-        sim.cluster.transactions.by_id.clear();
+        sim.cluster.transactions.expire_ids();
         let (second, _) = (sim.begin().unwrap(), sim.park("t", 0, 8));
-        assert!(matches!(
-            sim.commit(second),
-            Err(TransactionError::Abort(_))
-        ));
-        let third = sim.holding();
-        sim.commit(third).unwrap();
-        sim.check_each(&[true, false, true]).unwrap();
+        assert_fenced(sim.commit(second), "transactional.id.expiration.ms");
+        assert_fenced(sim.begin().map(drop), "or may have");
+        assert!(sim.cluster.transactions.by_id.is_empty());
+        sim.check_each(&[true, false]).unwrap();
+    }
+}
+
+#[test]
+fn an_idle_producer_keeps_its_id_alive_and_leaves_a_successor_alone() {
+    for level in [2, 0] {
+        let mut sim = start(Release::V4_4, level);
+        let first = sim.holding();
+        sim.commit(first).unwrap();
+        for _ in 0..3 {
+            let before = sim.coordinator().identity;
+            sim.run_for(secs(3601));
+            assert_eq!(sim.coordinator().identity.epoch, before.epoch + 1);
+        }
+        let second = sim.holding();
+        sim.commit(second).unwrap();
+        let successor = sim.coordinator().init(None, Default::default(), || 2);
+        sim.coordinator().add(successor.unwrap()).unwrap();
+        sim.run_for(secs(3601));
+        assert_fenced(sim.begin().map(drop), "taken over");
+        assert_eq!(sim.coordinator().state, State::Ongoing);
+    }
+}
+
+#[test]
+fn a_replaced_producer_that_times_out_leaves_its_successor_alone_however_epochs_are_counted() {
+    let play = |epochs, sabotage| {
+        let mut sim = start(Release::V3_7, 0);
+        let slow = sim.holding();
+        sim.sabotage = sabotage;
+        let mut start = || sim.coordinator().init(None, (false, epochs), || 2);
+        let successor = start().or_else(|_| start()).unwrap();
+        sim.cluster.tend_transactions(sim.now, true);
+        sim.coordinator().add(successor).unwrap();
+        sim.run_for(secs(61));
+        let is_fenced = matches!(sim.commit(slow), Err(TransactionError::Fenced(_)));
+        (is_fenced, sim.coordinator().state)
+    };
+    for epochs in [Epochs::UsedUp, Epochs::Spared] {
+        assert_eq!(play(epochs, None), (true, State::Ongoing));
+    }
+    let guessing = Some(Sabotage::Transactions(Flaw::GuessesEpoch));
+    assert_eq!(
+        play(Epochs::Spared, guessing),
+        (false, State::Complete(false))
+    );
+}
+
+#[test]
+fn a_first_request_that_lands_late_is_named_as_what_may_have_fenced_the_producer() {
+    for level in [2, 0] {
+        let mut sim = start(Release::V4_4, level);
+        let has_id = |sim: &Sim| !sim.cluster.transactions.by_id.is_empty();
+        assert!(sim.run_until(secs(1), has_id));
+        sim.network.cut(0, sim.now);
+        let claim = sim.holding();
+        sim.commit(claim).unwrap();
+        // As a copy of the request that went unanswered would.
+        (sim.coordinator().init(None, Default::default(), || 2)).unwrap();
+        let (next, _) = (sim.begin().unwrap(), sim.park("t", 0, 8));
+        assert_fenced(sim.commit(next), "may have fenced itself");
+    }
+}
+
+#[test]
+fn a_timeout_names_what_the_transaction_was_waiting_for() {
+    type Harm = fn(&mut Sim);
+    let too_few: Harm = |sim| {
+        let refusal = Answer::Refuse(ErrorCode::NOT_ENOUGH_REPLICAS);
+        (0..100).for_each(|_| sim.cluster.script("t", 0, refusal));
+    };
+    let cases: [(Harm, &str, &str); 4] = [
+        (too_few, "t", "NOT_ENOUGH_REPLICAS"),
+        (
+            |sim| sim.cluster.move_leader("t", 0, None),
+            "t",
+            "no leader",
+        ),
+        (|sim| sim.stop_cluster(None), "t", "Connection refused"),
+        (|_| {}, "misspelt", "for the topic misspelt"),
+    ];
+    for (level, (harm, read_topic, words)) in cases.iter().flat_map(|it| [(2, it), (0, it)]) {
+        let mut sim = start(Release::V4_4, level);
+        let claim = sim.holding();
+        harm(&mut sim);
+        sim.park("t", 0, 8).unwrap();
+        let outcome = sim.wait(&claim.commit(vec![super::offsets("g", read_topic)]));
+        let Err(TransactionError::Abort(cause)) = outcome else {
+            panic!("{outcome:?}");
+        };
+        let says = |words| cause.message().contains(words);
+        assert!(says("transaction.timeout.ms") && says(words), "{cause}");
+    }
+}
+
+#[test]
+fn a_topic_that_is_created_again_in_a_transaction_aborts_it() {
+    for level in [2, 0] {
+        let mut sim = start(Release::V4_4, level);
+        let claim = sim.holding();
+        sim.cluster.create_topic("t", 1);
+        sim.park("t", 0, 8).unwrap();
+        let outcome = sim.commit(claim);
+        assert!(
+            matches!(outcome, Err(TransactionError::Abort(_))),
+            "{outcome:?}"
+        );
+        let next = sim.holding();
+        sim.commit(next).unwrap();
+    }
+}
+
+#[test]
+fn a_lost_reply_costs_no_transaction_of_old_records_that_may_not_read() {
+    for level in [2, 0] {
+        let mut sim = start(Release::V4_4, level);
+        (sim.record_age_ms, sim.cluster.may_read) = (2 * 86_400_000, false);
+        let claim = sim.holding();
+        sim.park("t", 0, 8).unwrap();
+        assert!(sim.run_until(secs(1), |sim| sim.cluster.arrivals.len() == 2));
+        sim.network.cut(0, sim.now);
+        sim.expire_producers();
+        sim.commit(claim).unwrap();
+        sim.check_each(&[true, true]).unwrap();
     }
 }
 
@@ -204,7 +342,8 @@ fn a_drop_gives_up_on_the_coordinator_and_notes_what_is_left_open() {
 fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
     for has_successor in [false, true] {
         let mut sim = start(Release::V4_4, 0);
-        let ending = sim.holding().commit(Vec::new());
+        let claim = sim.holding();
+        let ending = sim.start_commit(claim);
         sim.faults.lost_request = 1.0;
         sim.run_for(ms(5));
         sim.faults.lost_request = 0.0;
@@ -212,7 +351,10 @@ fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
         sim.stop_cluster(Some(secs(600)));
         sim.wait(&ending).unwrap();
         if has_successor {
-            let successor = sim.coordinator().init(None, false, || 2).unwrap();
+            let successor = sim
+                .coordinator()
+                .init(None, Default::default(), || 2)
+                .unwrap();
             sim.coordinator().add(successor).unwrap();
             assert!(matches!(sim.begin(), Err(TransactionError::Fenced(_))));
             assert_eq!(sim.coordinator().check(successor), Ok(()));
@@ -228,7 +370,8 @@ fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
 #[test]
 fn a_commit_that_the_coordinator_no_longer_remembers_is_not_reported_as_aborted() {
     let mut sim = start(Release::V4_4, 0);
-    let ending = sim.holding().commit(Vec::new());
+    let claim = sim.holding();
+    let ending = sim.start_commit(claim);
     sim.faults.lost_reply = 1.0;
     sim.run_for(ms(5));
     sim.faults.lost_reply = 0.0;
@@ -275,24 +418,6 @@ fn idle_topics_cost_an_epoch_only_when_there_are_very_many() {
         }
         assert_eq!(sim.epochs().last().unwrap().1, epoch);
     }
-}
-
-#[test]
-fn a_coordinator_that_has_moved_does_not_turn_a_timeout_into_fencing() {
-    let mut sim = start(Release::V4_4, 0);
-    let slow = sim.holding();
-    // The process stands still meanwhile.
-    sim.now += secs(70);
-    sim.cluster.transactions.broker = 1;
-    assert_eq!(sim.coordinator().state, State::Complete(false));
-    let outcome = sim.commit(slow);
-    assert!(
-        matches!(outcome, Err(TransactionError::Abort(_))),
-        "{outcome:?}"
-    );
-    let next = sim.holding();
-    sim.commit(next).unwrap();
-    sim.check_each(&[false, true]).unwrap();
 }
 
 #[test]

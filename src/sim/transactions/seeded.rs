@@ -13,6 +13,7 @@ use crate::sim::run::{Run, TOPICS};
 use crate::sim::seeded::number_from;
 use crate::sim::settings::{ms, secs};
 use crate::testing::cluster::Release;
+use crate::testing::coordinator::Epochs;
 use crate::transaction::{Ending, TransactionError};
 
 const DEFAULT_SEEDS: u64 = 500;
@@ -36,6 +37,7 @@ impl<A: Accumulator> Program<A> {
             *settings += &format!(" transactional.id=id transaction.timeout.ms={timeout} acks=all");
         });
         let world = &mut run.world;
+        world.cluster.transactions.epochs = world.faults.pick(&[Epochs::UsedUp, Epochs::Spared]);
         if world.faults.rng.u8(..3) == 0 {
             world.cluster.transactions.set_level(0);
         } else if world.faults.rng.bool() {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod known_bugs;
+mod outcomes;
 mod user_code;
 
 use std::time::Duration;

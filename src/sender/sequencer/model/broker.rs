@@ -58,6 +58,11 @@ impl Broker {
         &self.history[self.origin..]
     }
 
+    pub fn high_watermark(&self) -> i64 {
+        let end = (self.unreplicated.as_ref()).map_or(self.history.len(), |it| it.0);
+        (end - self.origin) as i64
+    }
+
     pub fn is_replicated(&self) -> bool {
         self.unreplicated.is_none()
     }
@@ -173,8 +178,7 @@ impl Broker {
 
     /// What a reader finds from `floor` up to the high watermark.
     pub fn search(&self, floor: i64, wanted: &[Stamped]) -> (Vec<(u64, Place)>, Coverage) {
-        let end = (self.unreplicated.as_ref()).map_or(self.history.len(), |it| it.0);
-        let readable = (0..).zip(&self.history[self.origin..end]);
+        let readable = (0..self.high_watermark()).zip(self.log());
         let readable = readable.filter(|(offset, _)| *offset >= floor.max(self.log_start));
         let found = wanted.iter().filter_map(|Stamped { id, stamp, .. }| {
             let key = ((stamp.producer_id, stamp.epoch), stamp.sequence);

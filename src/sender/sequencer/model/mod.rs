@@ -39,6 +39,10 @@ enum Flaw {
     LogStartIsIgnored,
     EpochIsReused,
     AlwaysPipelines,
+    /// A batch that is recent by the producer's clock is sent again without a search.
+    ClockIsTrusted,
+    /// An empty reply to a read shows that nothing is there.
+    ThrottledReadProvesAbsence,
 }
 
 struct Check {
@@ -82,6 +86,9 @@ impl Model for Check {
                 ));
             }
         }
+        // The producer takes these for recent, and only the log can save it.
+        let skewed = System::new(&[1, 1, 1], &[OLD; 3], true, false, self.faults);
+        systems.push(skewed.with_slow_clock());
         systems
     }
 
@@ -164,6 +171,8 @@ fn each_faulty_rule_is_caught() {
         (Flaw::LogStartIsIgnored, 2, STORED),
         (Flaw::EpochIsReused, 1, STORED),
         (Flaw::AlwaysPipelines, 1, NONE_FAILS),
+        (Flaw::ClockIsTrusted, 2, ONCE),
+        (Flaw::ThrottledReadProvesAbsence, 2, ONCE),
     ] {
         let checker = Check {
             flaw: Some(flaw),

@@ -3,7 +3,9 @@
 use super::Flaw;
 use super::broker::{Broker, FRESH, Request};
 use crate::record::Stamp;
-use crate::sender::sequencer::{Answer, Coverage, Input, Output, Place, Sequencer, Stamped, Step};
+use crate::sender::sequencer::{
+    Answer, Coverage, Fate, Input, Numbered, Output, Place, Sequencer, Stamped, Step,
+};
 
 const WINDOW: usize = 5;
 
@@ -63,6 +65,8 @@ pub struct System {
     has_late_landing: bool,
     pub broker: Broker,
     may_read: bool,
+    /// It takes every timestamp for a recent one.
+    has_slow_clock: bool,
     has_restarted: bool,
     pub faults_left: u8,
     /// Every timestamp is fresh, and every fault so far has been one that passes.
@@ -94,10 +98,16 @@ impl System {
             has_late_landing: false,
             broker,
             may_read,
+            has_slow_clock: false,
             has_restarted: false,
             faults_left: faults,
             is_gentle: timestamps.iter().all(|it| *it == FRESH),
         }
+    }
+
+    pub fn with_slow_clock(mut self) -> Self {
+        self.has_slow_clock = true;
+        self
     }
 
     pub fn events(&self, out: &mut Vec<Event>) {
@@ -174,6 +184,7 @@ impl System {
     fn act(&mut self, flaw: Option<Flaw>) -> Option<()> {
         let remembered_from = match flaw {
             Some(Flaw::MemoryIsAlwaysTrusted) => i64::MIN,
+            _ if self.has_slow_clock => i64::MIN,
             _ => FRESH,
         };
         self.sequencer.may_pipeline |=
@@ -190,6 +201,13 @@ impl System {
             ),
             Step::Number => {
                 let batch = *self.batches.get(self.sequencer.unfinished())?;
+                // An old batch waits to hear where the log ends, and a recent one may have heard.
+                if !self.sequencer.is_floor_close
+                    && self.sequencer.is_empty()
+                    && (self.may_read || self.timestamp(batch) < remembered_from)
+                {
+                    self.apply(Input::Floor(self.broker.high_watermark()), flaw);
+                }
                 let input = Input::Numbered {
                     id: batch.0.into(),
                     records: batch.1.into(),
@@ -210,12 +228,22 @@ impl System {
                 let is_deemed_absent = match flaw {
                     Some(Flaw::UnknownProducerProvesAbsence) => self.broker.refuses_strangers,
                     Some(Flaw::RefusalAfterRestartProvesAbsence) => self.has_restarted,
+                    Some(Flaw::ThrottledReadProvesAbsence) => self.may_read,
                     _ => false,
                 };
-                let (found, coverage) = match self.may_read {
+                let is_skipped = flaw == Some(Flaw::ClockIsTrusted)
+                    && self.sequencer.can_do_without_log(remembered_from);
+                let floor = self.sequencer.floor();
+                if flaw != Some(Flaw::LogStartIsIgnored) {
+                    self.apply(Input::LogStart(self.broker.log_start), flaw);
+                }
+                let (found, coverage) = match self.may_read && !is_skipped {
                     _ if is_deemed_absent => (Vec::new(), Coverage::Whole),
-                    true => self.broker.search(self.sequencer.floor(), &wanted),
-                    false => (Vec::new(), Coverage::Unreadable),
+                    true => self.broker.search(floor, &wanted),
+                    false if self.broker.log().len() as i64 == floor => {
+                        (Vec::new(), Coverage::Whole)
+                    }
+                    false => (Vec::new(), Coverage::Partial),
                 };
                 let input = Input::Searched {
                     found: &found,
@@ -307,7 +335,7 @@ impl System {
         self.lost.sort_unstable();
     }
 
-    /// The model's one assumption about time: a lost request does not outlive the broker's memory
+    /// The model's assumption about time: a lost request does not outlive the broker's memory
     /// of another attempt or of what the client did next, nor is that memory lost between its
     /// landing and the retry.
     fn let_broker_forget(&mut self, forget: impl FnOnce(&mut Broker)) -> Option<()> {
@@ -357,10 +385,20 @@ impl System {
             Fault::AnotherWrites => self.broker.append_foreign(),
             Fault::ProducersExpire => self.let_broker_forget(Broker::expire_producers)?,
             Fault::RecordsDeleted => {
-                // The other assumption: nothing is deleted that was written since the oldest
-                // batch that is unfinished or in flight was first sent.
+                // Only where the producer could not tell are unfinished batches spared: it does
+                // not know where the log ended before them, or has looked and is sending them again.
                 let in_flight = self.in_flight.iter().map(|it| it.first);
-                let oldest = in_flight.fold(self.batches[0].0, u8::min);
+                let is_resent = |it: &Numbered| {
+                    it.fate == Fate::Remembered
+                        || (it.fate != Fate::Unwritten && it.attempt.is_some())
+                };
+                let can_tell = self.sequencer.is_floor_close
+                    && self.sequencer.floor() > 0
+                    && !self.sequencer.batches.iter().any(is_resent);
+                let oldest = match can_tell {
+                    true => u8::MAX,
+                    false => in_flight.fold(self.batches[0].0, u8::min),
+                };
                 let log = self.broker.log();
                 let below = log.iter().take_while(|it| it.record < Some(oldest)).count() as i64;
                 self.broker.replicate();

@@ -1,7 +1,8 @@
 //! Faulty rules for the model check and the simulation to catch. Each is planted from outside,
 //! between the machine's steps.
 
-use super::{Machine, Opened, Phase, Renewal};
+use super::{Machine, Phase, Renewal};
+use crate::protocol::TransactionProtocol;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flaw {
@@ -11,8 +12,10 @@ pub(crate) enum Flaw {
     ForgetsDoubt,
     /// A producer that is fenced asks for a new epoch, to see whether it has only timed out.
     RenewsWhenFenced,
-    /// The epoch after its own is tried even if the transaction was never open.
-    ReclaimsUnopened,
+    /// After its timeout it tries the epoch after its own, which Kafka would give to nobody.
+    GuessesEpoch,
+    /// A producer that may have been replaced starts again.
+    RestartsWhenFenced,
     /// Every loss of the epoch is put down to a timeout.
     AlwaysOverdue,
 }
@@ -25,8 +28,15 @@ impl Machine {
             }
             Flaw::ForgetsDoubt => self.latest.may_have_ended = false,
             Flaw::RenewsWhenFenced if self.phase == Phase::Fenced => self.phase = Phase::Renewing,
-            Flaw::ReclaimsUnopened if self.latest.opened == Opened::Maybe => {
-                self.latest.opened = Opened::Yes;
+            Flaw::GuessesEpoch
+                if (self.phase, self.protocol) == (Phase::Fenced, TransactionProtocol::V1)
+                    && std::mem::take(&mut self.latest.is_overdue) =>
+            {
+                self.identity.iter_mut().for_each(|it| it.epoch += 1);
+                self.phase = Phase::Aborting;
+            }
+            Flaw::RestartsWhenFenced if self.phase == Phase::Fenced => {
+                (self.phase, self.identity) = (Phase::Starting, None);
             }
             Flaw::AlwaysOverdue => self.latest.is_overdue = true,
             _ => {}

@@ -7,11 +7,14 @@
 //!    that this very epoch's transaction was aborted.
 //! 3. No transaction begins in an epoch in which a lost request could still end it or add to it, or
 //!    in which a partition's numbering has ended.
-//! 4. A new epoch is asked for only just after the coordinator has accepted the current one, or has
-//!    forgotten the id. It aborts whatever is open before it looks at the epoch, so a producer that
-//!    has been replaced would abort its successor's transaction by asking.
-//! 5. A producer that has lost its epoch goes on only if its own timeout explains that. Otherwise
-//!    it would keep a successor, whose start waits for each open transaction, from ever starting.
+//! 4. A new epoch is asked for only just after the coordinator has accepted the current one. It
+//!    aborts whatever is open before it looks at the epoch, so a producer that has been replaced
+//!    would abort its successor's transaction by asking.
+//! 5. Only an epoch that the coordinator has given is sent. A producer whose epoch is refused, or
+//!    whose id is forgotten, may have been replaced, and stops.
+//! 6. A producer whose transaction was aborted from outside goes on at once only if its own timeout
+//!    explains that. Otherwise it would keep a successor, whose start waits for each open
+//!    transaction, from ever starting.
 
 #[cfg(test)]
 mod flaws;
@@ -31,11 +34,11 @@ pub(crate) enum Phase {
     Open,
     Committing,
     Aborting,
-    /// Finding out whether the coordinator ended the transaction for its timeout alone.
-    Reclaiming,
+    /// Leaving a successor that may be starting the time to finish.
+    Yielding,
     /// Getting a new epoch.
     Renewing,
-    /// That has taken too long. Finding out, by an abort with nothing to end, whether it still may.
+    /// Finding out, by an abort with nothing to end, whether the epoch is still current.
     Confirming,
     /// For good, as is `Failed`.
     Fenced,
@@ -105,6 +108,10 @@ pub(super) enum Input {
     Overdue,
     /// A successor may have started since the coordinator last accepted the epoch.
     RenewalIsLate,
+    /// A successor that was starting would have started by now.
+    Yielded,
+    /// The coordinator forgets an id whose state has not changed for long.
+    Idled,
     /// Every record and offset has been accepted.
     Commit,
     Abort,
@@ -135,20 +142,12 @@ enum Renewal {
 /// What is known of the latest transaction. Each part only ever rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Latest {
-    opened: Opened,
+    /// Something has been sent that may have opened it at the coordinator.
+    may_have_opened: bool,
     /// An attempt to end it may have had its effect.
     may_have_ended: bool,
     is_overdue: bool,
     has_lost_epoch: bool,
-}
-
-/// Whether the coordinator has opened the transaction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Opened {
-    #[default]
-    No,
-    Maybe,
-    Yes,
 }
 
 impl Machine {
@@ -189,7 +188,7 @@ impl Machine {
             self.phase,
             Phase::Open | Phase::Committing | Phase::Aborting
         );
-        is_unended && self.latest.opened != Opened::No
+        is_unended && self.latest.may_have_opened
     }
 
     /// To be sent when no batch is unfinished or in flight, and no other request is under way.
@@ -199,8 +198,7 @@ impl Machine {
             Phase::Starting | Phase::Renewing => Some(Request::Init(self.identity)),
             Phase::Committing => end(self.identity?, true),
             Phase::Aborting | Phase::Confirming => end(self.identity?, false),
-            Phase::Reclaiming => end(self.epoch_of_timeout()?, false),
-            Phase::Ready | Phase::Open | Phase::Fenced | Phase::Failed => None,
+            Phase::Ready | Phase::Open | Phase::Yielding | Phase::Fenced | Phase::Failed => None,
         }
     }
 
@@ -211,7 +209,7 @@ impl Machine {
                 (self.phase, self.fate) = (Phase::Open, Fate::Undecided);
                 self.latest = Latest::default();
             }
-            (Input::Joining, _) => self.latest.opened = self.latest.opened.max(Opened::Maybe),
+            (Input::Joining, _) => self.latest.may_have_opened = true,
             (Input::Joined(answer), _) => self.joined(answer),
             (Input::EpochRefused, _) => {
                 self.latest.has_lost_epoch = true;
@@ -236,27 +234,32 @@ impl Machine {
                 Some(it) if it.epoch == i16::MAX => self.halt(Phase::Fenced),
                 _ => self.phase = Phase::Confirming,
             },
-            (Input::Commit, Phase::Open) => match self.latest.opened {
-                Opened::No => (self.phase, self.fate) = (Phase::Ready, Fate::Committed),
-                _ => self.phase = Phase::Committing,
+            (Input::Yielded, Phase::Yielding) => self.phase = Phase::Confirming,
+            // In protocol 1 only a new epoch changes the state.
+            (Input::Idled, Phase::Ready) => {
+                (self.phase, self.renewal) = (Phase::Confirming, self.renewal.max(Renewal::Wanted));
+            }
+            (Input::Commit, Phase::Open) => match self.latest.may_have_opened {
+                false => (self.phase, self.fate) = (Phase::Ready, Fate::Committed),
+                true => self.phase = Phase::Committing,
             },
             (Input::Abort, Phase::Open) => {
                 self.fate = Fate::Aborted;
-                self.phase = match (self.latest.opened, self.renewal) {
-                    (Opened::No, Renewal::Needless | Renewal::Wanted) => Phase::Ready,
+                self.phase = match (self.latest.may_have_opened, self.renewal) {
+                    (false, Renewal::Needless | Renewal::Wanted) => Phase::Ready,
                     _ => Phase::Aborting,
                 };
             }
             (Input::Answered(answer, support), _) => self.answered(answer, support),
             (Input::Stop, _) => self.halt(Phase::Failed),
             (Input::Begin | Input::Commit | Input::Abort | Input::RenewalIsLate, _) => {}
+            (Input::Yielded | Input::Idled, _) => {}
         }
     }
 
     fn joined(&mut self, answer: Answer) {
         match answer {
-            Answer::Done(_) => self.latest.opened = Opened::Yes,
-            Answer::NotYet | Answer::Unsure => {}
+            Answer::Done(_) | Answer::NotYet | Answer::Unsure => {}
             // A late copy could open a transaction, or put old offsets into the next one.
             Answer::Lost => self.renewal = self.renewal.max(Renewal::Wanted),
             Answer::EpochRefused => self.apply(Input::EpochRefused),
@@ -265,13 +268,17 @@ impl Machine {
     }
 
     fn answered(&mut self, answer: Answer, support: Support) {
-        use Phase::{Aborting, Committing, Confirming, Reclaiming, Renewing, Starting};
+        use Phase::{Aborting, Committing, Confirming, Renewing, Starting};
         let is_v1 = self.protocol == TransactionProtocol::V1;
         match (self.phase, answer) {
             (_, Answer::NotYet) | (Starting | Renewing, Answer::Unsure | Answer::Lost) => {}
             (_, Answer::Unsure) => self.latest.may_have_ended = true,
             (_, Answer::Lost) => {
                 (self.latest.may_have_ended, self.renewal) = (true, Renewal::Required);
+            }
+            // The coordinator has forgotten the id since it accepted the epoch.
+            (Renewing, Answer::Done(Some(next))) if !self.could_follow(next) => {
+                self.halt(Phase::Fenced);
             }
             (Starting | Renewing, Answer::Done(Some(identity))) => self.adopt(identity, support),
 
@@ -292,52 +299,27 @@ impl Machine {
                 (self.phase, self.fate) = (Aborting, Fate::Aborted);
             }
 
-            (Aborting, Answer::Done(Some(_)))
+            (Aborting, Answer::Done(Some(next)))
                 if self.latest.has_lost_epoch && !self.latest.is_overdue =>
             {
-                self.halt(Phase::Fenced);
+                self.adopt(next, support);
+                self.phase = match self.phase {
+                    Phase::Ready => Phase::Yielding,
+                    _ => Phase::Fenced,
+                };
             }
             (Aborting | Confirming, Answer::Done(next)) => self.ended(next, support),
             (Aborting | Confirming, Answer::WrongState) if is_v1 => self.ended(None, support),
-
-            (Committing | Aborting, Answer::EpochRefused) if is_v1 && self.may_reclaim() => {
-                (self.phase, self.fate) = (Reclaiming, Fate::Aborted);
-                self.renewal = Renewal::Needless;
-            }
-            (Committing | Aborting | Confirming, Answer::Forgotten) => {
-                self.give_up();
-                self.renewal = Renewal::Required;
-                self.ended(None, support);
-            }
-            (Reclaiming, Answer::Done(_)) => {
-                self.identity = self.epoch_of_timeout();
-                self.ended(None, support);
-            }
 
             (Starting, _) | (_, Answer::Refused) => self.halt(Phase::Failed),
             _ => self.halt(Phase::Fenced),
         }
     }
 
-    /// In protocol 1 a timeout is answered as a successor is. But whoever aborts an open
-    /// transaction from outside takes the next epoch for that alone, and a successor gets the one
-    /// after. So if the transaction was open, and we have not ended it, that epoch is nobody's, and
-    /// if the coordinator is still in it, no successor has started.
-    fn may_reclaim(&self) -> bool {
-        let Latest {
-            opened,
-            may_have_ended,
-            is_overdue,
-            ..
-        } = self.latest;
-        is_overdue && opened == Opened::Yes && !may_have_ended && self.epoch_of_timeout().is_some()
-    }
-
-    /// `None` for the last epoch, which the coordinator keeps for fencing.
-    fn epoch_of_timeout(&self) -> Option<Identity> {
-        let identity = self.identity.filter(|it| it.epoch < i16::MAX - 1)?;
-        let epoch = identity.epoch + 1;
-        Some(Identity { epoch, ..identity })
+    /// A producer id changes only when its epochs run out.
+    fn could_follow(&self, next: Identity) -> bool {
+        (self.identity)
+            .is_none_or(|it| it.producer_id == next.producer_id || it.epoch >= i16::MAX - 1)
     }
 
     fn ended(&mut self, next: Option<Identity>, support: Support) {

@@ -9,6 +9,7 @@ use stateright::{HasDiscoveries, Model, Property};
 
 use super::{Fate, Flaw, Phase};
 use crate::sender::model_check::{assert_broken, assert_holds, faults_or};
+use crate::testing::coordinator::Epochs;
 use system::{Event, Successor, System, TRANSACTIONS, Write};
 
 const DEFAULT_FAULTS: u8 = 2;
@@ -20,7 +21,8 @@ const ABORTED: &str = "aborted means that readers never see any of it";
 const WHOLE: &str = "readers see all of a transaction or none";
 const UNDISTURBED: &str = "a successor that has started is left alone";
 const GIVES_WAY: &str = "a successor has to abort only one transaction to start";
-const RECOVERS: &str = "timeouts alone never stop a producer";
+const REPLACED: &str = "a producer that has been replaced commits nothing more";
+const RECOVERS: &str = "in protocol 2, timeouts alone never stop a producer";
 const FINISHES: &str = "once faults stop, every transaction ends, and none hangs";
 
 struct Check {
@@ -38,7 +40,12 @@ impl Model for Check {
     type Action = Event;
 
     fn init_states(&self) -> Vec<System> {
+        let sparing = System::new(false, 0, self.faults).with_epochs(Epochs::Spared);
+        if self.flaw == Some(Flaw::GuessesEpoch) {
+            return vec![sparing];
+        }
         vec![
+            sparing,
             System::new(true, 0, self.faults),
             System::new(false, 0, self.faults),
             // Where the epochs run out.
@@ -75,9 +82,14 @@ impl Model for Check {
             Property::always(GIVES_WAY, |_, system: &System| {
                 system.fenced <= 1 || system.has_had_fault || system.has_aborted
             }),
+            Property::always(REPLACED, |_, system: &System| {
+                let later = system.fates.iter().skip(system.replaced_after);
+                later.into_iter().all(|it| *it != Fate::Committed)
+            }),
             Property::always(RECOVERS, |_, system: &System| {
                 let has_stopped = matches!(system.machine.phase(), Phase::Fenced | Phase::Failed);
-                !has_stopped || system.has_had_fault || system.successor != Successor::Absent
+                let is_alone = system.successor == Successor::Absent;
+                !has_stopped || system.has_had_fault || !is_alone || !system.can_outlive_timeouts
             }),
             // From every state, rather than as `eventually`, which would not see a loop of retries.
             Property::always(FINISHES, |check: &Self, system: &System| {
@@ -116,7 +128,8 @@ fn each_faulty_rule_is_caught() {
         (Flaw::KeepsEpochAfterLoss, 1, WHOLE),
         (Flaw::ForgetsDoubt, 1, ABORTED),
         (Flaw::RenewsWhenFenced, 0, UNDISTURBED),
-        (Flaw::ReclaimsUnopened, 0, UNDISTURBED),
+        (Flaw::GuessesEpoch, 0, UNDISTURBED),
+        (Flaw::RestartsWhenFenced, 0, REPLACED),
         (Flaw::AlwaysOverdue, 0, GIVES_WAY),
     ] {
         let flaw = Some(flaw);

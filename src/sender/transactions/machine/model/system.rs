@@ -7,7 +7,7 @@ use crate::protocol::{
     ErrorCode, Identity, TransactionApi, TransactionProtocol, TransactionResponse,
 };
 use crate::sender::transactions::answers;
-use crate::testing::coordinator::{Coordinator, State};
+use crate::testing::coordinator::{Coordinator, Epochs, State};
 
 pub const TRANSACTIONS: usize = 2;
 const WRITES: usize = 2;
@@ -45,10 +45,12 @@ pub enum Event {
     MarkersAreWritten,
     SuccessorActs,
     ProgramAborts,
-    /// By the producer's clock, which is ahead of the coordinator's.
+    /// By the producer's clock, which need not agree with the coordinator's.
     TimeRunsOut,
     CoordinatorTimesOut,
+    YieldEnds,
     // The faults.
+    ProducerIdles,
     RequestIsDelayed,
     ReplyIsLost,
     ErrorFollowsEffect,
@@ -71,16 +73,20 @@ pub struct System {
     is_in_doubt: bool,
 
     is_v2: bool,
+    epochs: Epochs,
     coordinator: Option<Coordinator>,
     producer_ids: i64,
     writes: [[Write; WRITES]; TRANSACTIONS],
     delayed: Vec<Message>,
 
     pub successor: Successor,
-    /// The successor started while a request for an epoch was due or on its way.
+    /// The successor started while a request for an epoch was due or on its way, or has expired.
     pub has_raced: bool,
     /// How many transactions the successor has had aborted in order to start.
     pub fenced: u8,
+    /// How many transactions had begun when the successor started.
+    pub replaced_after: usize,
+    pub can_outlive_timeouts: bool,
     pub has_had_fault: bool,
     /// The program or its clock has aborted a transaction.
     pub has_aborted: bool,
@@ -97,6 +103,7 @@ impl System {
             acknowledged: 0,
             is_in_doubt: false,
             is_v2,
+            epochs: Epochs::UsedUp,
             coordinator: Some(Coordinator::new(Identity { producer_id, epoch })),
             producer_ids: 0,
             writes: [[Write::Absent; WRITES]; TRANSACTIONS],
@@ -104,10 +111,16 @@ impl System {
             successor: Successor::Absent,
             has_raced: false,
             fenced: 0,
+            replaced_after: TRANSACTIONS,
+            can_outlive_timeouts: is_v2 && first_epoch == 0,
             has_had_fault: false,
             has_aborted: false,
             faults_left: faults,
         }
+    }
+
+    pub fn with_epochs(self, epochs: Epochs) -> Self {
+        Self { epochs, ..self }
     }
 
     /// A transaction's writes, with a decision that is logged counted as carried out.
@@ -126,12 +139,12 @@ impl System {
     pub fn events(&self, events: &mut Vec<Event>) {
         use Event::*;
         events.extend([ClientActs, MarkersAreWritten, SuccessorActs]);
-        events.extend([ProgramAborts, TimeRunsOut, CoordinatorTimesOut]);
+        events.extend([ProgramAborts, TimeRunsOut, CoordinatorTimesOut, YieldEnds]);
         events.extend((0..self.delayed.len()).map(DelayedRequestArrives));
         if self.faults_left > 0 {
             events.extend([RequestIsDelayed, ReplyIsLost, ErrorFollowsEffect]);
             events.extend([BatchIsGivenUp, IdExpires, FeatureIsRaised, ProducerCloses]);
-            events.push(RenewalIsHeldUp);
+            events.extend([RenewalIsHeldUp, ProducerIdles]);
         }
     }
 
@@ -172,10 +185,13 @@ impl System {
                 self.has_aborted = true;
             }
             Event::CoordinatorTimesOut => {
-                let is_left = matches!(phase, Phase::Ready | Phase::Fenced | Phase::Failed);
-                let is_ours = !matches!(self.successor, Successor::Open(_));
-                only_if(is_ongoing && is_ours && (is_left || self.machine.is_overdue()))?;
+                only_if(is_ongoing && !matches!(self.successor, Successor::Open(_)))?;
                 self.coordinator.as_mut()?.fence(self.is_v2);
+            }
+            // It lasts longer than a successor waits between its attempts.
+            Event::YieldEnds => {
+                only_if(phase == Phase::Yielding && self.successor != Successor::Starting)?;
+                self.machine.apply(Input::Yielded);
             }
             Event::DelayedRequestArrives(index) => {
                 let message = self.delayed.remove(index);
@@ -215,11 +231,14 @@ impl System {
                 self.is_in_doubt = false;
                 self.machine.apply(Input::EpochSpent);
             }
-            // After a week without use, which no delayed request or other producer outlasts.
+            // After a week without use, which no delayed request outlasts.
             Event::IdExpires => {
                 let is_idle = matches!(self.state()?, State::Empty | State::Complete(_));
-                let is_alone = self.successor == Successor::Absent && self.delayed.is_empty();
-                self.coordinator.take_if(|_| is_idle && is_alone)?;
+                (self.coordinator).take_if(|_| is_idle && self.delayed.is_empty())?;
+                self.has_raced = true;
+            }
+            Event::ProducerIdles if self.machine.phase() == Phase::Ready => {
+                self.machine.apply(Input::Idled);
             }
             Event::FeatureIsRaised if !self.is_v2 => self.is_v2 = true,
             Event::RenewalIsHeldUp if self.machine.phase() == Phase::Renewing => {
@@ -257,7 +276,9 @@ impl System {
                 let (producer_id, epoch) = (new_id(), -1);
                 Coordinator::new(Identity { producer_id, epoch })
             });
-            return coordinator.init(current, self.is_v2, new_id).map(Some);
+            return coordinator
+                .init(current, (self.is_v2, self.epochs), new_id)
+                .map(Some);
         }
         let coordinator = self.coordinator.as_mut();
         let coordinator = coordinator.ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
@@ -363,6 +384,7 @@ impl System {
                 let is_init =
                     |it: &Message| matches!(it, Message::Coordinator(Request::Init(_), _));
                 let is_due = self.machine.phase() == Phase::Renewing;
+                self.replaced_after = self.fates.len();
                 self.has_raced = is_due || self.delayed.iter().any(is_init);
                 Successor::Started(identity?)
             }
