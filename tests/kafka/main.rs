@@ -12,6 +12,7 @@ mod examples;
 mod faults;
 mod fidelity;
 mod growth;
+mod kfake;
 mod logins;
 mod monitoring;
 mod security;

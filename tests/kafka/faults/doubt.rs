@@ -7,44 +7,50 @@ use std::time::Duration;
 use batchwright::{Config, ConfigBuilder, Delivery, Now, Producer, Record};
 use testbed::{Cluster, KAFKA_3, KAFKA_4, Listener, PASSWORD, USER, shared, wait_until};
 
-use super::proxy::{PRODUCE, Proxy};
+use super::proxy::{FETCH, PRODUCE, Proxy};
 use crate::cli::{Running, batchwright, run, values};
 
-const TWO_DAYS_MS: i64 = 48 * 3_600_000;
+pub const TWO_DAYS_MS: i64 = 48 * 3_600_000;
 
-/// A producer of one topic, behind a proxy, that has had the record `r0` acknowledged.
-struct Client {
-    producer: Producer,
-    proxy: Proxy,
-    topic: String,
+/// A producer of one topic, behind a proxy.
+pub struct Client {
+    pub producer: Producer,
+    pub proxy: Proxy,
+    pub topic: String,
     age_ms: i64,
 }
 
 impl Client {
-    fn start(brokers: &str, config: ConfigBuilder, topic: String, age_ms: i64) -> Self {
+    /// One that has had the record `r0` acknowledged.
+    pub fn start(brokers: &str, config: ConfigBuilder, topic: String, age_ms: i64) -> Self {
+        let client = Self::idle(brokers, config, topic, age_ms);
+        client.send("r0").wait().unwrap();
+        client
+    }
+
+    pub fn idle(brokers: &str, config: ConfigBuilder, topic: String, age_ms: i64) -> Self {
         let proxy = Proxy::start(brokers);
         let config = (config
             .bootstrap_servers(proxy.bootstrap())
             .linger(Duration::ZERO))
         .request_timeout(Duration::from_secs(180));
-        let client = Self {
+        Self {
             producer: Producer::new(config.build().unwrap()).unwrap(),
             proxy,
             topic,
             age_ms,
-        };
-        client.send("r0").wait().unwrap();
-        client
+        }
     }
 
-    fn send(&self, value: &str) -> Delivery {
+    pub fn send(&self, value: &str) -> Delivery {
         let record = Record::new(value).timestamp(Now::read().unix_ms - self.age_ms);
         self.producer.send(&self.topic, record).unwrap()
     }
 
     /// Sends a record in a request of its own.
-    fn launch(&self, value: &str) -> Delivery {
-        let (before, delivery) = (self.proxy.rules().produce_requests, self.send(value));
+    pub fn launch(&self, value: &str) -> Delivery {
+        let before = self.proxy.rules().produce_requests;
+        let delivery = self.send(value);
         wait_until("the proxy has the request", || {
             self.proxy.rules().produce_requests > before
         });
@@ -52,7 +58,7 @@ impl Client {
     }
 
     /// Has records stored in batches of their own, and loses the replies.
-    fn store_unanswered<const N: usize>(&self, values: [&str; N]) -> [Delivery; N] {
+    pub fn store_unanswered<const N: usize>(&self, values: [&str; N]) -> [Delivery; N] {
         self.proxy.rules().drops_produce_replies = true;
         let before = self.proxy.rules().produce_replies;
         let deliveries = values.map(|value| self.launch(value));
@@ -237,6 +243,8 @@ fn a_retry_that_is_answered_unknown_producer_id_is_not_stored_again() {
     let client = Client::start(&kafka.bootstrap(), Config::builder(), topic.clone(), 0);
     let [delivery] = client.store_unanswered(["r1"]);
     client.proxy.rules().edit = Some(|key, reply| {
+        // The first search is denied, so that the batch is sent again.
+        (key == FETCH).then(|| reply[8..10].copy_from_slice(&29i16.to_be_bytes()));
         // In version 13, after the header, one topic's id and one partition's index.
         (key == PRODUCE)
             .then(|| reply[27..29].copy_from_slice(&59i16.to_be_bytes()))
@@ -244,15 +252,7 @@ fn a_retry_that_is_answered_unknown_producer_id_is_not_stored_again() {
     });
     client.proxy.cut();
     assert_eq!(delivery.wait().unwrap().offset(), Some(1));
-    assert!(
-        client
-            .proxy
-            .rules()
-            .requests
-            .iter()
-            .any(|(key, _)| *key == 1),
-        "no Fetch"
-    );
+    assert_eq!(client.proxy.rules().count(FETCH), 2);
     client.send("r2").wait().unwrap();
     assert_eq!(values(kafka, &topic), ["r0", "r1", "r2"]);
 }

@@ -2,8 +2,10 @@
 
 mod doubt;
 mod limits;
+mod links;
 pub mod proxy;
 mod refusals;
+mod searches;
 mod stops;
 pub mod traffic;
 mod unacknowledged;

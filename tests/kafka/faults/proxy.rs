@@ -7,7 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 pub const PRODUCE: i16 = 0;
+pub const FETCH: i16 = 1;
 pub const API_VERSIONS: i16 = 18;
+pub const INIT_PRODUCER_ID: i16 = 22;
 
 /// What it does, and what it has seen.
 #[derive(Default)]
@@ -15,6 +17,13 @@ pub struct Rules {
     /// How many more Produce requests may pass. The others wait, in order.
     pub allowance: Option<usize>,
     pub drops_produce_replies: bool,
+    /// How fast each connection's requests pass. They are taken from the client at once.
+    pub bytes_per_second: Option<u32>,
+    /// New connections that are meant for the first broker go to the second.
+    pub misroute: Option<(SocketAddr, SocketAddr)>,
+    /// The next request with this API key ends its connection, and is kept as `cut_off`.
+    pub cuts_off: Option<i16>,
+    pub cut_off: Vec<u8>,
     /// Gets each reply, without its length, and the API key of its request. Dropped once it returns `true`.
     pub edit: Option<fn(i16, &mut [u8]) -> bool>,
     pub produce_requests: usize,
@@ -27,6 +36,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// How many requests have had this API key.
+    pub fn count(&self, key: i16) -> usize {
+        self.requests.iter().filter(|it| it.0 == key).count()
+    }
+
     fn take_allowance(&mut self) -> bool {
         let may_pass = self.allowance != Some(0) || self.is_stopped;
         self.allowance = self.allowance.map(|it| it.saturating_sub(1));
@@ -100,7 +114,7 @@ fn read_frame(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
     stream.read_exact(&mut frame).map(|()| frame)
 }
 
-fn write_frame(mut stream: &TcpStream, frame: &[u8]) -> io::Result<()> {
+pub fn write_frame(mut stream: &TcpStream, frame: &[u8]) -> io::Result<()> {
     stream.write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat())
 }
 
@@ -122,6 +136,10 @@ fn relay(
     rules: Arc<Mutex<Rules>>,
     routes: Arc<[(SocketAddr, SocketAddr)]>,
 ) -> io::Result<()> {
+    let misroute = rules.lock().unwrap().misroute;
+    let broker = misroute
+        .filter(|it| it.0 == broker)
+        .map_or(broker, |it| it.1);
     let streams = Arc::new([client, TcpStream::connect(broker)?]);
     for stream in streams.iter() {
         stream.set_nodelay(true)?;
@@ -141,6 +159,10 @@ fn relay(
             let frame = read_frame(client).ok()?;
             let [key, version] = [0, 2].map(|at| i16::from_be_bytes([frame[at], frame[at + 1]]));
             let mut rules = reader.lock().unwrap();
+            if rules.cuts_off.take_if(|it| *it == key).is_some() {
+                rules.cut_off = frame;
+                return None;
+            }
             rules.requests.push((key, version));
             rules.produce_requests += usize::from(key == PRODUCE);
             rules.largest_request = rules.largest_request.max(4 + frame.len());
@@ -154,6 +176,10 @@ fn relay(
             while !may_pass() {
                 thread::sleep(Duration::from_millis(5));
             }
+            let rate = forwarder.lock().unwrap().bytes_per_second;
+            thread::sleep(rate.map_or(Duration::ZERO, |it| {
+                Duration::from_secs(frame.len() as u64) / it
+            }));
             write_frame(broker, &frame).ok()?;
         }
         None

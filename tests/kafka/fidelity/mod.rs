@@ -1,9 +1,10 @@
 //! The fake cluster beside real Kafka: each scenario must get the same answers from both.
 
 mod librdkafka;
+mod limits;
 mod subject;
 mod transactions;
-mod wire;
+pub mod wire;
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -242,7 +243,7 @@ fn a_leader_that_moves() {
 }
 
 #[test]
-fn a_restart_forgets_all_but_a_producers_last_batch() {
+fn a_restart_forgets_all_but_a_producers_last_batch_and_that_too_if_it_is_old() {
     let answers = compare(&Cluster::builder().start(), |subject| {
         let topic = subject.topic(1, false);
         let id = Client::connect(&subject.address(0)).producer_id();
@@ -250,12 +251,29 @@ fn a_restart_forgets_all_but_a_producers_last_batch() {
             let batch = batch((id, 0, sequence), &[None], 1);
             Client::connect(&subject.address(0)).produce(&topic, 0, -1, batch)
         };
-        let before = [0, 1, 0].map(send);
+        let old_id = Client::connect(&subject.address(0)).producer_id();
+        let send_old = || {
+            let batch = wire::encode((old_id, 0, 0), [(None, -25 * 60)].into_iter(), 1);
+            Client::connect(&subject.address(0)).produce(&topic, 0, -1, batch)
+        };
+        let mut answers = Vec::from([0, 1, 0].map(send));
+        answers.push(send_old());
         subject.restart(&topic);
-        [before, [0, 1, 2].map(send)].concat()
+        answers.extend([0, 1, 2].map(send));
+        answers.push(send_old());
+        answers
     });
     assert_eq!(
-        Vec::from_iter(answers.iter().map(|it| it.code)),
-        [0, 0, 0, 45, 0, 0]
+        Vec::from_iter(answers.iter().map(|it| (it.code, it.offset))),
+        [
+            (0, 0),
+            (0, 1),
+            (0, 0),
+            (0, 2),
+            (45, -1),
+            (0, 1),
+            (0, 3),
+            (0, 4)
+        ]
     );
 }

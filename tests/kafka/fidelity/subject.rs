@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use batchwright::testing::FakeCluster;
-use testbed::{Cluster, ConsumedRecord};
+use testbed::{Cluster, ConsumedRecord, Listener};
+
+use super::wire::Client;
 
 pub const SMALL_LIMIT: usize = 4096;
 
@@ -17,6 +19,14 @@ pub trait Subject {
     fn lead(&self, topic: &str, broker: usize);
     /// The only broker, until it serves the topic again.
     fn restart(&self, topic: &str);
+    /// Of the first partition.
+    fn delete_records(&self, topic: &str, below: i64);
+    /// For reads and for writes.
+    fn limit_rates(&self, client_id: &str, bytes_per_second: u32);
+    /// A client that permissions apply to.
+    fn log_in(&self) -> Client;
+    /// Reading, or everything.
+    fn deny(&self, topic: &str, may_write: bool);
 }
 
 impl Subject for Cluster {
@@ -50,6 +60,27 @@ impl Subject for Cluster {
         self.wait_until_in_sync(topic);
         // Only a leader that serves can say.
         self.end_offsets(topic);
+    }
+
+    fn delete_records(&self, topic: &str, below: i64) {
+        Cluster::delete_records(self, topic, below);
+    }
+
+    fn limit_rates(&self, client_id: &str, bytes_per_second: u32) {
+        for quota in ["producer_byte_rate", "consumer_byte_rate"] {
+            Client::connect(&self.bootstrap()).set_quota(client_id, quota, bytes_per_second);
+        }
+    }
+
+    fn log_in(&self) -> Client {
+        Client::connect(&Cluster::address(self, Listener::SaslPlaintext)).logged_in()
+    }
+
+    fn deny(&self, topic: &str, may_write: bool) {
+        match may_write {
+            true => self.deny_reading(topic),
+            false => Cluster::deny(self, "TOPIC", topic),
+        }
     }
 }
 
@@ -93,5 +124,25 @@ impl Subject for FakeCluster {
     fn restart(&self, _: &str) {
         self.stop_broker(0);
         self.start_broker(0);
+    }
+
+    fn delete_records(&self, topic: &str, below: i64) {
+        FakeCluster::delete_records(self, topic, 0, below);
+    }
+
+    fn limit_rates(&self, _: &str, bytes_per_second: u32) {
+        self.set_producer_byte_rate(Some(bytes_per_second.into()));
+        self.set_consumer_byte_rate(Some(bytes_per_second.into()));
+    }
+
+    fn log_in(&self) -> Client {
+        Client::connect(&self.address(0))
+    }
+
+    fn deny(&self, topic: &str, may_write: bool) {
+        match may_write {
+            true => self.set_read_denied(topic, true),
+            false => self.set_denied(topic, true),
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -34,7 +35,7 @@ pub fn timed_batch(records: &[(Option<&str>, i64)]) -> Vec<u8> {
     encode((-1, -1, -1), records.iter().copied(), 1)
 }
 
-fn encode<'a>(
+pub fn encode<'a>(
     (id, epoch, sequence): (i64, i16, i32),
     records: impl Iterator<Item = (Option<&'a str>, i64)>,
     value_len: usize,
@@ -84,9 +85,11 @@ pub struct Answer {
     /// The records that the broker blames.
     pub culprits: Vec<i32>,
     pub names_a_leader: bool,
+    pub is_throttled: bool,
 }
 
-pub struct Client(TcpStream);
+/// With its client id.
+pub struct Client(TcpStream, String);
 
 fn name(topic: &str) -> TopicName {
     TopicName(topic.to_owned().into())
@@ -94,12 +97,44 @@ fn name(topic: &str) -> TopicName {
 
 impl Client {
     pub fn connect(address: &str) -> Self {
-        Self(TcpStream::connect(address).unwrap())
+        Self(TcpStream::connect(address).unwrap(), String::new())
+    }
+
+    pub fn named(self, client_id: &str) -> Self {
+        Self(self.0, client_id.into())
+    }
+
+    pub fn logged_in(mut self) -> Self {
+        self.call(
+            1,
+            SaslHandshakeRequest::default().with_mechanism("PLAIN".into()),
+        );
+        let login = format!("\0{}\0{}", testbed::USER, testbed::PASSWORD);
+        let login = SaslAuthenticateRequest::default().with_auth_bytes(login.into());
+        assert_eq!(self.call(1, login).error_code, 0);
+        self
+    }
+
+    pub fn set_quota(&mut self, client_id: &str, quota: &'static str, value: u32) {
+        let entity = (EntityData::default().with_entity_type("client-id".into()))
+            .with_entity_name(Some(client_id.to_owned().into()));
+        let change = OpData::default()
+            .with_key(quota.into())
+            .with_value(value.into());
+        let entry = EntryData::default()
+            .with_entity(vec![entity])
+            .with_ops(vec![change]);
+        let reply = self.call(
+            1,
+            AlterClientQuotasRequest::default().with_entries(vec![entry]),
+        );
+        assert_eq!(reply.entries[0].error_code, 0);
     }
 
     pub fn call<R: Request>(&mut self, version: i16, request: R) -> R::Response {
         let mut frame = Vec::new();
         let header = RequestHeader::default()
+            .with_client_id(Some(self.1.clone().into()))
             .with_request_api_key(R::KEY)
             .with_request_api_version(version);
         header
@@ -137,8 +172,10 @@ impl Client {
             .with_acks(acks)
             .with_timeout_ms(60_000)
             .with_topic_data(vec![topic]);
-        let answer = &self.call(11, request).responses[0].partition_responses[0];
+        let reply = self.call(11, request);
+        let answer = &reply.responses[0].partition_responses[0];
         Answer {
+            is_throttled: reply.throttle_time_ms > 0,
             code: answer.error_code,
             offset: answer.base_offset,
             log_append_time: answer.log_append_time_ms,
@@ -178,16 +215,20 @@ impl Client {
         (answer.error_code, vec![answer.offset])
     }
 
-    /// The error code and each batch's first offset, in the first partition.
-    pub fn fetch(&mut self, topic: &str, offset: i64) -> (i16, Vec<i64>) {
+    /// Of the first partition.
+    pub fn fetch_reply(&mut self, topic: &str, offset: i64) -> FetchResponse {
         let partition = FetchPartition::default()
             .with_fetch_offset(offset)
             .with_partition_max_bytes(1 << 20);
         let topic = FetchTopic::default()
             .with_topic(name(topic))
             .with_partitions(vec![partition]);
-        let request = FetchRequest::default().with_topics(vec![topic]);
-        let answer = &self.call(10, request).responses[0].partitions[0];
+        self.call(10, FetchRequest::default().with_topics(vec![topic]))
+    }
+
+    /// The error code and each batch's first offset, in the first partition.
+    pub fn fetch(&mut self, topic: &str, offset: i64) -> (i16, Vec<i64>) {
+        let answer = &self.fetch_reply(topic, offset).responses[0].partitions[0];
         let batches =
             RecordBatchDecoder::decode_all(&mut answer.records.clone().unwrap_or_default());
         let offsets = batches.unwrap().into_iter().map(|it| it.records[0].offset);

@@ -55,6 +55,32 @@ fn the_input_is_committed_whole_or_not_at_all() {
     assert_eq!(kafka.read_committed(&topic), []);
 }
 
+#[test]
+fn a_pipe_that_ends_inside_a_line_commits_nothing_unless_that_is_allowed() {
+    let kafka = shared();
+    let topic = kafka.new_topic("cut-off", 1, &[]);
+    let piped = |input: &str, flags| {
+        let mut running = Running::start(&mut command(kafka, &topic, flags));
+        running.write(input);
+        running.end_input()
+    };
+    let words = [
+        "line 2",
+        "--allow-unterminated-line",
+        "nothing was committed",
+    ];
+    piped("whole\ncut o", "").ended(1, &words);
+    piped("whole\r\ncut off\r", "").ended(1, &words);
+    assert_eq!(kafka.read_committed(&topic), []);
+    piped("a\nb\n", "").ended(0, &["2 records committed"]);
+    piped("c\nd", words[1]).ended(0, &["2 records committed"]);
+    run(&mut command(kafka, &topic, ""), "e\nf").ended(0, &["2 records committed"]);
+    assert_eq!(
+        texts(kafka.read_committed(&topic)),
+        ["a", "b", "c", "d", "e", "f"]
+    );
+}
+
 pub fn the_next_run_aborts_what_a_kill_leaves_open(kafka: &Cluster) {
     let topic = kafka.new_topic("killed", 1, &[]);
     let running = half_way(kafka, &topic, "");

@@ -19,13 +19,13 @@ pub fn check(kafka: &Cluster, epochs: i32) {
     thread::scope(|scope| {
         scope.spawn(|| a_successor_fences(kafka));
         scope.spawn(|| command::the_next_run_aborts_what_a_kill_leaves_open(kafka));
-        scope.spawn(|| a_producer_goes_on_after_the_brokers_timeout(kafka));
+        scope.spawn(|| the_brokers_timeout_is_outlived_only_in_protocol_2(kafka, epochs));
         scope.spawn(|| a_producer_that_timed_out_leaves_its_successor_alone(kafka));
     });
 }
 
 /// A transaction in which the leader has acknowledged `value`.
-fn holding(producer: &TransactionalProducer, topic: &str, value: &str) -> Transaction {
+pub fn holding(producer: &TransactionalProducer, topic: &str, value: &str) -> Transaction {
     let transaction = producer.begin().unwrap();
     transaction
         .send(topic, Record::new(value))
@@ -33,6 +33,14 @@ fn holding(producer: &TransactionalProducer, topic: &str, value: &str) -> Transa
         .wait()
         .unwrap();
     transaction
+}
+
+#[track_caller]
+pub fn assert_fenced(outcome: Result<(), TransactionError>, words: &str) {
+    match outcome {
+        Err(TransactionError::Fenced(cause)) => assert!(cause.message().contains(words), "{cause}"),
+        other => panic!("{other:?}"),
+    }
 }
 
 fn only_commits_show(kafka: &Cluster, epochs: i32) {
@@ -105,10 +113,13 @@ fn frozen(kafka: &Cluster, topic: &str) -> (TransactionalProducer, Transaction, 
     (producer, transaction, thaw)
 }
 
-fn a_producer_goes_on_after_the_brokers_timeout(kafka: &Cluster) {
+fn the_brokers_timeout_is_outlived_only_in_protocol_2(kafka: &Cluster, epochs: i32) {
     let topic = kafka.new_topic("timeout", 1, &[]);
     let (producer, slow, thaw) = frozen(kafka, &topic);
     drop(thaw);
+    if epochs == EPOCH_FOR_ALL {
+        return assert_fenced(slow.commit(), "transaction.timeout.ms=5000");
+    }
     match slow.commit() {
         Err(TransactionError::Abort(cause)) => {
             assert!(

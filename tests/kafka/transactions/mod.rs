@@ -2,6 +2,7 @@
 
 mod command;
 mod conduct;
+mod doubts;
 mod example;
 mod traffic;
 
