@@ -48,7 +48,7 @@ pub struct Metrics {
     pub requests: u64,
     /// Batches sent again.
     pub retries: u64,
-    /// Batches halved because a broker found them too large.
+    /// Batches halved because a broker found them too large, or to fit the link to it.
     pub splits: u64,
     /// Connections made to a broker after its first.
     pub reconnects: u64,
