@@ -32,11 +32,6 @@ fn trusting_an_address_fails_records() {
 }
 
 #[test]
-fn sending_to_a_cluster_that_has_not_been_identified_loses_records() {
-    is_caught(Sabotage::TrustConnections, "lost");
-}
-
-#[test]
 fn reusing_sequences_loses_records() {
     is_caught(Sabotage::ReuseSequences, "lost");
 }

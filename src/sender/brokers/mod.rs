@@ -278,10 +278,7 @@ impl Brokers {
         let broker = self.by_id.get_mut(&id).expect("the broker is known");
         broker.rejections = None;
         let channel = broker.channel_mut().expect("it has answered");
-        let before = channel.pace.batch_bytes.min(cx.config.batch_size);
         channel.on_answered(request, throttle_ms, cx);
-        // Batches that wait in line may have to be split.
-        self.has_changed |= channel.pace.batch_bytes < before;
     }
 
     /// Closes a connection through no fault of its own. It can be opened again at once.

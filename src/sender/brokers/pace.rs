@@ -12,7 +12,7 @@ const TELLING_BYTES: usize = 4 << 10;
 /// A link may let a short burst through at once, so a reply vouches for only this many times its request.
 const MAX_GROWTH: usize = 16;
 /// A request is sized to take a third of `request.timeout.ms`. One that takes under a thirtieth
-/// may have spent that on distance alone, and so can only raise the limits.
+/// may have spent that on distance alone, and so can only raise the limit.
 const TARGET_SHARE: u32 = 3;
 const QUICK_SHARE: u32 = 30;
 /// How long a broker that has hung up on a deep pipeline gets only the usual number of requests.
@@ -20,34 +20,43 @@ const CAUTION_LASTS: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub(in crate::sender) struct Pace {
-    /// The room for batches in a request. The first goes whatever its size.
+    /// The room for batches in a request. A larger batch is split before it is first sent.
     pub request_bytes: usize,
-    /// A larger batch is split before it is first sent. Only a link that has proved slow lowers this.
-    pub batch_bytes: usize,
+    /// A request that was large enough to tell has been answered.
+    is_tried: bool,
     shallow_until: Option<Instant>,
 }
 
 impl Pace {
     pub const UNLIMITED: Self = Self {
         request_bytes: usize::MAX,
-        batch_bytes: usize::MAX,
+        is_tried: true,
         shallow_until: None,
     };
     pub const UNTRIED: Self = Self {
         request_bytes: FIRST_REQUEST_BYTES,
+        is_tried: false,
         ..Self::UNLIMITED
     };
+
+    /// A larger batch waits for the replies that are on their way, which will show whether to split it.
+    pub fn pipelined_batch_bytes(&self) -> usize {
+        match self.is_tried {
+            true => self.request_bytes,
+            false => FEWEST_BYTES,
+        }
+    }
 
     /// A Produce request had the connection to itself for `time`, and was then answered.
     pub(super) fn on_answered(&mut self, bytes: usize, time: Duration, timeout: Duration) {
         let times = (timeout / TARGET_SHARE).div_duration_f64(time).max(1.0);
         let fits = ((bytes as f64 * times) as usize).max(FEWEST_BYTES);
+        self.is_tried |= bytes >= TELLING_BYTES;
         let vouched = self.request_bytes.max(bytes.saturating_mul(MAX_GROWTH));
         if bytes >= TELLING_BYTES && time > timeout / QUICK_SHARE {
-            (self.request_bytes, self.batch_bytes) = (fits.min(vouched), fits);
+            self.request_bytes = fits.min(vouched);
         } else {
             self.request_bytes = self.request_bytes.max(fits.min(vouched));
-            self.batch_bytes = self.batch_bytes.max(fits);
         }
     }
 
@@ -56,7 +65,6 @@ impl Pace {
         if bytes > FEWEST_BYTES {
             let fits = (bytes / 4).max(FEWEST_BYTES);
             self.request_bytes = self.request_bytes.min(fits);
-            self.batch_bytes = self.batch_bytes.min(fits);
         }
     }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::batch::{Batch, Body, OnDisk, Staged, StagingBudget};
 use super::queue::Queue;
-use super::route::Route;
+use super::route::{Floor, Route};
 use super::scope::Scope;
 use crate::accumulator::ReleasedBatch;
 use crate::error::Error;
@@ -283,6 +283,8 @@ impl Backlog {
         if let Journal::Inherited(bytes) = &self.journal {
             let (topic_id, journalled) = bytes.split_first_chunk().unwrap_or((&[0; 16], &[]));
             let on_disk = &stamped;
+            // An answer about the log's end is not from before the batches that were sent earlier.
+            route.floor = Floor::Unknown;
             queue.apply(
                 Input::Restored {
                     journalled,

@@ -205,9 +205,7 @@ impl Partition {
         self.expire(scope);
         let (now, is_empty) = (scope.cx.now, self.is_empty());
         self.route.retry.at.take_if(|at| is_empty || *at <= now);
-        if self.queue.batches.len() > self.queue.sequencer().unfinished() {
-            (self.queue).split_next_above(self.route.batch_bytes(scope), scope);
-        }
+
         self.queue.start_compression(scope);
         let is_cut_off = self.route.is_cut_off(scope);
         if let Some(backlog) = &mut self.backlog {
@@ -312,6 +310,17 @@ impl Partition {
         self.queue.batches[index].measure().2
     }
 
+    pub fn can_split_above(&self, limit: usize, index: usize) -> bool {
+        self.queue.can_split_above(limit, index)
+    }
+
+    /// Returns whether the batch is now smaller.
+    pub fn split_for_link(&mut self, index: usize, scope: &mut Scope) -> bool {
+        let before = self.queue.batches.len();
+        (self.queue).split_above(self.route.batch_bytes(scope), index..index + 1, scope);
+        self.queue.batches.len() > before
+    }
+
     /// Starts an attempt.
     pub fn send(&mut self, index: usize, broker: BrokerId, scope: &mut Scope) -> (SentBatch, Wire) {
         let stamp = (self.queue.number(index, scope)).expect("it needs no producer id");
@@ -382,6 +391,7 @@ impl Partition {
     }
 
     pub fn stage(&mut self, index: usize, budget: &StagingBudget, scope: &mut Scope) {
+        self.split_for_link(index, scope);
         let backlog = self.backlog.as_mut().expect("a batch is on disk");
         backlog.stage(index, budget, &mut self.queue, &self.route, scope);
     }

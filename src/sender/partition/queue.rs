@@ -286,21 +286,19 @@ impl Queue {
         }
     }
 
-    /// Cuts up the next batch to be numbered, if it has more than `limit` bytes. One that may have
-    /// been sent stays whole, as the broker knows it by its first and last sequence.
-    pub fn split_next_above(&mut self, limit: usize, scope: &mut Scope) {
-        let next = self.sequencer.unfinished();
-        self.split_above(limit, next..self.batches.len().min(next + 1), scope);
+    /// Whether the batch has more than `limit` bytes, and may be split. One that may have been
+    /// sent stays whole, as the broker knows it by its first and last sequence.
+    pub fn can_split_above(&self, limit: usize, index: usize) -> bool {
+        let batch = &self.batches[index];
+        // The size that counts is the compressed one.
+        matches!(batch.body, Body::Memory(..) | Body::Disk(_))
+            && matches!(batch.measure(), (2.., _, size) if size > limit)
+            && index >= self.sequencer.unfinished()
     }
 
-    fn split_above(&mut self, limit: usize, mut indexes: Range<usize>, scope: &mut Scope) {
-        indexes.start = indexes.start.max(self.sequencer.unfinished());
+    pub fn split_above(&mut self, limit: usize, mut indexes: Range<usize>, scope: &mut Scope) {
         while !indexes.is_empty() {
-            let batch = &self.batches[indexes.start];
-            // The size that counts is the compressed one.
-            let is_final = matches!(batch.body, Body::Memory(..) | Body::Disk(_));
-            let is_too_large =
-                is_final && matches!(batch.measure(), (2.., _, size) if size > limit);
+            let is_too_large = self.can_split_above(limit, indexes.start);
             match is_too_large && self.halve(indexes.start, scope) == Ok(true) {
                 true => indexes.end += 1,
                 false => indexes.start += 1,

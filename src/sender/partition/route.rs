@@ -57,10 +57,10 @@ impl Route {
         self.broker(scope).is_none_or(Broker::is_stalled)
     }
 
-    /// The largest batch that the link to its leader can carry in time.
+    /// The largest batch that the link to its leader is known to carry in time.
     pub fn batch_bytes(&self, scope: &Scope) -> usize {
         let channel = self.broker(scope).and_then(Broker::channel);
-        channel.map_or(usize::MAX, |it| it.pace.batch_bytes)
+        channel.map_or(usize::MAX, |it| it.pace.request_bytes)
     }
 
     /// Cut off, or failing.

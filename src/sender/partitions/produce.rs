@@ -47,6 +47,20 @@ impl Draft {
             if size > self.room && !self.batches.is_empty() {
                 return false;
             }
+            let channel = scope.brokers.channel(self.leader).expect("it is connected");
+            let request_bytes = channel.pace.request_bytes;
+            if table[slot].can_split_above(channel.pace.pipelined_batch_bytes(), index) {
+                if channel
+                    .awaited()
+                    .any(|it| matches!(it, Purpose::Produce(_)))
+                {
+                    return false;
+                }
+                if size > request_bytes && table.edit(slot).split_for_link(index, scope) {
+                    table.refresh(scope);
+                    continue;
+                }
+            }
             self.room = self.room.saturating_sub(size);
             let (partition, _) = table.serve(self.leader, Need::Send);
             let (batch, wire) = partition.send(index, self.leader, scope);

@@ -28,7 +28,7 @@ impl Sim {
 }
 
 #[test]
-fn a_run_with_no_fault_makes_no_request_but_to_start_and_to_produce() {
+fn a_busy_run_with_no_fault_makes_no_request_but_to_start_and_to_produce() {
     for (release, age) in Release::ALL
         .into_iter()
         .flat_map(|it| [(it, 0), (it, TWO_DAYS_MS)])
@@ -206,6 +206,25 @@ fn a_cluster_that_is_formatted_anew_gets_a_new_producer_id() {
             sim.finish();
         }
     }
+}
+
+#[test]
+fn sending_to_a_cluster_that_has_not_been_identified_loses_records() {
+    let play = |sabotage| {
+        // So that no refresh comes first.
+        let settings = "retry.backoff.ms=10000";
+        let mut sim = Sim::start(Cluster::new(Release::V3_7, 1).with_topic(T, 1), settings);
+        sim.deliver(0, 1);
+        sim.sabotage = sabotage;
+        sim.format_cluster("simulated");
+        sim.run_for(ms(1));
+        let id = sim.launch(0);
+        sim.wait_for(id);
+        (sim.offset(id).is_some(), sim.stored(0) == [id])
+    };
+    assert_eq!(play(None), (true, true));
+    let trusting = play(Some(crate::sender::probe::Sabotage::TrustConnections));
+    assert_eq!(trusting, (true, false), "acknowledged, and not stored");
 }
 
 #[test]

@@ -31,6 +31,7 @@ fn a_slow_uplink_delivers_all_that_it_has_time_for() {
         let mut sim = Sim::start(cluster(1, partitions), "");
         sim.network.uplink = Some(Uplink::new(rate, hides_progress));
         sim.sabotage = sabotage;
+        sim.deliver(0, 1);
         let started = sim.now;
         // Eighty seconds' worth.
         sim.flood(rate as u32 * 80 / 1000);
@@ -39,7 +40,7 @@ fn a_slow_uplink_delivers_all_that_it_has_time_for() {
         sim.finish();
         outcome
     };
-    for load in [(30_000, 6), (5000, 1), (1000, 2)] {
+    for load in [(30_000, 6), (5000, 1), (1000, 1)] {
         for hides_progress in [true, false] {
             assert_eq!(play(load, hides_progress, None), (0, true), "{load:?}");
         }
@@ -103,13 +104,17 @@ fn a_spools_batches_are_cut_to_fit_a_slow_uplink() {
     sim.open_spool(config, MemoryDisk::default(), None);
     sim.want(T, 1);
     sim.run_for(secs(1));
+    // So that the first batch on disk is a full one, for a producer that knows nothing of the link.
+    sim.flood(600);
+    sim.wait_for_all();
     sim.stop_broker(0);
     sim.flood(900);
     assert!(sim.flush(secs(10)));
+    sim.restart_with_spool();
     sim.network.uplink = Some(Uplink::new(5000, true));
     sim.start_broker(0);
-    assert!(sim.run_until(secs(200), |sim| sim.is_spool_idle()));
-    assert_eq!(sim.stored(0), Vec::from_iter(0..900));
+    assert!(sim.run_until(secs(220), |sim| sim.is_spool_idle()));
+    assert_eq!(sim.stored(0), Vec::from_iter(0..1500));
 }
 
 #[test]
@@ -177,5 +182,25 @@ fn an_address_that_leads_to_another_broker_for_a_while_is_given_up() {
         };
         assert_eq!(play(None), (0, true), "{release:?}");
         assert_eq!(play(Some(Sabotage::TrustAddresses)).0, 1, "{release:?}");
+    }
+}
+
+#[test]
+fn only_a_bootstrap_address_can_show_that_the_cluster_is_another() {
+    for release in Release::ALL {
+        let cluster = Cluster::new(release, 2).with_topic(T, 2);
+        let mut sim = Sim::start(cluster, "bootstrap.servers=sim:9000");
+        sim.deliver(1, 1);
+        sim.stop_broker(0);
+        let ours = std::mem::replace(&mut sim.cluster.id, "another".into());
+        sim.network.cut(1, sim.now);
+        sim.run_for(ms(1));
+        sim.launch(1);
+        sim.run_for(secs(10));
+        assert_eq!(sim.arrivals(1).len(), 1);
+        sim.cluster.id = ours;
+        sim.wait_for_all();
+        assert_eq!(sim.cluster.producer_ids, 1);
+        sim.finish_with_all_delivered();
     }
 }

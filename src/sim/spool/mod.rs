@@ -44,7 +44,7 @@ impl<A: Accumulator> World<A> {
     }
 
     /// Replaces the producer with another on the same directory, with no warning.
-    fn restart_with_spool(&mut self) {
+    pub(super) fn restart_with_spool(&mut self) {
         let Spool { disk, flaw, .. } = self.spool.take().expect("the spool is on");
         disk.die_after(None);
         self.open_spool(self.client.config.clone(), disk, flaw);

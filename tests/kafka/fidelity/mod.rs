@@ -224,8 +224,28 @@ fn a_producers_results_and_the_log_with_every_codec() {
 }
 
 #[test]
-fn a_leader_that_moves() {
-    let answers = compare(&Cluster::builder().nodes(2).start(), |subject| {
+fn a_write_that_is_not_replicated_and_a_leader_that_moves() {
+    let kafka = Cluster::builder().nodes(2).start();
+    let answers = compare(&kafka, |subject| {
+        let topic = subject.topic(1, false);
+        let mut clients = [0, 1].map(|broker| Client::connect(&subject.address(broker)));
+        let (id, mut answers) = (clients[0].producer_id(), Vec::new());
+        let write = |client: &mut Client, sequence| {
+            client.produce(&topic, 0, -1, batch((id, 0, sequence), &[None], 1))
+        };
+        let leader = clients
+            .iter_mut()
+            .find_map(|it| (write(it, 0).code == 0).then_some(it));
+        let leader = leader.unwrap();
+        leader.produce_timeout_ms = 100;
+        subject.without_replication(&topic, &mut || answers.push(write(leader, 1).code));
+        leader.produce_timeout_ms = 60_000;
+        testbed::wait_until("it is replicated", || subject.read(&topic).len() == 2);
+        answers
+    });
+    assert_eq!(answers, [7]);
+
+    let answers = compare(&kafka, |subject| {
         let topic = subject.topic(1, false);
         let mut clients = [0, 1].map(|broker| Client::connect(&subject.address(broker)));
         let (id, mut answers) = (clients[0].producer_id(), Vec::new());

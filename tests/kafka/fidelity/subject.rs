@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use batchwright::testing::FakeCluster;
+use batchwright::testing::{ErrorCode, FakeCluster, Fault};
 use testbed::{Cluster, ConsumedRecord, Listener};
 
 use super::wire::Client;
@@ -21,6 +21,11 @@ pub trait Subject {
     fn restart(&self, topic: &str);
     /// Of the first partition.
     fn delete_records(&self, topic: &str, below: i64);
+    /// What `write` writes to the first partition is stored, and not replicated in time.
+    fn without_replication(&self, topic: &str, write: &mut dyn FnMut());
+    /// For a transaction that [`time_out`](Self::time_out) is to end.
+    fn transaction_timeout_ms(&self) -> i32;
+    fn time_out(&self);
     /// For reads and for writes.
     fn limit_rates(&self, client_id: &str, bytes_per_second: u32);
     /// A client that permissions apply to.
@@ -65,6 +70,20 @@ impl Subject for Cluster {
     fn delete_records(&self, topic: &str, below: i64) {
         Cluster::delete_records(self, topic, below);
     }
+
+    fn without_replication(&self, topic: &str, write: &mut dyn FnMut()) {
+        self.wait_until_in_sync(topic);
+        let follower = self.node(3 - self.leader(topic, 0).id());
+        follower.pause();
+        write();
+        follower.resume();
+    }
+
+    fn transaction_timeout_ms(&self) -> i32 {
+        1
+    }
+
+    fn time_out(&self) {}
 
     fn limit_rates(&self, client_id: &str, bytes_per_second: u32) {
         for quota in ["producer_byte_rate", "consumer_byte_rate"] {
@@ -128,6 +147,24 @@ impl Subject for FakeCluster {
 
     fn delete_records(&self, topic: &str, below: i64) {
         FakeCluster::delete_records(self, topic, 0, below);
+    }
+
+    fn without_replication(&self, topic: &str, write: &mut dyn FnMut()) {
+        self.inject(
+            topic,
+            0,
+            Fault::FailAfterStoring(ErrorCode::REQUEST_TIMED_OUT),
+            1,
+        );
+        write();
+    }
+
+    fn transaction_timeout_ms(&self) -> i32 {
+        900_000
+    }
+
+    fn time_out(&self) {
+        self.time_out_transactions();
     }
 
     fn limit_rates(&self, _: &str, bytes_per_second: u32) {

@@ -182,6 +182,26 @@ fn timeouts(it: &mut Script) {
 }
 
 #[test]
+fn a_timeout_that_a_test_brings_about() {
+    let answers = compare(testbed::shared(), |subject| {
+        let mut answers = Vec::new();
+        for is_v2 in [false, true] {
+            let mut it = Script::new(subject, is_v2);
+            let ours = it.start(subject.transaction_timeout_ms());
+            wait_until("it has timed out", || {
+                subject.time_out();
+                it.add(ours) == 90
+            });
+            it.end("a commit", ours, true);
+            it.end("an abort", ours, false);
+            answers.extend(it.answers.into_iter().map(|it| it.1));
+        }
+        answers
+    });
+    assert_eq!(answers, [0, 90, 90, 0, 48, 0]);
+}
+
+#[test]
 fn the_coordinator() {
     let answers = compare(testbed::shared(), |subject| {
         let mut answers = Vec::new();

@@ -88,8 +88,11 @@ pub struct Answer {
     pub is_throttled: bool,
 }
 
-/// With its client id.
-pub struct Client(TcpStream, String);
+pub struct Client {
+    socket: TcpStream,
+    id: String,
+    pub produce_timeout_ms: i32,
+}
 
 fn name(topic: &str) -> TopicName {
     TopicName(topic.to_owned().into())
@@ -97,11 +100,16 @@ fn name(topic: &str) -> TopicName {
 
 impl Client {
     pub fn connect(address: &str) -> Self {
-        Self(TcpStream::connect(address).unwrap(), String::new())
+        Self {
+            socket: TcpStream::connect(address).unwrap(),
+            id: String::new(),
+            produce_timeout_ms: 60_000,
+        }
     }
 
     pub fn named(self, client_id: &str) -> Self {
-        Self(self.0, client_id.into())
+        let id = client_id.into();
+        Self { id, ..self }
     }
 
     pub fn logged_in(mut self) -> Self {
@@ -134,7 +142,7 @@ impl Client {
     pub fn call<R: Request>(&mut self, version: i16, request: R) -> R::Response {
         let mut frame = Vec::new();
         let header = RequestHeader::default()
-            .with_client_id(Some(self.1.clone().into()))
+            .with_client_id(Some(self.id.clone().into()))
             .with_request_api_key(R::KEY)
             .with_request_api_version(version);
         header
@@ -142,10 +150,10 @@ impl Client {
             .unwrap();
         request.encode(&mut frame, version).unwrap();
         let mut len = (frame.len() as u32).to_be_bytes();
-        self.0.write_all(&[&len, &frame[..]].concat()).unwrap();
-        self.0.read_exact(&mut len).unwrap();
+        self.socket.write_all(&[&len, &frame[..]].concat()).unwrap();
+        self.socket.read_exact(&mut len).unwrap();
         let mut reply = vec![0; u32::from_be_bytes(len) as usize];
-        self.0.read_exact(&mut reply).unwrap();
+        self.socket.read_exact(&mut reply).unwrap();
         let mut reply = Bytes::from(reply);
         ResponseHeader::decode(&mut reply, R::Response::header_version(version)).unwrap();
         R::Response::decode(&mut reply, version).unwrap()
@@ -170,7 +178,7 @@ impl Client {
             .with_partition_data(vec![data]);
         let request = ProduceRequest::default()
             .with_acks(acks)
-            .with_timeout_ms(60_000)
+            .with_timeout_ms(self.produce_timeout_ms)
             .with_topic_data(vec![topic]);
         let reply = self.call(11, request);
         let answer = &reply.responses[0].partition_responses[0];

@@ -33,6 +33,7 @@ fn a_replaced_producer_stays_fenced_however_epochs_are_counted_and_once_the_id_h
             let (first, second) = (start(config(cluster)), || start(config(cluster)));
             let replaced = holding(&first, "replaced");
             holding(&second(), "successor").commit().unwrap();
+            assert_eq!(committed(cluster), ["successor"]);
             if expires {
                 cluster.expire_transactional_ids();
             }
