@@ -28,9 +28,12 @@ impl Draft {
         };
         let config = &scope.cx.config;
         let framing = protocol::request_framing_len(&config.client_id, config.transactional_id());
+        let channel = scope.brokers[leader].channel().expect("it is connected");
         Self {
             leader,
-            room: limit.saturating_sub(framing),
+            room: limit
+                .saturating_sub(framing)
+                .min(channel.pace.request_bytes),
             batches: Vec::new(),
             wires: Vec::new(),
         }
@@ -43,6 +46,20 @@ impl Draft {
                 table[slot].size_of(index) + protocol::batch_framing_len(table[slot].id().topic());
             if size > self.room && !self.batches.is_empty() {
                 return false;
+            }
+            let channel = scope.brokers.channel(self.leader).expect("it is connected");
+            let request_bytes = channel.pace.request_bytes;
+            if table[slot].can_split_above(channel.pace.pipelined_batch_bytes(), index) {
+                if channel
+                    .awaited()
+                    .any(|it| matches!(it, Purpose::Produce(_)))
+                {
+                    return false;
+                }
+                if size > request_bytes && table.edit(slot).split_for_link(index, scope) {
+                    table.refresh(scope);
+                    continue;
+                }
             }
             self.room = self.room.saturating_sub(size);
             let (partition, _) = table.serve(self.leader, Need::Send);
