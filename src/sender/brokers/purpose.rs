@@ -66,8 +66,9 @@ pub(in crate::sender) enum Question {
 pub(in crate::sender) enum Lookup {
     /// The high watermark, before a batch is sent.
     Floor,
-    /// Its end or its start. This and the rest are the steps of a search.
-    Bounds,
+    /// This and the rest are the steps of a search.
+    End,
+    Start,
     Timestamp,
     Batches,
     Topic,
@@ -75,11 +76,12 @@ pub(in crate::sender) enum Lookup {
 
 impl Lookup {
     /// The later steps first, so that a search ends before others begin.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Topic,
         Self::Batches,
         Self::Timestamp,
-        Self::Bounds,
+        Self::Start,
+        Self::End,
         Self::Floor,
     ];
 

@@ -82,7 +82,8 @@ impl Search {
 
     pub fn next_lookup(&self) -> Lookup {
         match self.stage {
-            Stage::FindEnd | Stage::FindStart => Lookup::Bounds,
+            Stage::FindEnd => Lookup::End,
+            Stage::FindStart => Lookup::Start,
             Stage::FindTimestamp => Lookup::Timestamp,
             Stage::Read { .. } => Lookup::Batches,
             Stage::ConfirmTopic => Lookup::Topic,
@@ -140,10 +141,7 @@ impl Search {
                 if end < self.from {
                     self.note_obstacle(DELETED);
                 }
-                match end > self.from {
-                    true => Stage::FindStart,
-                    false => Stage::ConfirmTopic,
-                }
+                Stage::FindStart
             }
             (LogAnswer::Offset(start), Stage::FindStart) => {
                 queue.apply(Input::LogStart(start), scope);

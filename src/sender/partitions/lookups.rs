@@ -89,7 +89,9 @@ fn send(to: BrokerId, lookup: Lookup, slots: Vec<usize>, table: &mut Table, scop
             return channel.send_metadata(Question::SameTopic, topics, cx);
         }
         Lookup::Batches => channel.versions.fetch,
-        Lookup::Floor | Lookup::Bounds | Lookup::Timestamp => channel.versions.list_offsets,
+        Lookup::Floor | Lookup::End | Lookup::Start | Lookup::Timestamp => {
+            channel.versions.list_offsets
+        }
     };
     let Some(version) = version else {
         cx.has_work = true;
@@ -106,9 +108,11 @@ fn send(to: BrokerId, lookup: Lookup, slots: Vec<usize>, table: &mut Table, scop
     };
     let list_offsets = ListOffsetsRequest {
         partitions: &partitions,
-        // What is not replicated can be lost, and its offsets given again.
         extent: match lookup {
+            // What is not replicated can be lost, and its offsets given again.
             Lookup::Floor => LogExtent::Replicated,
+            // Only a leader answers this, and a follower that lags would have given the end.
+            Lookup::Start => LogExtent::Replicated,
             _ => LogExtent::Whole,
         },
     };

@@ -89,7 +89,8 @@ fn a_topic_that_is_created_again_keeps_working() {
 
 #[test]
 fn a_leader_hint_is_followed_with_no_backoff_and_outlasts_stale_metadata() {
-    for (release, limit) in [(Release::V4_4, ms(10)), (Release::V3_3, ms(500))] {
+    // Five round trips: the refusal, three for the search, and the retry.
+    for (release, limit) in [(Release::V4_4, ms(11)), (Release::V3_3, ms(500))] {
         let mut sim = Sim::start(Cluster::new(release, 2).with_topic(T, 2), "");
         sim.deliver(0, 1);
         sim.deliver(1, 1);

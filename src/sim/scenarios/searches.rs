@@ -152,6 +152,20 @@ fn a_throttled_search_fails_no_record_and_holds_up_no_other_partition() {
 }
 
 #[test]
+fn only_the_leader_can_show_that_a_batch_is_not_there() {
+    let mut sim = Sim::start(Cluster::new(Release::V3_3, 2).with_topic(T, 1), "");
+    sim.deliver(0, 1);
+    sim.put_in_doubt(false);
+    sim.cluster.broker(0).leads_to = Some(1);
+    sim.start_broker(0);
+    sim.run_for(secs(5));
+    assert!(sim.cluster.reads > 0);
+    assert_eq!(sim.arrivals(0).len(), 1, "it is not sent on another's word");
+    sim.cluster.broker(0).leads_to = None;
+    sim.finish_with_all_delivered();
+}
+
+#[test]
 fn a_wide_topic_is_searched_in_a_few_round_trips() {
     let mut sim = Sim::start(cluster(1, 200), "");
     sim.faults.latency = ms(100);
