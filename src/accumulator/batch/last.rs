@@ -115,9 +115,10 @@ impl<F: Format> LastBatch<F> {
         let Some(seat) = self.seat.filter(|seat| seat.is_own()) else {
             return Attempt::default();
         };
-        let claims = self.hold.as_ref().and_then(|hold| Claims::<F>::of(&hold.0));
-        // SAFETY: there is a seat only with a shared batch.
-        let claims = unsafe { claims.unwrap_unchecked() };
+        // SAFETY: there is a seat only with a shared batch. A check would read the line that the claim
+        // is about to write, and so fetch it twice.
+        let claims =
+            unsafe { Claims::<F>::of(&self.hold.as_ref().unwrap_unchecked().0).unwrap_unchecked() };
         match run.is_single() {
             // SAFETY: the seat is this thread's, is in the set, and may add.
             true => unsafe { claims.add_single(seat, run) }.unwrap_or_default(),

@@ -71,9 +71,9 @@ pub enum Need {
     Growth(usize),
 }
 
-/// What an append did that others must hear of.
+/// What an append did that others must hear of. It is wide so that an [`Attempt`] has no padding to copy.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Events(u8);
+pub struct Events(u32);
 
 impl Events {
     pub const NONE: Self = Self(0);
