@@ -12,6 +12,8 @@ pub const POOL: Parts = 1;
 pub const TICKETS: Parts = 2;
 /// Reference counts, and the reuse of what they guard.
 pub const COUNTS: Parts = 4;
+/// A lock that still seems held after its release.
+pub const STALE_TRIES: Parts = 8;
 
 const FILES: [(&str, Parts); 4] = [
     ("/src/pool/", POOL),

@@ -184,22 +184,57 @@ pub(crate) fn has_passed(_time: Duration, _since: Instant) -> bool {
     true
 }
 
-pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+pub(crate) struct Mutex<T> {
+    mutex: loom::sync::Mutex<T>,
+    /// A try that fails is only a load, which may be stale. Loom's never is.
+    seems_held: AtomicBool,
+}
 
 /// The shipped one is `spin`'s mutex, and adds only what to do between tries.
 pub(crate) type AppendLock<T> = Mutex<T>;
 
 impl<T> Mutex<T> {
     pub fn new(value: T) -> Self {
-        Self(loom::sync::Mutex::new(value))
+        Self {
+            mutex: loom::sync::Mutex::new(value),
+            seems_held: AtomicBool::searched_if(parts::is_searched(parts::STALE_TRIES), false),
+        }
     }
 
-    pub fn lock(&self) -> loom::sync::MutexGuard<'_, T> {
-        self.0.lock().unwrap()
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.hold(self.mutex.lock().unwrap())
     }
 
-    pub fn try_lock(&self) -> Option<loom::sync::MutexGuard<'_, T>> {
-        self.0.try_lock().ok()
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        let guard = (!self.seems_held.load(Ordering::Relaxed)).then(|| self.mutex.try_lock());
+        Some(self.hold(guard?.ok()?))
+    }
+
+    fn hold<'m>(&'m self, guard: loom::sync::MutexGuard<'m, T>) -> Guard<'m, T> {
+        self.seems_held.store(true, Ordering::Relaxed);
+        Guard(guard, &self.seems_held)
+    }
+}
+
+pub(crate) struct Guard<'m, T>(loom::sync::MutexGuard<'m, T>, &'m AtomicBool);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> std::ops::DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        self.1.store(false, Ordering::Relaxed);
     }
 }
 

@@ -170,7 +170,7 @@ fn a_return_against_the_locks_holder() {
 /// As when a try-append turns out not to need its buffer.
 #[test]
 fn a_return_that_wakes_nobody_against_the_locks_holder() {
-    check_with(POOL, 3, || {
+    check_with(POOL | crate::parts::STALE_TRIES, 3, || {
         let (pool, everything) = exhausted(1);
         let first = queued(&pool);
         let other = pool.clone();
@@ -178,7 +178,8 @@ fn a_return_that_wakes_nobody_against_the_locks_holder() {
         everything.drop_without_waking();
         pool.serve_if_due();
         holder.join().unwrap();
-        assert_eq!(pool.stats().in_use, BUFFER, "the waiter has no grant");
+        // `stats` would serve it.
+        assert!(!pool.has_waiters(), "the waiter has no grant");
         drop(first);
     });
 }

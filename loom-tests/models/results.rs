@@ -12,6 +12,7 @@ use crate::sync::Arc;
 
 on_all!([
     an_acknowledgement_against_its_waiter,
+    a_watched_acknowledgement_against_a_look,
     a_failure_against_its_waiter,
     a_result_against_its_callback,
     the_pieces_of_a_split_against_a_flush,
@@ -39,6 +40,25 @@ fn an_acknowledgement_against_its_waiter<A: Accumulator>() {
         });
         deliver(batch);
         waiter.join().unwrap();
+    });
+}
+
+/// With a callback in place the result is given under the lock, and still read without it.
+fn a_watched_acknowledgement_against_a_look<A: Accumulator>() {
+    check(3, || {
+        let mut world = World::<A>::new(2);
+        let observed = Arc::new(AtomicUsize::new(0));
+        let counter = observed.clone();
+        let observer = move |_: &_, _: &_| counter.store(1, Ordering::Relaxed);
+        world.drainer.observe(observer);
+        let delivery = world.send("a");
+        world.send("b").on_result(|_| ());
+        let batch = take_all(&mut world);
+        let sender = thread::spawn(|| deliver(batch));
+        if delivery.try_result().is_some() {
+            assert_eq!(observed.load(Ordering::Relaxed), 1);
+        }
+        sender.join().unwrap();
     });
 }
 

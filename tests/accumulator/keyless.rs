@@ -114,14 +114,14 @@ fn a_short_pool_does_not_keep_a_writer_at_a_slow_partition<A: Accumulator>() {
 fn a_writer_moves_on_rather_than_be_refused_its_share<A: Accumulator>() {
     let mut rig = Rig::<A>::with(Settings::default(), MIB, 4);
     let _backlog = rig.pool.try_take(MIB / 16 * 15).unwrap();
-    // More than one partition may have of the 64 KiB that are left.
-    let used = BTreeSet::from_iter((0..45).map(|_| {
-        let appended = rig
-            .writer
-            .try_append(None, &Record::new(&[0; 1000]), &rig.now);
+    // One partition may not have all of the 64 KiB that are left.
+    let mut append = || {
+        let appended = (rig.writer).try_append(None, &Record::new(&[0; 1000]), &rig.now);
         appended.unwrap().receipt().partition
-    }));
-    assert!(used.len() > 1);
+    };
+    let first = append();
+    let stayed = (1..).take_while(|_| append() == first).count();
+    assert!(stayed > 20, "{stayed}");
 }
 
 fn stalled_partitions_are_avoided_while_another_will_do<A: Accumulator>() {
