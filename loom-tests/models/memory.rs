@@ -156,7 +156,14 @@ fn close_against_a_return_and_a_waiter() {
 fn a_return_against_the_locks_holder() {
     check_with(POOL, 3, || {
         let (pool, everything) = exhausted(1);
-        let first = queued(&pool);
+        let (mut first, woken) = (
+            pool.take_async(BUFFER),
+            std::sync::Arc::new(Woken(std::sync::Once::new())),
+        );
+        let waker = woken.clone().into();
+        let polled =
+            std::pin::Pin::new(&mut first).poll(&mut std::task::Context::from_waker(&waker));
+        assert!(polled.is_pending());
         let other = pool.clone();
         let holder = thread::spawn(move || other.stats());
         drop(everything);
@@ -172,16 +179,30 @@ fn a_return_against_the_locks_holder() {
 fn a_return_that_wakes_nobody_against_the_locks_holder() {
     check_with(POOL | crate::parts::STALE_TRIES, 3, || {
         let (pool, everything) = exhausted(1);
-        let first = queued(&pool);
+        let (mut first, woken) = (
+            pool.take_async(BUFFER),
+            std::sync::Arc::new(Woken(std::sync::Once::new())),
+        );
+        let waker = woken.clone().into();
+        let polled =
+            std::pin::Pin::new(&mut first).poll(&mut std::task::Context::from_waker(&waker));
+        assert!(polled.is_pending());
         let other = pool.clone();
         let holder = thread::spawn(move || other.stats());
         everything.drop_without_waking();
         pool.serve_if_due();
         holder.join().unwrap();
-        // `stats` would serve it.
-        assert!(!pool.has_waiters(), "the waiter has no grant");
-        drop(first);
+        // Any call to the pool would serve it.
+        assert!(woken.0.is_completed(), "the waiter has no grant");
     });
+}
+
+struct Woken(std::sync::Once);
+
+impl std::task::Wake for Woken {
+    fn wake(self: std::sync::Arc<Self>) {
+        self.0.call_once(|| ());
+    }
 }
 
 /// Enough is free, but the waiter's partition has had its share until its own buffer comes back.
