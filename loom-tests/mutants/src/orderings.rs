@@ -9,6 +9,9 @@ use crate::{Mutant, Result};
 const MODELLED: [&str; 3] = ["src/accumulator", "src/pool", "src/sync"];
 /// The models have stand-ins for these.
 const REPLACED: [&str; 2] = ["parker.rs", "per_thread.rs"];
+/// What follows the one ordering that no model can tell from Relaxed. It orders two additions to a
+/// count, and loom always makes those in the order in which it runs them.
+const BEYOND_LOOM: &str = ", Ordering::Relaxed, repay)";
 
 pub fn weakenings(root: &Path) -> Result<Vec<Mutant>> {
     let mut mutants = Vec::new();
@@ -33,7 +36,7 @@ fn weakenings_in(file: &Path, source: &str) -> Vec<Mutant> {
             let line = before.rsplit('\n').next().unwrap_or_default();
             let in_a_word =
                 before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
-            if in_a_word || line.contains("//") {
+            if in_a_word || line.contains("//") || after.starts_with(BEYOND_LOOM) {
                 continue;
             }
             let number = 1 + before.matches('\n').count();
