@@ -11,6 +11,8 @@ use crate::sync::{self, Gauge, Mutex, POOL_SHARDS};
 /// Until this fraction of the budget is in blocks, a thread gets a new one rather than take one
 /// that is in another core's cache.
 const PRIVATE_DIVISOR: usize = 4;
+/// More would not stay in a cache.
+const MAX_PRIVATE: usize = 8 << 20;
 
 pub(super) struct Blocks {
     pub lists: FreeLists,
@@ -44,7 +46,7 @@ impl Blocks {
     fn find(&self, shard: usize, capacity: usize) -> Block {
         let (home, is_young) = (
             Some(shard as u8),
-            self.bytes() < self.budget / PRIVATE_DIVISOR,
+            self.bytes() < (self.budget / PRIVATE_DIVISOR).min(MAX_PRIVATE),
         );
         let others = (1..POOL_SHARDS).map(|step| (shard + step) % POOL_SHARDS);
         let spare = || {

@@ -18,7 +18,7 @@ const FINISHED: u32 = u32::MAX;
 /// Two threads that cannot get a core each would take a time slice for every trip.
 const PATIENCE: Duration = Duration::from_millis(20);
 /// In nanoseconds. Cores that share their last cache are well under it, and others well over.
-const LONGEST_NEAR: f64 = 280.0;
+const LONGEST_NEAR: f64 = 220.0;
 
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
