@@ -152,48 +152,35 @@ fn close_against_a_return_and_a_waiter() {
 }
 
 /// The lock's holder only looks, so the return must leave it the serving of the line.
-#[test]
-fn a_return_against_the_locks_holder() {
-    check_with(POOL, 3, || {
+fn against_the_locks_holder(give_back: fn(&BufferPool, Buffer)) {
+    check_with(POOL | crate::parts::STALE_TRIES, 3, move || {
         let (pool, everything) = exhausted(1);
-        let (mut first, woken) = (
-            pool.take_async(BUFFER),
-            std::sync::Arc::new(Woken(std::sync::Once::new())),
-        );
-        let waker = woken.clone().into();
-        let polled =
-            std::pin::Pin::new(&mut first).poll(&mut std::task::Context::from_waker(&waker));
-        assert!(polled.is_pending());
+        let woken = std::sync::Arc::new(Woken(std::sync::Once::new()));
+        let (mut first, waker) = (Box::pin(pool.take_async(BUFFER)), woken.clone().into());
+        let mut context = std::task::Context::from_waker(&waker);
+        assert!(first.as_mut().poll(&mut context).is_pending());
         let other = pool.clone();
         let holder = thread::spawn(move || other.stats());
-        drop(everything);
+        give_back(&pool, everything);
         holder.join().unwrap();
-        assert_eq!(pool.stats().in_use, BUFFER, "the waiter has no grant");
+        // Any call to the pool would serve it.
+        assert!(woken.0.is_completed(), "the waiter has no grant");
         drop(first);
         assert_all_returned(&pool);
     });
 }
 
+#[test]
+fn a_return_against_the_locks_holder() {
+    against_the_locks_holder(|_, buffer| drop(buffer));
+}
+
 /// As when a try-append turns out not to need its buffer.
 #[test]
 fn a_return_that_wakes_nobody_against_the_locks_holder() {
-    check_with(POOL | crate::parts::STALE_TRIES, 3, || {
-        let (pool, everything) = exhausted(1);
-        let (mut first, woken) = (
-            pool.take_async(BUFFER),
-            std::sync::Arc::new(Woken(std::sync::Once::new())),
-        );
-        let waker = woken.clone().into();
-        let polled =
-            std::pin::Pin::new(&mut first).poll(&mut std::task::Context::from_waker(&waker));
-        assert!(polled.is_pending());
-        let other = pool.clone();
-        let holder = thread::spawn(move || other.stats());
-        everything.drop_without_waking();
+    against_the_locks_holder(|pool, buffer| {
+        buffer.drop_without_waking();
         pool.serve_if_due();
-        holder.join().unwrap();
-        // Any call to the pool would serve it.
-        assert!(woken.0.is_completed(), "the waiter has no grant");
     });
 }
 

@@ -5,11 +5,12 @@
 
 use std::marker::PhantomData;
 
+use super::claims::{self, BUFFER, NOT_ENDED, PREVIOUS};
 use super::header::{Header, Segment};
 use super::last::LastBatch;
 use super::opening::Opening;
 use super::outcome::{Events, Need, Opened, Place, SealReason};
-use super::shared::{self, BUFFER, NOT_ENDED, PREVIOUS, SharedBatch};
+use super::shared::SharedBatch;
 use super::state_word::StateWord;
 use crate::accumulator::format::{Format, Run, Slot};
 use crate::accumulator::results::Completion;
@@ -108,7 +109,7 @@ impl<F: Format> Draft<F> {
         };
         let header = Unique::new(|| Header {
             shared: Some(Segment {
-                word: AtomicU64::new(word | fullness.map_or(0, |_| shared::seal_flags(fullness))),
+                word: AtomicU64::new(word | fullness.map_or(0, |_| claims::seal_flags(fullness))),
                 top_mark: AtomicI64::new(fit.top_mark.max(slot.first_mark)),
                 end: AtomicU64::new(fullness.map_or(NOT_ENDED, |_| word)),
                 opened: beginning.opened,

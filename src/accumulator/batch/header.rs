@@ -25,7 +25,7 @@ pub(super) struct Header {
 }
 
 /// One buffer of a shared batch. A batch that grows has a header for each, and its results in the
-/// first. `shared.rs` has the rules.
+/// first. `claims.rs` has the rules.
 ///
 /// In this order, the first cache line has the count and all else that appends write, and the second
 /// all that they read before they claim.

@@ -3,10 +3,11 @@
 
 use std::marker::PhantomData;
 
+use super::claims::Claims;
 use super::header::Hold;
 use super::outcome::{Attempt, Events, Place};
 use super::seat::Seat;
-use super::shared::{Claims, SharedBatch};
+use super::shared::SharedBatch;
 use crate::accumulator::format::{Format, Run};
 
 /// The writer has come back to one batch, and has missed none since.
@@ -117,8 +118,9 @@ impl<F: Format> LastBatch<F> {
         };
         // SAFETY: there is a seat only with a shared batch. A check would read the line that the claim
         // is about to write, and so fetch it twice.
-        let claims =
-            unsafe { Claims::<F>::of(&self.hold.as_ref().unwrap_unchecked().0).unwrap_unchecked() };
+        let hold = unsafe { self.hold.as_ref().unwrap_unchecked() };
+        // SAFETY: the same.
+        let claims = unsafe { Claims::<F>::of(&hold.0).unwrap_unchecked() };
         match run.is_single() {
             // SAFETY: the seat is this thread's, is in the set, and may add.
             true => unsafe { claims.add_single(seat, run) }.unwrap_or_default(),

@@ -3,6 +3,7 @@
 //! All that their safety depends on is private to this folder, so code outside it cannot cause
 //! undefined behaviour, whatever it calls and in whatever order.
 
+mod claims;
 mod draft;
 mod header;
 mod last;
