@@ -7,6 +7,7 @@ use loom::thread::{self, JoinHandle};
 use super::world::*;
 use crate::accumulator::Accumulator;
 use crate::error::{ErrorKind, Result};
+use crate::parts::STALE_TRIES;
 use crate::pool::{Buffer, BufferPool, Take};
 use crate::record::Record;
 use crate::sync::Arc;
@@ -153,34 +154,36 @@ fn close_against_a_return_and_a_waiter() {
 
 /// The lock's holder only looks, so the return must leave it the serving of the line.
 fn against_the_locks_holder(give_back: fn(&BufferPool, Buffer)) {
-    check_with(POOL | crate::parts::STALE_TRIES, 3, move || {
-        let (pool, everything) = exhausted(1);
-        let woken = std::sync::Arc::new(Woken(std::sync::Once::new()));
-        let (mut first, waker) = (Box::pin(pool.take_async(BUFFER)), woken.clone().into());
-        let mut context = std::task::Context::from_waker(&waker);
-        assert!(first.as_mut().poll(&mut context).is_pending());
-        let other = pool.clone();
-        let holder = thread::spawn(move || other.stats());
-        give_back(&pool, everything);
-        holder.join().unwrap();
-        // Any call to the pool would serve it.
-        assert!(woken.0.is_completed(), "the waiter has no grant");
-        drop(first);
-        assert_all_returned(&pool);
-    });
+    let (pool, everything) = exhausted(1);
+    let woken = std::sync::Arc::new(Woken(std::sync::Once::new()));
+    let (mut first, waker) = (Box::pin(pool.take_async(BUFFER)), woken.clone().into());
+    let mut context = std::task::Context::from_waker(&waker);
+    assert!(first.as_mut().poll(&mut context).is_pending());
+    let other = pool.clone();
+    let holder = thread::spawn(move || other.stats());
+    give_back(&pool, everything);
+    holder.join().unwrap();
+    // Any call to the pool would serve it.
+    assert!(woken.0.is_completed(), "the waiter has no grant");
+    drop(first);
+    assert_all_returned(&pool);
 }
 
 #[test]
 fn a_return_against_the_locks_holder() {
-    against_the_locks_holder(|_, buffer| drop(buffer));
+    check_with(POOL | STALE_TRIES, 3, || {
+        against_the_locks_holder(|_, buffer| drop(buffer))
+    });
 }
 
 /// As when a try-append turns out not to need its buffer.
 #[test]
 fn a_return_that_wakes_nobody_against_the_locks_holder() {
-    against_the_locks_holder(|pool, buffer| {
-        buffer.drop_without_waking();
-        pool.serve_if_due();
+    check_with(POOL | STALE_TRIES, 3, || {
+        against_the_locks_holder(|pool, buffer| {
+            buffer.drop_without_waking();
+            pool.serve_if_due();
+        })
     });
 }
 

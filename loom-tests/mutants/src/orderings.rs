@@ -9,9 +9,12 @@ use crate::{Mutant, Result};
 const MODELLED: [&str; 3] = ["src/accumulator", "src/pool", "src/sync"];
 /// The models have stand-ins for these.
 const REPLACED: [&str; 2] = ["parker.rs", "per_thread.rs"];
-/// What follows the one ordering that no model can tell from Relaxed. It orders two additions to a
-/// count, and loom always makes those in the order in which it runs them.
-const BEYOND_LOOM: &str = ", Ordering::Relaxed, repay)";
+/// The two halves of one pair, by the text after each and its weakening. They order two changes to
+/// a count, and loom always makes those in the order in which it runs them.
+const BEYOND_LOOM: [(&str, &str); 2] = [
+    (", Ordering::Relaxed, repay)", "Relaxed"),
+    (", Ordering::Relaxed, replace)", "Release"),
+];
 
 pub fn weakenings(root: &Path) -> Result<Vec<Mutant>> {
     let mut mutants = Vec::new();
@@ -36,11 +39,15 @@ fn weakenings_in(file: &Path, source: &str) -> Vec<Mutant> {
             let line = before.rsplit('\n').next().unwrap_or_default();
             let in_a_word =
                 before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
-            if in_a_word || line.contains("//") || after.starts_with(BEYOND_LOOM) {
+            if in_a_word || line.contains("//") {
                 continue;
             }
             let number = 1 + before.matches('\n').count();
-            mutants.extend(weaker(ordering, before).iter().map(|replacement| Mutant {
+            let is_seen = |weaker: &&&str| {
+                !(BEYOND_LOOM.iter()).any(|(text, to)| after.starts_with(text) && to == *weaker)
+            };
+            let replacements = weaker(ordering, before).iter().filter(is_seen);
+            mutants.extend(replacements.map(|replacement| Mutant {
                 name: format!("{}:{number}: {ordering} to {replacement}", file.display()),
                 file: file.into(),
                 span: at..at + ordering.len(),
