@@ -20,7 +20,7 @@ const CAUTION_LASTS: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub(in crate::sender) struct Pace {
-    /// The room for batches in a request. A larger batch is split before it is first sent.
+    /// The room for batches in a request.
     pub request_bytes: usize,
     /// A request that was large enough to tell has been answered.
     is_tried: bool,
@@ -39,8 +39,9 @@ impl Pace {
         ..Self::UNLIMITED
     };
 
-    /// A larger batch waits for the replies that are on their way, which will show whether to split it.
-    pub fn pipelined_batch_bytes(&self) -> usize {
+    /// A larger batch waits for the replies that are on their way, and is then split if it is still
+    /// larger. A request that times out can be made smaller, but a batch that has been sent cannot.
+    pub fn batch_bytes(&self) -> usize {
         match self.is_tried {
             true => self.request_bytes,
             false => FEWEST_BYTES,

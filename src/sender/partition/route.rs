@@ -60,7 +60,7 @@ impl Route {
     /// The largest batch that the link to its leader is known to carry in time.
     pub fn batch_bytes(&self, scope: &Scope) -> usize {
         let channel = self.broker(scope).and_then(Broker::channel);
-        channel.map_or(usize::MAX, |it| it.pace.request_bytes)
+        channel.map_or(usize::MAX, |it| it.pace.batch_bytes())
     }
 
     /// Cut off, or failing.

@@ -48,15 +48,14 @@ impl Draft {
                 return false;
             }
             let channel = scope.brokers.channel(self.leader).expect("it is connected");
-            let request_bytes = channel.pace.request_bytes;
-            if table[slot].can_split_above(channel.pace.pipelined_batch_bytes(), index) {
+            if table[slot].can_split_above(channel.pace.batch_bytes(), index) {
                 if channel
                     .awaited()
                     .any(|it| matches!(it, Purpose::Produce(_)))
                 {
                     return false;
                 }
-                if size > request_bytes && table.edit(slot).split_for_link(index, scope) {
+                if table.edit(slot).split_for_link(index, scope) {
                     table.refresh(scope);
                     continue;
                 }

@@ -43,6 +43,10 @@ enum Flaw {
     ClockIsTrusted,
     /// An empty reply to a read shows that nothing is there.
     ThrottledReadProvesAbsence,
+    /// A batch that timed out is halved for a slow link, as an unsent one is.
+    SentBatchIsHalved,
+    /// A search believes the follower that an address has led to, whose log is behind.
+    FollowerIsBelieved,
 }
 
 struct Check {
@@ -173,6 +177,8 @@ fn each_faulty_rule_is_caught() {
         (Flaw::AlwaysPipelines, 1, NONE_FAILS),
         (Flaw::ClockIsTrusted, 2, ONCE),
         (Flaw::ThrottledReadProvesAbsence, 2, ONCE),
+        (Flaw::SentBatchIsHalved, 2, NONE_FAILS),
+        (Flaw::FollowerIsBelieved, 3, ONCE),
     ] {
         let checker = Check {
             flaw: Some(flaw),

@@ -34,6 +34,10 @@ pub enum Fault {
     FindsTooLarge,
     /// What is in flight gets no reply, and may land at any later time, in any order, or never.
     ConnectionLost,
+    /// A connection is lost, and batches are halved for the next.
+    LinkSlows,
+    /// What is in flight reaches a broker that is not the leader.
+    Misroutes,
     LeaderChanges,
     ProducerRestarts,
     AnotherWrites,
@@ -68,6 +72,7 @@ pub struct System {
     /// It takes every timestamp for a recent one.
     has_slow_clock: bool,
     has_restarted: bool,
+    believes_follower: bool,
     pub faults_left: u8,
     /// Every timestamp is fresh, and every fault so far has been one that passes.
     pub is_gentle: bool,
@@ -100,6 +105,7 @@ impl System {
             may_read,
             has_slow_clock: false,
             has_restarted: false,
+            believes_follower: false,
             faults_left: faults,
             is_gentle: timestamps.iter().all(|it| *it == FRESH),
         }
@@ -122,6 +128,8 @@ impl System {
                 StoresUnreplicated,
                 FindsTooLarge,
                 ConnectionLost,
+                LinkSlows,
+                Misroutes,
             ];
             let of_cluster = [
                 LeaderChanges,
@@ -229,7 +237,7 @@ impl System {
                     Some(Flaw::UnknownProducerProvesAbsence) => self.broker.refuses_strangers,
                     Some(Flaw::RefusalAfterRestartProvesAbsence) => self.has_restarted,
                     Some(Flaw::ThrottledReadProvesAbsence) => self.may_read,
-                    _ => false,
+                    _ => self.believes_follower,
                 };
                 let is_skipped = flaw == Some(Flaw::ClockIsTrusted)
                     && self.sequencer.can_do_without_log(remembered_from);
@@ -363,14 +371,22 @@ impl System {
                 self.is_gentle &= self.sequencer.in_doubt().next().is_none();
                 self.answer(request, Answer::NotWritten, flaw);
                 let index = self.batches.iter().position(|it| it.0 == request.first)?;
-                let halves = [(request.first, 1), (request.first + 1, 1)];
-                self.batches.splice(index..=index, halves);
-                let (id, rest) = (request.first.into(), u64::from(request.first) + 1);
-                if self.sequencer.stamp(id).is_some() {
-                    self.apply(Input::Split { id, kept: 1, rest }, flaw);
-                    for half in halves {
-                        self.apply(Input::Dated(half.0.into(), self.timestamp(half)), flaw);
-                    }
+                self.halve(index, flaw);
+            }
+            Fault::LinkSlows => {
+                self.lose_connection(flaw);
+                let first = match flaw {
+                    Some(Flaw::SentBatchIsHalved) => 0,
+                    _ => self.sequencer.unfinished(),
+                };
+                let index = (first..self.batches.len()).find(|at| self.batches[*at].1 == 2)?;
+                self.halve(index, flaw);
+            }
+            Fault::Misroutes => {
+                self.believes_follower = flaw == Some(Flaw::FollowerIsBelieved);
+                (self.believes_follower || !self.in_flight.is_empty()).then_some(())?;
+                while let Some(request) = self.next_request() {
+                    self.answer(request, Answer::NotWritten, flaw);
                 }
             }
             Fault::ConnectionLost => {
@@ -425,6 +441,20 @@ impl System {
             }
         }
         Some(())
+    }
+
+    /// For a batch of two records.
+    fn halve(&mut self, index: usize, flaw: Option<Flaw>) {
+        let first = self.batches[index].0;
+        let halves = [(first, 1), (first + 1, 1)];
+        self.batches.splice(index..=index, halves);
+        let (id, rest) = (first.into(), u64::from(first) + 1);
+        if self.sequencer.stamp(id).is_some() {
+            self.apply(Input::Split { id, kept: 1, rest }, flaw);
+            for half in halves {
+                self.apply(Input::Dated(half.0.into(), self.timestamp(half)), flaw);
+            }
+        }
     }
 
     fn restart(&mut self, is_behind: bool, flaw: Option<Flaw>) {
