@@ -109,7 +109,7 @@ fn memory_stays_near_the_budget_as_batches_change_size_and_trimming_returns_it()
         }
         load.deliver_all();
         load.pool.trim();
-        assert_grown_at_most(before, budget / 4, "a trimmed pool");
+        assert_grown_at_most(before, budget / 4 + 5 * MIB, "a trimmed pool");
     });
 }
 

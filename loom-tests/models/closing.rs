@@ -102,6 +102,7 @@ fn close_against_the_first_send_to_a_topic<A: Accumulator>() {
         let batches = drain_to_the_end(&mut world);
         let a = if_accepted(writer.join().unwrap(), "a", ErrorKind::Closed);
         assert_eq!(batches.concat(), a);
+        assert!(world.accumulator.add_topic("late", 1).is_err());
         assert_all_returned(&world.pool);
     });
 }

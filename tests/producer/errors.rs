@@ -75,7 +75,7 @@ fn a_failed_flush_is_not_retriable_as_a_second_one_would_hide_the_loss() {
 fn a_bulk_send_is_not_retriable_once_it_has_accepted_a_record() {
     let broker = broker(1);
     let config = config(&broker).max_block(Duration::from_millis(50));
-    let producer = start(config.buffer_memory(32 << 10));
+    let producer = start(cramped(config));
     // A topic that is slow to come would be refused with nothing accepted.
     producer.partitions_for("t", PATIENCE).unwrap();
     broker.hold_writes(true);

@@ -61,7 +61,7 @@ fn numbers(count: usize) -> Vec<String> {
 
 /// A producer whose small pool is full of batches that `broker` is holding, and how many records that took.
 fn with_full_pool(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usize) {
-    let producer = start(config.buffer_memory(32 << 10));
+    let producer = start(cramped(config));
     producer.partitions_for("t", PATIENCE).unwrap();
     broker.hold_writes(true);
     let accepted = (0..)
@@ -71,6 +71,11 @@ fn with_full_pool(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usi
 }
 
 /// A value that needs a buffer of its own in the small pool.
+/// A small pool that stays full: a batch that had grown would give back a buffer when it was taken.
+fn cramped(config: ConfigBuilder) -> ConfigBuilder {
+    config.buffer_memory(32 << 10).batch_size(LARGE.len() + 100)
+}
+
 const LARGE: [u8; 4000] = [b'x'; 4000];
 
 #[track_caller]

@@ -21,19 +21,18 @@ fn an_idle_threads_route_goes_when_its_topic_is_forgotten() {
     let (broker, partitioner) = (broker(4), Arc::new(First));
     let config = config(&broker).partitioning(Partitioning::Custom(partitioner.clone()));
     let producer = start(config.set("metadata.max.idle.ms", "1000"));
-    producer.partitions_for("t", PATIENCE).unwrap();
     let (without_routes, is_over) = (Arc::strong_count(&partitioner), AtomicBool::new(false));
+    // A topic with a record on its way is not forgotten.
+    broker.hold_writes(true);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            producer
-                .send("t", Record::new("x"))
-                .unwrap()
-                .wait()
-                .unwrap();
+            producer.partitions_for("t", PATIENCE).unwrap();
+            producer.enqueue("t", Record::new("x")).unwrap();
             wait_until(|| is_over.load(Ordering::Relaxed));
         });
-        wait_until(|| producer.metrics().records_acknowledged == 1);
+        wait_until(|| producer.metrics().records_queued == 1);
         assert!(Arc::strong_count(&partitioner) > without_routes);
+        broker.hold_writes(false);
         wait_until(|| Arc::strong_count(&partitioner) <= without_routes);
         is_over.store(true, Ordering::Relaxed);
     });

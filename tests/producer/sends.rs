@@ -238,8 +238,7 @@ fn a_new_partition_can_be_named_at_once_and_the_change_is_announced() {
 #[test]
 fn metrics_and_broker_states_follow_the_records() {
     let broker = broker(1);
-    let config = config(&broker).batch_size(LARGE.len() + 100);
-    let (producer, accepted) = with_full_pool(&broker, config);
+    let (producer, accepted) = with_full_pool(&broker, config(&broker));
     let held = producer.metrics();
     assert_eq!(
         (held.records_queued, held.records_acknowledged),

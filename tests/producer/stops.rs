@@ -94,7 +94,7 @@ fn a_bulk_send_that_stops_part_way_stops_every_partition() {
 
 /// A producer whose pool is full of batches that `broker` is holding, with nothing stopped.
 fn with_no_room(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usize) {
-    let producer = start(config.buffer_memory(32 << 10));
+    let producer = start(cramped(config));
     producer.partitions_for("t", PATIENCE).unwrap();
     broker.hold_writes(true);
     // A wait that is dropped is no failure.
