@@ -106,3 +106,17 @@ fn a_lanes_successor_against_the_drainer() {
         drop(first);
     });
 }
+
+#[test]
+fn a_record_that_fills_its_batch_against_a_drainer_asleep_on_another_lane() {
+    check(2, || {
+        let mut world = Lanes::new(2);
+        let (_idle, now) = (lane(&world, "x"), world.now);
+        let mut busy = world.writer.clone().into_lane();
+        let record = crate::record::Record::new("abcdefghi");
+        let busy = loom::thread::spawn(move || busy.try_append(0, &record, &now).is_ok());
+        assert_eq!(deliver(world.next_batch().unwrap()), "abcdefghi");
+        assert!(busy.join().unwrap());
+        assert_eq!(world.rest(), ["x"]);
+    });
+}

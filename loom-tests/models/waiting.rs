@@ -15,6 +15,7 @@ use crate::sync::wait;
 on_all!([
     two_waiters_against_a_return,
     a_newcomer_against_a_waiter_that_is_served,
+    a_served_writers_next_record_against_the_next_waiter,
     a_cancelled_first_against_a_return,
     a_time_limit_against_a_return,
     a_thread_that_gives_up_against_a_return,
@@ -60,6 +61,26 @@ fn unless(refusal: ErrorKind, sent: Result<&'static str>) -> String {
         ""
     })
     .into()
+}
+
+/// By then it has the open batch cached.
+fn a_served_writers_next_record_against_the_next_waiter<A: Accumulator>() {
+    check(2, || {
+        let (mut world, everything) = exhausted::<A>();
+        let (mut writer, now) = (world.writer.clone(), world.now);
+        let mut first: Send = Box::pin(async move {
+            let record = [Record::new("a")];
+            writer.append_async(0, &record, || now, FOREVER).await?;
+            writer.try_append(0, &Record::new("c"), &now).map(|_| "c")
+        });
+        assert!(!is_ready(&mut first));
+        let b = queued(&world, "b", FOREVER);
+        drop(everything);
+        let b = spawn_finishing(b);
+        let c = unless(ErrorKind::PoolFull, finish(first));
+        b.join().unwrap().unwrap();
+        assert_eq!(world.rest(), [format!("ab{c}")]);
+    });
 }
 
 fn two_waiters_against_a_return<A: Accumulator>() {

@@ -70,12 +70,12 @@ fn with_full_pool(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usi
     (producer, accepted)
 }
 
-/// A value that needs a buffer of its own in the small pool.
 /// A small pool that stays full: a batch that had grown would give back a buffer when it was taken.
 fn cramped(config: ConfigBuilder) -> ConfigBuilder {
     config.buffer_memory(32 << 10).batch_size(LARGE.len() + 100)
 }
 
+/// A value that needs a buffer of its own in the small pool.
 const LARGE: [u8; 4000] = [b'x'; 4000];
 
 #[track_caller]
