@@ -84,8 +84,9 @@ fn the_defaults_suit_azure_event_hubs() {
     }
     assert_eq!(kafka.end_offsets(&topic), [36; 16]);
     let rules = proxy.rules();
+    // A request that has reached the limit lacks less than a batch.
     assert!(
-        (900_000..=1_046_528).contains(&rules.largest_request),
+        (1_046_528 - (256 << 10)..=1_046_528).contains(&rules.largest_request),
         "{}",
         rules.largest_request
     );

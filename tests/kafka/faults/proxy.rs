@@ -89,7 +89,9 @@ impl Proxy {
     }
 
     pub fn rules(&self) -> MutexGuard<'_, Rules> {
-        self.rules.lock().unwrap()
+        self.rules
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// Ends every connection, and loses what is held.
