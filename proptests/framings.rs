@@ -132,7 +132,7 @@ fn holds_only_what_was_written<A: Accumulator>(case: Case) -> TestCaseResult {
 }
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {
         proptest! {
             #![proptest_config(crate::seeded(1000))]
 

@@ -13,9 +13,11 @@ mod state_word;
 #[allow(unused, reason = "only the sizes are needed")]
 #[path = "../src/accumulator"]
 mod accumulator {
-    mod admission;
     pub mod format;
-    pub mod kafka;
+    pub mod kafka {
+        mod admission;
+        pub mod format;
+    }
 }
 #[allow(unused, reason = "only the sizes are needed")]
 #[path = "../src/record"]

@@ -250,7 +250,7 @@ fn keeps_each_writers_order<A: Accumulator>(
 }
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {$(
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {$(
         mod $module {
             use super::*;
 

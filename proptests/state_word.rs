@@ -16,7 +16,7 @@ use crate::encoding::{build, canonical_size};
 use crate::record::encode::{MIN_RECORD_LEN, Measured};
 use crate::reference::varint_len;
 
-type StateWord = shipped::StateWord<crate::accumulator::kafka::KafkaV2>;
+type StateWord = shipped::StateWord<crate::accumulator::kafka::format::KafkaV2>;
 
 /// The most records that the largest batch can hold: nearly all of them have a four-byte index.
 const MOST_RECORDS: u32 = ((MAX_BATCH_LEN - HEADER_LEN) / (MIN_RECORD_LEN + 3)) as u32;

@@ -39,6 +39,10 @@
 //! | `cli` | The `batchwright` command, with all of the above |
 //! | `testing` | A fake cluster in your own process, for tests |
 
+#[cfg_attr(
+    not(feature = "producer"),
+    allow(dead_code, reason = "`host` uses the rest")
+)]
 pub mod accumulator;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
@@ -80,6 +84,10 @@ pub mod spool;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
 mod stops;
+#[cfg_attr(
+    not(feature = "producer"),
+    allow(dead_code, reason = "the producer uses the rest")
+)]
 mod sync;
 #[cfg(any(feature = "testing", all(test, feature = "producer")))]
 #[forbid(unsafe_code)]

@@ -4,7 +4,7 @@ use loom::sync::atomic::{AtomicUsize, Ordering};
 use loom::thread;
 
 use super::world::*;
-use crate::accumulator::announcements::Announcements;
+use crate::accumulator::topics::announcements::Announcements;
 use crate::sync::Arc;
 use crate::sync::signal::{OPENED, SEALED, Signal};
 

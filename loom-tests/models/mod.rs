@@ -1,7 +1,7 @@
 //! The models. Each is named after the race in it, and starts with its preemption bound.
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {
         /// Runs each generic model in the list on every design.
         macro_rules! on_all {
             ($models:tt) => { $(on!($module: $name, $models);)* };

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use loom::thread::{self, JoinHandle};
 
-use crate::accumulator::{self, Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer};
+use crate::accumulator::{Accumulator, Delivery, Drainer, SealedBatch, Settings, Writer, host};
 use crate::atomics;
 use crate::error::Result;
 use crate::parts::{self, Parts};
@@ -90,8 +90,7 @@ impl<A: Accumulator> World<A> {
             linger: LINGER,
             ..Settings::default()
         };
-        let (accumulator, drainer) =
-            accumulator::new_ordered::<A>(settings, pool.clone(), None).unwrap();
+        let (accumulator, drainer) = host::new_ordered::<A>(settings, pool.clone(), None).unwrap();
         Self {
             writer: accumulator.add_topic(TOPIC, partitions).unwrap(),
             accumulator,

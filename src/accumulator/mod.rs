@@ -28,51 +28,37 @@
 //!   is in no batch.
 //! - Buffers never pass the pool's budget, and one partition cannot take all of it.
 
-pub(crate) mod admission;
-pub(crate) mod announcements;
-mod appended;
 pub(crate) mod batch;
-mod builder;
-mod delivery;
 mod designs;
-mod drainer;
-mod duty;
-mod flush;
+mod drain;
 mod format;
 pub mod framed;
-mod gate;
-mod hub;
+#[cfg(any(feature = "producer", test))]
+pub(crate) mod host;
 mod kafka;
-mod partition;
-pub(crate) mod results;
-mod schedule;
+mod lifecycle;
+mod results;
 mod scratch;
-mod sealed_batch;
 mod settings;
-mod sticky;
 mod storage;
-mod table;
-mod tickets;
-pub(crate) mod waitlist;
+pub(crate) mod topics;
 mod writer;
 
 use std::fmt;
 
-pub use appended::{Appended, Receipt};
 pub use batch::SealReason;
-pub use builder::BatchBuilder;
-pub use delivery::Delivery;
 pub use designs::any::AccumulatorKind;
-pub use drainer::{Drainable, Drainer};
-pub use flush::Flush;
-pub use partition::TopicPartition;
+pub use drain::drainer::{Drainable, Drainer};
+pub use kafka::builder::BatchBuilder;
+pub use kafka::sealed_batch::{ReleasedBatch, SealedBatch};
+pub use kafka::writer::Writer;
+pub use lifecycle::flush::Flush;
 pub use results::Delivered;
 pub use scratch::{Refusal, Scratch};
-pub use sealed_batch::{ReleasedBatch, SealedBatch};
 pub use settings::Settings;
-#[cfg(feature = "producer")]
-pub(crate) use writer::Waiting;
-pub use writer::Writer;
+pub use topics::partition::TopicPartition;
+pub use writer::appended::{Appended, Receipt};
+pub use writer::delivery::Delivery;
 
 use crate::error::Result;
 use crate::pool::BufferPool;
@@ -81,11 +67,11 @@ use crate::sync::Arc;
 use crate::time::Now;
 use batch::OwnedBatch;
 use designs::{Queue, Sharing};
-use duty::Duty;
+use drain::duty::Duty;
 use format::Format;
-use kafka::KafkaV2;
-use sealed_batch::Observer;
-use table::Core;
+use kafka::format::KafkaV2;
+use kafka::sealed_batch::Observer;
+use topics::table::{self, Core};
 use writer::RawWriter;
 
 mod sealed {
@@ -181,7 +167,7 @@ pub trait Accumulator:
     }
 }
 
-pub(crate) fn find_writer<A: Accumulator>(accumulator: &A, topic: &str) -> Option<Writer<A>> {
+fn find_writer<A: Accumulator>(accumulator: &A, topic: &str) -> Option<Writer<A>> {
     let entry = accumulator.core().find(topic)?;
     Some(Writer(RawWriter::new(accumulator.core().clone(), entry)))
 }
@@ -196,26 +182,8 @@ fn build<A: Accumulator>(
     (A::from_core(core.clone()), Drainer::new(core, None))
 }
 
-/// As [`Accumulator::new`], but every writer keeps order across threads unless it is made
-/// [into a lane](Writer::into_lane). `kind` is the design that a producer's settings name.
-#[cfg(any(feature = "producer", test))]
-pub(crate) fn new_ordered<A: Accumulator>(
-    settings: Settings,
-    pool: BufferPool,
-    kind: Option<AccumulatorKind>,
-) -> Result<(A, Drainer<A>)> {
-    let common = kind.map_or(Some(Default::default()), A::following).ok_or_else(|| {
-        let message = format!(
-            "the setting accumulator names another design than the program's {}: remove one of the two",
-            A::NAME
-        );
-        crate::error::Error::new(crate::error::ErrorKind::Config, message)
-    })?;
-    Ok(build(settings, pool, Sharing::Shared, common))
-}
-
 macro_rules! accumulator {
-    ($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $following:expr) => {
+    ($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident); $following:expr) => {
         $(#[$doc])*
         #[derive(Clone)]
         pub struct $name(Arc<Core<designs::$module::$queue<KafkaV2>>>);
@@ -259,9 +227,9 @@ macro_rules! accumulator {
 }
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {$(
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {$(
         accumulator! {
-            $(#[$doc])* $module::$queue => $name,
+            $(#[$doc])* pub struct $name($module::$queue);
             |kind: AccumulatorKind| (kind.name() == stringify!($module)).then(Default::default)
         }
     )*};
@@ -274,7 +242,8 @@ accumulator! {
     /// whichever it is. [`Accumulator::new`] gives CAS, and a producer follows its `accumulator` setting.
     ///
     /// An append costs a comparison or two more than with the design's own type.
-    any::AnyQueue => AnyAccumulator, Some
+    pub struct AnyAccumulator(any::AnyQueue);
+    Some
 }
 
 impl AnyAccumulator {

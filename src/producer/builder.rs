@@ -9,7 +9,7 @@ use super::liaison::{Liaison, PartitionHandler};
 use super::outcome::{BatchOutcome, PartitionChange};
 use super::shared::Shared;
 use super::{DefaultAccumulator, Producer, io_thread, send};
-use crate::accumulator::{self, Accumulator, Settings};
+use crate::accumulator::{Accumulator, Settings, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::Driver;
@@ -129,7 +129,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
         };
         let pool = BufferPool::named(config.buffer_memory, POOL_NAMES);
         let (accumulator, mut drainer) =
-            accumulator::new_ordered::<A>(settings, pool, config.accumulator)?;
+            host::new_ordered::<A>(settings, pool, config.accumulator)?;
         let ledger = Arc::new(Ledger::new(on_batch, &config));
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));

@@ -10,7 +10,7 @@ use super::failures::{Failures, Mark};
 
 use super::outcome::{BatchOutcome, Source};
 use super::report::Report;
-use crate::accumulator::results::Readers;
+use crate::accumulator::host::Readers;
 use crate::accumulator::{Delivered, SealedBatch};
 use crate::config::{Acks, Config};
 use crate::error::{Error, Result};

@@ -47,7 +47,7 @@ pub(crate) use {
     desk::Claim, ledger::Ledger, liaison::Liaison, topics::Parking, topics::Readiness,
 };
 
-use crate::accumulator::{Accumulator, AnyAccumulator, admission};
+use crate::accumulator::{Accumulator, AnyAccumulator, host};
 use crate::error::Result;
 use crate::sync::wait;
 use failures::Mark;
@@ -176,7 +176,7 @@ impl<A: Accumulator> Producer<A> {
 
     /// [`partitions_for`](Self::partitions_for), without blocking.
     pub async fn partitions_for_async(&self, topic: &str, timeout: Duration) -> Result<u32> {
-        admission::check_topic_name(topic)?;
+        host::check_topic_name(topic)?;
         let shared = self.shared();
         if !shared.is_closing()
             && let Ok(writer) = shared.accumulator.writer(topic)

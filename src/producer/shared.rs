@@ -13,7 +13,7 @@ use super::desk::Desk;
 use super::ledger::Ledger;
 use super::routing::Routing;
 use super::topics::{self, Topics};
-use crate::accumulator::{Accumulator, admission};
+use crate::accumulator::{Accumulator, host};
 use crate::config::{Acks, Config};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;
@@ -81,8 +81,8 @@ impl<A: Accumulator> Shared<A> {
 
     /// Refuses what the accumulator would, for a topic that it does not have yet.
     pub(super) fn check(&self, routing: &Routing, record: &Record<'_>, now: &Now) -> Result<()> {
-        admission::check_topic_name(&routing.topic)?;
-        admission::check_record(
+        host::check_topic_name(&routing.topic)?;
+        host::check_record(
             record,
             now,
             self.config.max_request_size,
@@ -138,7 +138,7 @@ impl<A: Accumulator> Shared<A> {
     ) -> Result<()> {
         topics
             .iter()
-            .try_for_each(|it| admission::check_topic_name(it))?;
+            .try_for_each(|it| host::check_topic_name(it))?;
         if self.is_closing() {
             return Err(self.topics.closed_error());
         }
@@ -167,7 +167,7 @@ impl<A: Accumulator> Shared<A> {
     }
 
     pub async fn resume(&self, topic: &str) -> Result<()> {
-        admission::check_topic_name(topic)?;
+        host::check_topic_name(topic)?;
         let message = "there is nothing to resume, as stop.on.failure is not set";
         let stops =
             (self.ledger.stops.as_ref()).ok_or_else(|| Error::new(ErrorKind::Config, message))?;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Wake, Waker};
 use std::time::Instant;
 
-use crate::accumulator::{Accumulator, Settings, Writer, new_ordered};
+use crate::accumulator::{Accumulator, Settings, Writer, host};
 use crate::config::Config;
 use crate::pool::BufferPool;
 use crate::producer::{Ledger, Liaison, Metrics, Shared};
@@ -49,7 +49,7 @@ impl<A: Accumulator> Client<A> {
             ..Settings::default()
         };
         let pool = BufferPool::new(config.buffer_memory);
-        let (accumulator, mut drainer) = new_ordered::<A>(settings, pool, None).unwrap();
+        let (accumulator, mut drainer) = host::new_ordered::<A>(settings, pool, None).unwrap();
         let (ledger, woken) = (
             Arc::new(Ledger::new(Vec::new(), &config)),
             Arc::<Woken>::default(),

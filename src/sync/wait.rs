@@ -92,7 +92,6 @@ pub(crate) fn wake(waker: Waker) -> bool {
 }
 
 /// Runs `work`, which may hold a lock, and only then wakes those that it would have.
-#[cfg(feature = "producer")]
 pub(crate) fn waking_afterwards<T>(work: impl FnOnce() -> T) -> T {
     struct WakeOnDrop(Option<Vec<Waker>>);
 

@@ -47,7 +47,6 @@ impl<T: Default> Default for Watermark<T> {
 }
 
 impl<T> Watermark<T> {
-    #[cfg(feature = "producer")]
     pub fn read<R>(&self, look: impl FnOnce(u64, &T) -> R) -> R {
         let state = self.0.lock();
         look(state.level, &state.beside)
@@ -89,7 +88,6 @@ impl<T> Watermark<T> {
         }
     }
 
-    #[cfg(feature = "producer")]
     pub async fn reaches(&self, level: u64) {
         struct Wait<'w, T>(&'w Watermark<T>, Target);
 

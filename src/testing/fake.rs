@@ -14,7 +14,7 @@ use super::listener::{Listener, Reserved};
 use super::script::{Fault, Injected, Target};
 use super::server::Server;
 use super::stored::{self, StoredRecord};
-use crate::accumulator::admission;
+use crate::accumulator::host;
 use crate::protocol::TransactionApi;
 
 /// Kafka's default `message.max.bytes`.
@@ -78,7 +78,7 @@ impl FakeCluster {
     /// If Kafka does not allow the name, or `partitions` is zero or fewer than the topic has.
     #[track_caller]
     pub fn create_topic(&self, topic: &str, partitions: u32) {
-        if let Err(error) = admission::check_topic_name(topic) {
+        if let Err(error) = host::check_topic_name(topic) {
             panic!("{error}");
         }
         let is_possible = self.with(|cluster| {

@@ -21,7 +21,7 @@ use super::batch::{Batch, Keep};
 use super::call::Call;
 use super::cluster::{Answer, Arrival, Cluster, Release};
 use super::coordinate::Write;
-use crate::accumulator::admission;
+use crate::accumulator::host;
 use crate::protocol::ErrorCode;
 use crate::record::HEADER_LEN;
 
@@ -253,7 +253,7 @@ impl Cluster {
             {
                 topic = Some(current);
             }
-            let is_legal = admission::check_topic_name(&name).is_ok();
+            let is_legal = host::check_topic_name(&name).is_ok();
             let described = MetadataResponseTopic::default().with_name(Some(name));
             match topic {
                 _ if is_denied => described.with_error_code(29),

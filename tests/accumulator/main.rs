@@ -1,7 +1,7 @@
 //! One suite for every accumulator and their pool, through the public API alone.
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {
         /// Runs each generic test in the list on every accumulator.
         macro_rules! on_all {
             ($tests:tt) => {

@@ -14,7 +14,7 @@ use super::drive::Row;
 use shipped::Shipped;
 
 macro_rules! designs {
-    ($($(#[$doc:meta])* $module:ident::$queue:ident => $name:ident, $order:ident;)*) => {
+    ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {
         /// Every design of the library's, and then the references.
         pub const ROWS: [Row; [$(stringify!($module)),*].len() + 2] = [
             $(Row::of::<Shipped<library::accumulator::$name>>(stringify!($module)),)*

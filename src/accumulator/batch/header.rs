@@ -134,7 +134,6 @@ impl Hold {
     }
 
     /// Equal to [`Results::id`].
-    #[cfg(feature = "producer")]
     #[inline(always)]
     pub fn results_id(&self) -> usize {
         first_of(&self.0).address()
@@ -169,14 +168,12 @@ pub struct Results(ManuallyDrop<Counted<Header>>);
 
 impl Results {
     /// For a record that is in no batch yet.
-    #[cfg(feature = "producer")]
     pub fn detached() -> Self {
         let [only] = bare(0, 0).share();
         Self(ManuallyDrop::new(only))
     }
 
     /// No other batch has it while this lives.
-    #[cfg(feature = "producer")]
     #[inline(always)]
     pub fn id(&self) -> usize {
         self.0.address()

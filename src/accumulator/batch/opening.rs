@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::header::Hold;
 use super::outcome::{Need, Opened, SealReason};
 use super::owned::OwnedBatch;
-use crate::accumulator::gate::Admission;
+use crate::accumulator::lifecycle::gate::Admission;
 use crate::pool::Buffer;
 
 /// What a batch is opened or grown from. What is left in it is dropped with no lock held.

@@ -6,13 +6,13 @@ designs! {
     ///
     /// It has no `unsafe` code. A thread that is paused inside an append holds up the others on
     /// that partition.
-    segmented::SegmentedQueue => SegmentedAccumulator, AcrossThreads;
+    pub struct SegmentedAccumulator(segmented::SegmentedQueue, AcrossThreads);
 
     /// Writers claim their bytes with one atomic operation, and copy side by side.
     ///
     /// Claiming bytes is wait-free, for a record or a run, and publishing a batch is lock-free. A
     /// thread that is paused inside an append delays its partition's delivery, but no other writer.
-    cas::CasQueue => CasAccumulator, AcrossThreads;
+    pub struct CasAccumulator(cas::CasQueue, AcrossThreads);
 
     /// Each [`Writer`] is a *lane*, with an open batch of its own in each partition. Appends share
     /// no cache line, so the rate grows with the threads.
@@ -23,9 +23,9 @@ designs! {
     /// threads.
     ///
     /// Once half of the pool is in use, lanes share batches rather than open more.
-    lanes::LaneQueue => LaneAccumulator, WithinWriter;
+    pub struct LaneAccumulator(lanes::LaneQueue, WithinWriter);
 
     /// One lock for all partitions: the design that most producers start with, here to be compared
     /// against. A thread that is paused inside an append holds up all the others.
-    global::GlobalQueue => GlobalLockAccumulator, AcrossThreads;
+    pub struct GlobalLockAccumulator(global::GlobalQueue, AcrossThreads);
 }

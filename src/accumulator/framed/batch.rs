@@ -12,7 +12,7 @@ use super::delivery::Outcomes;
 use super::framing::{Envelope, Framing};
 use super::item::Framed;
 use crate::accumulator::batch::{OwnedBatch, SealReason};
-use crate::accumulator::duty::Duty;
+use crate::accumulator::drain::duty::Duty;
 use crate::accumulator::results::Delivered;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::Buffer;

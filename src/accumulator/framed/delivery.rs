@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::accumulator::results::{Completion, Delivered};
-use crate::accumulator::{appended, delivery};
+use crate::accumulator::writer::{appended, delivery};
 use crate::error::Result;
 
 /// A batch's results.

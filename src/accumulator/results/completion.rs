@@ -230,7 +230,6 @@ impl Completion {
     }
 
     /// Gives the one record of `other` a result of this batch's.
-    #[cfg(feature = "producer")]
     pub(crate) fn forward(&self, result: &Result<Delivered>, other: &Self) {
         if let Some((error, readers)) = self.readers_of(result) {
             other.count_readers_in(error, readers);
@@ -254,7 +253,6 @@ impl Completion {
         }
     }
 
-    #[cfg(feature = "producer")]
     pub(crate) fn count_readers_in(&self, error: Error, readers: Readers) {
         self.details().state.lock().readers.push((error, readers));
     }

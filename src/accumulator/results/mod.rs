@@ -5,7 +5,6 @@
 mod completion;
 
 pub use completion::Completion;
-#[cfg(feature = "producer")]
 pub(crate) use completion::Readers;
 pub(super) use completion::{Discarded, Waiter};
 

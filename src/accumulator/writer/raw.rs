@@ -3,14 +3,14 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::appended::Appended;
 use super::view::{Offer, View};
 use super::waiting::Waiting;
-use crate::accumulator::appended::Appended;
 use crate::accumulator::batch::{Attempt, Events, Need, Place};
 use crate::accumulator::designs::{InputOf, Queue, RunOf, Sharing};
-use crate::accumulator::sticky::{self, Stay};
-use crate::accumulator::table::{Core, TopicEntry};
-use crate::accumulator::waitlist::{Caller, Patience};
+use crate::accumulator::topics::keyless::{self, Stay};
+use crate::accumulator::topics::table::{Core, TopicEntry};
+use crate::accumulator::topics::waitlist::{Caller, Patience};
 use crate::error::Result;
 use crate::sync::{Arc, wait};
 use crate::time::Now;
@@ -19,13 +19,13 @@ use crate::time::Now;
 const MAX_OFFERS: u32 = 8;
 
 pub(crate) struct RawWriter<Q: Queue> {
-    pub(super) view: View<Q>,
+    pub(crate) view: View<Q>,
     stay: Option<Stay>,
 }
 
 /// A partition, and how far an append to it got.
 #[derive(Clone, Copy)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub partition: u32,
     pub attempt: Attempt,
 }
@@ -115,7 +115,7 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     #[inline(always)]
-    pub(super) fn appended(&self, step: Step) -> Appended<'_> {
+    pub(crate) fn appended(&self, step: Step) -> Appended<'_> {
         Appended {
             hold: self.view.hold(step.partition),
             attempt: step.attempt,
@@ -123,7 +123,7 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     #[inline(always)]
-    pub(super) fn append_or(
+    pub(crate) fn append_or(
         &mut self,
         otherwise: Otherwise,
         target: Option<u32>,
@@ -299,7 +299,7 @@ impl<Q: Queue> RawWriter<Q> {
                 filled_capacity = current.capacity();
             }
             if (need != Need::NewBatch
-                || (has_filled && sticky::stays_on(current, &self.view.core.settings)))
+                || (has_filled && keyless::stays_on(current, &self.view.core.settings)))
                 && let Some(place) =
                     self.make_room(Otherwise::Return, (partition, need), (run, now), events)?
             {
@@ -318,13 +318,13 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     #[inline(always)]
-    pub(super) fn current_stay(&self, now: Instant) -> Option<u32> {
+    pub(crate) fn current_stay(&self, now: Instant) -> Option<u32> {
         self.stay
             .filter(|stay| now < stay.until)
             .map(|stay| stay.partition)
     }
 
-    pub(super) fn next_stay(&mut self, now: Instant) -> u32 {
+    pub(crate) fn next_stay(&mut self, now: Instant) -> u32 {
         self.stay.insert(self.view.next_stay(now)).partition
     }
 }

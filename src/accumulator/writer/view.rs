@@ -7,17 +7,17 @@ use super::last_batches::LastBatches;
 use crate::accumulator::batch::{Attempt, Events, Hold, Need, Opening, Place};
 use crate::accumulator::designs::{Appender, InputOf, Queue, RunOf, Sharing};
 use crate::accumulator::format::{Format, Run, Slot};
-use crate::accumulator::gate::Admission;
-use crate::accumulator::partition::Partition;
-use crate::accumulator::sticky::Stay;
-use crate::accumulator::table::{self, Core, Partitions, TopicEntry};
-use crate::accumulator::waitlist::Waitlists;
+use crate::accumulator::lifecycle::gate::Admission;
+use crate::accumulator::topics::keyless::Stay;
+use crate::accumulator::topics::partition::Partition;
+use crate::accumulator::topics::table::{self, Core, Partitions, TopicEntry};
+use crate::accumulator::topics::waitlist::Waitlists;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::{Buffer, Size};
 use crate::sync::{Arc, signal};
 use crate::time::Now;
 
-pub(super) struct View<Q: Queue> {
+pub(crate) struct View<Q: Queue> {
     pub core: Arc<Core<Q>>,
     pub topic: Arc<TopicEntry<Q>>,
     pub sharing: Sharing,
@@ -31,7 +31,7 @@ pub(super) struct View<Q: Queue> {
 }
 
 /// A buffer for an append that found no room.
-pub(super) struct Offer {
+pub(crate) struct Offer {
     pub buffer: Buffer,
     /// Whether to seal a batch that it is too small to grow.
     pub is_last: bool,

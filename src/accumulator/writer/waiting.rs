@@ -7,8 +7,8 @@ use std::task::{Context, Poll, Waker, ready};
 use super::view::{Offer, View};
 use crate::accumulator::batch::{Attempt, Events};
 use crate::accumulator::designs::{InputOf, Queue};
-use crate::accumulator::table;
-use crate::accumulator::waitlist::{Patience, Place};
+use crate::accumulator::topics::table;
+use crate::accumulator::topics::waitlist::{Patience, Place};
 use crate::error::Result;
 use crate::pool::Take;
 use crate::time::Now;
@@ -23,7 +23,7 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    pub(super) fn begin<Q: Queue>(
+    pub(crate) fn begin<Q: Queue>(
         view: &View<Q>,
         partition: u32,
         patience: Patience,
@@ -39,17 +39,16 @@ impl Waiting {
     }
 
     /// Whether the view is of the topic that it waits in, and that still has its partition.
-    pub(super) fn is_in<Q: Queue>(&self, view: &mut View<Q>) -> bool {
+    pub(crate) fn is_in<Q: Queue>(&self, view: &mut View<Q>) -> bool {
         view.reach(self.partition).is_ok() && self.place.is_for(&view.partition(self.partition).id)
     }
 
-    #[cfg(any(feature = "producer", test))]
     pub fn partition(&self) -> u32 {
         self.partition
     }
 
     /// Once this is ready, it must be dropped.
-    pub(super) fn poll<Q: Queue>(
+    pub(crate) fn poll<Q: Queue>(
         &mut self,
         view: &mut View<Q>,
         cx: &Context<'_>,

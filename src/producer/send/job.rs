@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::accumulator::{Accumulator, Appended, Delivery, Waiting};
+use crate::accumulator::host::Waiting;
+use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;

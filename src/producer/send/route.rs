@@ -12,7 +12,7 @@ use super::attempt::{Mode, Stuck, append_run, append_singles};
 use super::clock::Clock;
 use super::delivery_outcome;
 use super::job::{Job, Results, Wait};
-use crate::accumulator::waitlist::{Caller, Patience};
+use crate::accumulator::host::{Caller, Patience};
 use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::error::Result;
 use crate::producer::routing::{Routed, Routing, Unroutable};

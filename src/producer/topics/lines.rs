@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::parked::{Arrival, Failure, Parked, UnroutedChunk};
 use super::request::{Answer, Purpose, RecordCopy, Request};
 use super::{Parking, Readiness};
-use crate::accumulator::{self, Accumulator, Writer};
+use crate::accumulator::{Accumulator, Writer, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::routing::{Routed, Routing, Unroutable};
@@ -117,7 +117,7 @@ impl Lines {
     }
 
     pub fn readiness<A: Accumulator>(&self, accumulator: &A, topic: &str) -> Readiness<A> {
-        let Some(writer) = accumulator::find_writer(accumulator, topic) else {
+        let Some(writer) = host::find_writer(accumulator, topic) else {
             return Readiness::Unknown;
         };
         let count = writer.partition_count();

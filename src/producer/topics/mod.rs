@@ -17,8 +17,9 @@ use parking_lot::Mutex;
 
 use super::ledger::Ledger;
 use super::routing::{Routed, Routing};
-use crate::accumulator::waitlist::Patience;
-use crate::accumulator::{Accumulator, Delivery, Waiting, Writer};
+use crate::accumulator::host::Patience;
+use crate::accumulator::host::Waiting;
+use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Record;

@@ -5,7 +5,7 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::accumulator::batch::Results;
+use crate::accumulator::host::Results;
 use crate::accumulator::{Accumulator, BatchBuilder, Delivery, Writer};
 use crate::error::{Error, Result};
 use crate::pool::{BOOKKEEPING, BufferPool};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::accumulator::Waiting;
-use crate::accumulator::waitlist::Patience;
+use crate::accumulator::host::Patience;
+use crate::accumulator::host::Waiting;
 use crate::error::Error;
 use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::record::{Header, Record};

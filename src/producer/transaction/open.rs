@@ -5,7 +5,7 @@ use std::fmt;
 use parking_lot::Mutex;
 
 use super::writer::TransactionWriter;
-use crate::accumulator::{Accumulator, Delivery, admission};
+use crate::accumulator::{Accumulator, Delivery, host};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::desk::{Claim, TransactionError};
 use crate::producer::{DefaultAccumulator, Producer, WithinLane};
@@ -181,7 +181,7 @@ fn check_offsets(group: &ConsumerGroup, offsets: &[NextOffset]) -> Result<()> {
         return invalid("a group needs an id, and no id may be longer than 32767 bytes".into());
     }
     for it in offsets {
-        admission::check_topic_name(&it.topic)?;
+        host::check_topic_name(&it.topic)?;
         if it.offset < 0 || i32::try_from(it.partition).is_err() || is_too_long(&it.metadata) {
             return invalid(format!(
                 "offset {} of {}-{} cannot be committed: the offset must not be negative, the \

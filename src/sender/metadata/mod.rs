@@ -15,7 +15,7 @@ use super::interface::Notice;
 use super::partition::Scope;
 use super::partitions::Partitions;
 use crate::accumulator::Accumulator;
-use crate::accumulator::admission::check_topic_name;
+use crate::accumulator::host::check_topic_name;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, MetadataResponse};
 use topic::Topic;

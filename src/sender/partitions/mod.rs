@@ -15,7 +15,7 @@ pub(super) use produce::on_produced;
 use super::brokers::{Broker, BrokerId, Purpose};
 use super::partition::{Need, Partition, Scope};
 use super::transactions::Batches;
-use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition};
+use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition, host};
 use crate::error::{Error, Result};
 use crate::record::Codec;
 use produce::Draft;
@@ -377,7 +377,7 @@ impl<A: Accumulator> Partitions<A> {
             let had_room = |it: &SealedBatch| {
                 let record = it.size() / it.record_count() as usize;
                 it.size() + 2 * record <= it.size_limit()
-                    && !self.drainer.has_sealed(it.partition())
+                    && !host::has_sealed(&self.drainer, it.partition())
             };
             let could_grow = self.taken.iter().all(had_room)
                 && self.taken.iter().map(SealedBatch::size).sum::<usize>() < room / 2

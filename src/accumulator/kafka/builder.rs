@@ -3,8 +3,8 @@
 
 use bytes::Bytes;
 
-use super::batch::OwnedBatch;
-use super::kafka::{self, KafkaV2, Records};
+use super::format::{BOUNDS, KafkaV2, Records};
+use crate::accumulator::batch::OwnedBatch;
 use crate::pool::Buffer;
 use crate::record::{BatchHeader, Codec, HEADER_LEN, Record, Stamp};
 
@@ -28,7 +28,7 @@ pub struct BatchBuilder(OwnedBatch<KafkaV2>);
 impl BatchBuilder {
     /// An empty batch that grows to `limit` bytes, header included, or to the buffer's capacity.
     pub fn new(buffer: Buffer, limit: usize) -> Self {
-        Self(OwnedBatch::new(buffer, limit, kafka::BOUNDS))
+        Self(OwnedBatch::new(buffer, limit, BOUNDS))
     }
 
     /// Appends as many of the leading `records` as fit, and returns how many. Those with no
@@ -64,7 +64,7 @@ impl BatchBuilder {
     }
 }
 
-pub(super) fn header_of(batch: &OwnedBatch<KafkaV2>) -> BatchHeader {
+pub(crate) fn header_of(batch: &OwnedBatch<KafkaV2>) -> BatchHeader {
     BatchHeader {
         codec: Codec::None,
         record_count: batch.count(),

@@ -4,23 +4,23 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::batch::{Opened, OwnedBatch, Results, SealReason, Taken};
-use super::partition::{Identity, TopicPartition};
-use super::results::Delivered;
+use crate::accumulator::batch::{Opened, OwnedBatch, Results, SealReason, Taken};
+use crate::accumulator::results::Delivered;
+use crate::accumulator::topics::partition::{Identity, TopicPartition};
 use crate::error::Result;
 
 #[derive(Clone)]
 pub struct Duty {
-    pub(super) partition: TopicPartition,
-    pub(super) results: Results,
-    pub(super) reason: SealReason,
+    pub(crate) partition: TopicPartition,
+    pub(crate) results: Results,
+    pub(crate) reason: SealReason,
     opened: Opened,
 }
 
 impl Duty {
     /// `reason` is the drainer's, for a batch that no writer sealed.
     #[inline(always)]
-    pub(super) fn new<F>(
+    pub(crate) fn new<F>(
         taken: Taken<F>,
         partition: TopicPartition,
         reason: SealReason,
@@ -34,14 +34,14 @@ impl Duty {
         (taken.batch, duty)
     }
 
-    pub(super) fn opened_at(&self) -> Instant {
+    pub(crate) fn opened_at(&self) -> Instant {
         self.opened.at
     }
 
     /// Gives `count` records their results, of which `first` is the first's. `members` are their
     /// indexes if they are a piece of a split batch. Flushes are released last.
     #[inline]
-    pub(super) fn discharge(
+    pub(crate) fn discharge(
         &self,
         count: u32,
         members: Option<&[Range<u32>]>,

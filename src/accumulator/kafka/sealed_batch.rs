@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::batch::{OwnedBatch, SealReason};
 use super::builder;
-use super::duty::Duty;
-use super::kafka::KafkaV2;
-use super::partition::TopicPartition;
-use super::results::Delivered;
-use super::storage::Storage;
+use super::format::KafkaV2;
+use crate::accumulator::batch::{OwnedBatch, SealReason};
+use crate::accumulator::drain::duty::Duty;
+use crate::accumulator::results::Delivered;
+use crate::accumulator::storage::Storage;
+use crate::accumulator::topics::partition::TopicPartition;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::Overdraft;
 use crate::record::{BatchHeader, Codec, Compressor, DecodedBatch, HEADER_LEN, Stamp};
@@ -33,7 +33,7 @@ pub struct SealedBatch {
     header: BatchHeader,
     uncompressed_len: usize,
     limit: usize,
-    duty: Duty,
+    pub(crate) duty: Duty,
     /// After a split, the indexes that these records had in the original batch.
     members: Option<Vec<Range<u32>>>,
     /// Whether the bytes have been handed out, and so may have reached a broker.
@@ -43,7 +43,11 @@ pub struct SealedBatch {
 
 impl SealedBatch {
     #[inline(always)]
-    pub(super) fn new(batch: OwnedBatch<KafkaV2>, duty: Duty, observer: Option<Observer>) -> Self {
+    pub(crate) fn new(
+        batch: OwnedBatch<KafkaV2>,
+        duty: Duty,
+        observer: Option<Observer>,
+    ) -> Self {
         let len = batch.len();
         Self {
             header: builder::header_of(&batch),
@@ -248,11 +252,6 @@ impl SealedBatch {
     /// Fails the records. Say with [`Error::with_may_be_written`] if they may be in the log anyway.
     pub fn fail(mut self, error: Error) {
         self.finish(Err(error));
-    }
-
-    #[cfg(feature = "producer")]
-    pub(crate) fn completion(&self) -> &super::results::Completion {
-        &self.duty.results
     }
 
     /// Memory goes back before callbacks run, so that they can send; flushes are released last.

@@ -1,7 +1,7 @@
 //! Kafka's v2 record batch as an accumulator's format.
 
 use super::admission::{self, is_clearly_acceptable};
-use super::format::{self, Bounds, Fit, Format, Plan, Run, Slot};
+use crate::accumulator::format::{self, Bounds, Fit, Format, Plan, Run, Slot};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{HEADER_LEN, MAX_BATCH_LEN, Record, encode};
 use crate::time::Now;
@@ -9,7 +9,7 @@ use crate::time::Now;
 #[derive(Clone, Copy, Debug)]
 pub enum KafkaV2 {}
 
-pub(super) const BOUNDS: Bounds = Bounds {
+pub(crate) const BOUNDS: Bounds = Bounds {
     header_len: HEADER_LEN,
     trailer_len: 0,
     max_count: format::MAX_COUNT,
@@ -26,7 +26,7 @@ pub struct Records<'r> {
 
 impl<'r> Records<'r> {
     #[inline(always)]
-    pub(super) fn new(records: &'r [Record<'r>], unix_ms: i64) -> Option<Self> {
+    pub(crate) fn new(records: &'r [Record<'r>], unix_ms: i64) -> Option<Self> {
         let (first, rest) = records.split_first()?;
         Some(Self {
             first: encode::Measured::new(first, unix_ms),

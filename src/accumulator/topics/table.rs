@@ -7,14 +7,14 @@
 use rpds::RedBlackTreeMapSync;
 
 use super::announcements::Announcements;
-use super::designs::{Queue, Sharing};
-use super::gate::Gate;
-use super::hub::Hub;
+use super::keyless::Rotation;
 use super::partition::{Identity, Partition, SharedPartition};
-use super::results::Discarded;
-use super::settings::Settings;
-use super::sticky::Rotation;
 use super::waitlist::Waitlists;
+use crate::accumulator::designs::{Queue, Sharing};
+use crate::accumulator::lifecycle::gate::Gate;
+use crate::accumulator::lifecycle::hub::Hub;
+use crate::accumulator::results::Discarded;
+use crate::accumulator::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
 use crate::sync::signal;
@@ -22,22 +22,22 @@ use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Mutex, Order
 
 const MAX_PARTITIONS: u32 = 200_000;
 
-pub(super) type Partitions<Q> = Arc<Vec<SharedPartition<Q>>>;
+pub(crate) type Partitions<Q> = Arc<Vec<SharedPartition<Q>>>;
 /// A copy shares all but a logarithm of its nodes, so an edit does not cost in proportion to it.
 type Topics<Q> = RedBlackTreeMapSync<std::sync::Arc<str>, Arc<TopicEntry<Q>>>;
 
 pub struct Core<Q: Queue> {
-    pub(super) settings: Settings,
-    pub(super) pool: BufferPool,
-    pub(super) topics: ArcSwap<Topics<Q>>,
-    pub(super) announcements: Announcements,
+    pub(crate) settings: Settings,
+    pub(crate) pool: BufferPool,
+    pub(crate) topics: ArcSwap<Topics<Q>>,
+    pub(crate) announcements: Announcements,
     /// The drainer looks here when it first hears of a slot.
     slots: Mutex<Slots<Q>>,
-    pub(super) hub: Arc<Hub>,
-    pub(super) discarded: Arc<Discarded>,
-    pub(super) waitlists: Arc<Waitlists>,
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) discarded: Arc<Discarded>,
+    pub(crate) waitlists: Arc<Waitlists>,
     /// What its writers are, until they are told otherwise.
-    pub(super) sharing: Sharing,
+    pub(crate) sharing: Sharing,
     common: Q::Common,
     tenant: u64,
     editor: Mutex<Editor>,
@@ -53,7 +53,7 @@ struct Slots<Q> {
     free: Vec<usize>,
 }
 
-pub(super) struct TopicEntry<Q> {
+pub(crate) struct TopicEntry<Q> {
     pub name: std::sync::Arc<str>,
     /// Never shrinks: partitions that a re-created topic has lost may still hold batches.
     pub partitions: ArcSwap<Vec<SharedPartition<Q>>>,
@@ -80,7 +80,7 @@ impl<Q> TopicEntry<Q> {
 }
 
 impl<Q: Queue> Core<Q> {
-    pub(super) fn new(
+    pub(crate) fn new(
         settings: Settings,
         pool: BufferPool,
         sharing: Sharing,
@@ -106,12 +106,12 @@ impl<Q: Queue> Core<Q> {
         }
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<Arc<TopicEntry<Q>>> {
+    pub(crate) fn find(&self, name: &str) -> Option<Arc<TopicEntry<Q>>> {
         self.topics.load_full().get(name).cloned()
     }
 
     /// Creates the topic if need be, and gives it the count that `resize` makes of the current one.
-    pub(super) fn set_topic(
+    pub(crate) fn set_topic(
         &self,
         name: &str,
         resize: impl FnOnce(u32) -> u32,
@@ -182,7 +182,10 @@ impl<Q: Queue> Core<Q> {
     }
 
     /// The partition that has an announced slot. If none has, the announcement is cleared, before one can.
-    pub(super) fn announced_partition(&self, slot: usize) -> Option<SharedPartition<Q>> {
+    pub(crate) fn announced_partition(
+        &self,
+        slot: usize,
+    ) -> Option<SharedPartition<Q>> {
         let slots = self.slots.lock();
         slots.partitions[slot].clone().or_else(|| {
             self.announcements.clear(slot);
@@ -198,7 +201,7 @@ impl<Q: Queue> Core<Q> {
     }
 
     /// Removes the topic if all of its batches have their results, and returns its partitions.
-    pub(super) fn retire(&self, topic: &TopicEntry<Q>) -> Option<Partitions<Q>> {
+    pub(crate) fn retire(&self, topic: &TopicEntry<Q>) -> Option<Partitions<Q>> {
         let _editor = self.editor.lock();
         if !topic.gate.try_retire() {
             return None;
@@ -215,7 +218,7 @@ impl<Q: Queue> Core<Q> {
         Some(partitions)
     }
 
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut editor = self.editor.lock();
         if std::mem::replace(&mut editor.closed, true) {
             return;
@@ -231,7 +234,7 @@ impl<Q: Queue> Core<Q> {
     }
 
     /// How many accepted records have no result yet.
-    pub(super) fn queued_records(&self) -> u64 {
+    pub(crate) fn queued_records(&self) -> u64 {
         let of_topic = |topic: &Arc<TopicEntry<Q>>| {
             let (finished, partitions) = (
                 topic.gate.finished_records.get(),
@@ -251,16 +254,16 @@ impl<Q: Queue> Core<Q> {
 
     /// Makes sure that the drainer looks at `partition`, with the urgency of `event`.
     #[inline]
-    pub(super) fn announce(&self, partition: &Partition<Q>, event: u64) {
+    pub(crate) fn announce(&self, partition: &Partition<Q>, event: u64) {
         (self.announcements).announce(partition.id.slot(), event, &self.hub.signal);
     }
 }
 
-pub(super) fn closed() -> Error {
+pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Closed, "closed: no more records are accepted")
 }
 
-pub(super) fn unknown_topic(name: &str) -> Error {
+pub(crate) fn unknown_topic(name: &str) -> Error {
     Error::new(
         ErrorKind::UnknownTopic,
         format!("topic {name:?} is not in the accumulator: it was never added, or was retired"),

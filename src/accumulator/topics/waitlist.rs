@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::hub::Hub;
 use super::partition::TopicPartition;
+use crate::accumulator::lifecycle::hub::Hub;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::signal;
 use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Ordering, wait};
@@ -38,7 +38,6 @@ pub(crate) enum Caller {
     Future,
     /// It keeps its place when its time is up, until it is dropped, so that nobody passes it
     /// before it has acted on its failure.
-    #[cfg_attr(not(feature = "producer"), allow(dead_code))]
     Holding,
 }
 
@@ -268,7 +267,7 @@ pub(crate) struct Place {
 
 impl Place {
     /// Joins the list's end. If that makes it first, it is called at once.
-    pub(super) fn new(
+    pub(crate) fn new(
         lists: &Arc<Waitlists>,
         partition: &TopicPartition,
         patience: Patience,
@@ -295,12 +294,12 @@ impl Place {
         Self { lists, key }
     }
 
-    pub(super) fn is_for(&self, partition: &TopicPartition) -> bool {
+    pub(crate) fn is_for(&self, partition: &TopicPartition) -> bool {
         self.key.0 == address(partition)
     }
 
     /// Ready when it is first. The caller must then drop it, or [`sleep`](Self::sleep).
-    pub(super) fn poll_turn(&self, waker: &Waker) -> Poll<Result<()>> {
+    pub(crate) fn poll_turn(&self, waker: &Waker) -> Poll<Result<()>> {
         // Cloning and dropping a waker run foreign code, so both happen outside the lock.
         let mut waker = Some(waker.clone());
         let (polled, _stage_before) = self.lists.update(|state| {
@@ -319,7 +318,7 @@ impl Place {
     }
 
     /// Stays first, until its [`caller`](Self::caller) is woken.
-    pub(super) fn sleep(&self, waker: &Waker) {
+    pub(crate) fn sleep(&self, waker: &Waker) {
         let stage = Stage::Asleep(waker.clone());
         self.lists
             .update(|state| match state.entries.get_mut(&self.key) {
@@ -336,7 +335,7 @@ impl Place {
     }
 
     /// A waker for the pool, by way of which the list knows that its first has been woken.
-    pub(super) fn caller(&self) -> Waker {
+    pub(crate) fn caller(&self) -> Waker {
         std::sync::Arc::new(Call(self.lists.clone(), self.key)).into()
     }
 }

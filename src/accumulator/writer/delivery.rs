@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::batch::Results;
-use super::results::{Completion, Delivered, Waiter};
+use crate::accumulator::batch::Results;
+use crate::accumulator::results::{Completion, Delivered, Waiter};
 use crate::error::Result;
 use crate::sync::wait;
 
@@ -18,7 +18,7 @@ use crate::sync::wait;
 /// It holds no pool memory, and dropping it does not cancel the record.
 #[must_use = "this is the record's only result: read it, or use `enqueue`, which makes none"]
 pub struct Delivery {
-    completion: Results,
+    pub(crate) completion: Results,
     /// From the lowest bit: its index, [`POSITION_SHIFT`] and [`WAS_READ`]. In one word, a delivery
     /// moves in two registers; small fields would stall each copy on the stores that made them.
     /// Relaxed: all that changes while it is shared only keeps a failure from being counted twice.
@@ -71,7 +71,7 @@ impl Delivery {
     }
 
     #[inline(never)]
-    pub(super) fn block(&mut self) -> Result<Delivered> {
+    pub(crate) fn block(&mut self) -> Result<Delivered> {
         self.try_result().unwrap_or_else(|| {
             wait::block(|cx| Pin::new(&mut *self).poll(cx))
                 .unwrap_or_else(|error| Err(error.with_may_be_written(true)))
@@ -93,7 +93,7 @@ impl Delivery {
     }
 
     /// As [`on_result`](Self::on_result), with the batch's results too.
-    pub(super) fn on_result_in(
+    pub(crate) fn on_result_in(
         self,
         callback: impl FnOnce(&Completion, Result<Delivered>) + Send + 'static,
     ) {
@@ -101,32 +101,6 @@ impl Delivery {
             completion.note_read(&result);
             callback(completion, result);
         })));
-    }
-
-    #[cfg(feature = "producer")]
-    pub(crate) fn forward_to(self, other: Results) {
-        let forward = move |completion: &Completion, result| completion.forward(&result, &other);
-        self.leave_to(Waiter::Callback(Box::new(forward)));
-    }
-
-    /// No other batch has it while this delivery lives.
-    #[cfg(feature = "producer")]
-    #[inline]
-    pub(crate) fn batch_id(&self) -> usize {
-        self.completion.id()
-    }
-
-    /// For the record at `index` in the same batch.
-    #[cfg(feature = "producer")]
-    pub(crate) fn sibling(&self, index: u32) -> Self {
-        Self::new(self.completion.clone(), index)
-    }
-
-    /// That record's result, if the whole batch has been acknowledged in the usual way.
-    #[cfg(feature = "producer")]
-    #[inline]
-    pub(crate) fn usual_result_of(&self, index: u32) -> Option<Delivered> {
-        self.completion.usual_result(index)
     }
 
     /// The result if there is one. Otherwise `waiter` takes the place of any that it left before.
@@ -138,7 +112,7 @@ impl Delivery {
         result
     }
 
-    fn leave_to(mut self, waiter: Waiter) {
+    pub(crate) fn leave_to(mut self, waiter: Waiter) {
         let mut waiter = Some(waiter);
         let result = self.result_or_wait(&mut waiter);
         if let (Some(result), Some(waiter)) = (result, waiter) {

@@ -5,14 +5,12 @@ use std::fmt;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::batch::{Front, NotTaken, OwnedBatch, SealReason};
-use super::designs::Queue;
 use super::duty::Duty;
-use super::partition::{SharedPartition, TopicPartition};
-use super::results::Delivered;
 use super::schedule::{Schedule, Status};
-use super::sealed_batch::{Observer, SealedBatch};
-use super::table::Core;
+use crate::accumulator::batch::{Front, NotTaken, OwnedBatch, SealReason};
+use crate::accumulator::designs::Queue;
+use crate::accumulator::topics::partition::{SharedPartition, TopicPartition};
+use crate::accumulator::topics::table::Core;
 use crate::error::Result;
 use crate::sync::{self, Arc};
 use crate::sync::{signal, wait};
@@ -23,7 +21,7 @@ const WAITERS_TICK: Duration = Duration::from_millis(25);
 /// as it leaves; this bounds the delay when its leaving and our asking cross.
 const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
 
-/// What has a [`Drainer`]: an [`Accumulator`](super::Accumulator), or a
+/// What has a [`Drainer`]: an [`Accumulator`](crate::accumulator::Accumulator), or a
 /// [`Batcher`](crate::accumulator::framed::Batcher). It cannot be implemented outside this crate.
 pub trait Drainable {
     /// What the drainer hands over.
@@ -57,7 +55,7 @@ pub struct Drainer<A: Drainable> {
     /// By slot.
     sources: Vec<Option<Source<A::Queue>>>,
     schedule: Schedule,
-    context: A::Context,
+    pub(crate) context: A::Context,
     /// Something has happened that the owner must look at before it sleeps.
     news: bool,
     /// The start of the linger that the owner was last told to look at.
@@ -70,7 +68,7 @@ pub struct Drainer<A: Drainable> {
     waker: Waker,
     sleeps: u16,
     next_waiters_tick: Option<Instant>,
-    /// The slots that `drain` has taken off the schedule. They are kept here, not on the stack,
+    /// The slots that `fill_request` has taken off the schedule. They are kept here, not on the stack,
     /// so that a panic in the caller's `choose` cannot lose them.
     passed: Vec<usize>,
     served: Vec<usize>,
@@ -84,7 +82,7 @@ struct Source<Q: Queue> {
 }
 
 impl<A: Drainable> Drainer<A> {
-    pub(super) fn new(core: Arc<Core<A::Queue>>, context: A::Context) -> Self {
+    pub(crate) fn new(core: Arc<Core<A::Queue>>, context: A::Context) -> Self {
         Self {
             core,
             sources: Vec::new(),
@@ -282,6 +280,66 @@ impl<A: Drainable> Drainer<A> {
         true
     }
 
+    /// Gives `keep` the batches for one request. It returns each one's size.
+    pub(crate) fn fill_request(
+        &mut self,
+        now: Instant,
+        max_bytes: usize,
+        mut choose: impl FnMut(&TopicPartition) -> bool,
+        mut keep: impl FnMut(A::Batch) -> usize,
+    ) {
+        self.catch_up(now);
+        let mut taken_bytes = 0;
+        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
+            if !choose(this.id(slot)) {
+                return Offer::Declined;
+            }
+            let room = if *taken_bytes == 0 {
+                usize::MAX
+            } else {
+                max_bytes.saturating_sub(*taken_bytes)
+            };
+            match this.take_front(slot, room) {
+                Ok(batch) => {
+                    *taken_bytes += keep(batch);
+                }
+                Err(NotTaken::Occupied) => {}
+                Err(NotTaken::TooLarge) => return Offer::NoRoom,
+            }
+            this.served.push(slot);
+            Offer::Served
+        };
+        let mut outcome = Offer::Declined;
+        while outcome != Offer::NoRoom
+            && let Some(slot) = self.schedule.next_turn()
+        {
+            self.passed.push(slot);
+            outcome = offer(self, slot, &mut taken_bytes);
+            if outcome == Offer::Served {
+                self.passed.pop();
+            }
+        }
+        self.schedule.restore_turns(&mut self.passed);
+        if taken_bytes > 0 && outcome != Offer::NoRoom {
+            let mut lingering = std::mem::take(&mut self.passed);
+            lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
+            for slot in lingering.drain(..) {
+                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
+                    // The take may have sealed it before finding that it had grown.
+                    self.examine(slot, None);
+                    break;
+                }
+            }
+            self.passed = lingering;
+        }
+        self.reschedule();
+    }
+
+    /// Just after [`fill_request`](Self::fill_request), that means one which can grow no more.
+    pub(crate) fn is_ready(&self, partition: &TopicPartition) -> bool {
+        matches!(self.schedule.status(partition.slot()), Status::Ready(..))
+    }
+
     fn id(&self, slot: usize) -> &TopicPartition {
         &self.sources[slot]
             .as_ref()
@@ -290,7 +348,7 @@ impl<A: Drainable> Drainer<A> {
             .id
     }
 
-    /// Puts back on the schedule what `drain` took off it.
+    /// Puts back on the schedule what `fill_request` took off it.
     #[inline]
     fn reschedule(&mut self) {
         if !(self.passed.is_empty() && self.served.is_empty()) {
@@ -442,84 +500,6 @@ impl<A: Drainable> Drainer<A> {
         );
         let (batch, duty) = Duty::new(taken, partition.id.clone(), self.schedule.reason(slot));
         Ok(A::batch(batch, duty, &self.context))
-    }
-}
-
-/// For Kafka's batches.
-impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
-    /// Adds to `out` the batches for one request: the oldest of each partition that `choose`
-    /// accepts, up to `max_bytes` in all, though a first batch is taken whatever its size.
-    ///
-    /// Ready partitions take turns across calls. If any was taken, lingering batches fill the
-    /// room that is left, since a request is going anyway.
-    pub fn drain(
-        &mut self,
-        now: Instant,
-        max_bytes: usize,
-        mut choose: impl FnMut(&TopicPartition) -> bool,
-        out: &mut Vec<SealedBatch>,
-    ) {
-        self.catch_up(now);
-        let mut taken_bytes = 0;
-        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
-            if !choose(this.id(slot)) {
-                return Offer::Declined;
-            }
-            let room = if *taken_bytes == 0 {
-                usize::MAX
-            } else {
-                max_bytes.saturating_sub(*taken_bytes)
-            };
-            match this.take_front(slot, room) {
-                Ok(batch) => {
-                    *taken_bytes += batch.size();
-                    out.push(batch);
-                }
-                Err(NotTaken::Occupied) => {}
-                Err(NotTaken::TooLarge) => return Offer::NoRoom,
-            }
-            this.served.push(slot);
-            Offer::Served
-        };
-        let mut outcome = Offer::Declined;
-        while outcome != Offer::NoRoom
-            && let Some(slot) = self.schedule.next_turn()
-        {
-            self.passed.push(slot);
-            outcome = offer(self, slot, &mut taken_bytes);
-            if outcome == Offer::Served {
-                self.passed.pop();
-            }
-        }
-        self.schedule.restore_turns(&mut self.passed);
-        if taken_bytes > 0 && outcome != Offer::NoRoom {
-            let mut lingering = std::mem::take(&mut self.passed);
-            lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
-            for slot in lingering.drain(..) {
-                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
-                    // The take may have sealed it before finding that it had grown.
-                    self.examine(slot, None);
-                    break;
-                }
-            }
-            self.passed = lingering;
-        }
-        self.reschedule();
-    }
-
-    /// Just after a drain, whether a batch that can grow no more is next in the partition.
-    #[cfg(feature = "producer")]
-    pub(crate) fn has_sealed(&self, partition: &TopicPartition) -> bool {
-        matches!(self.schedule.status(partition.slot()), Status::Ready(..))
-    }
-
-    /// Has `observer` see every batch taken from now on as it ends, dropped ones too, with the
-    /// result of its first record. It runs before the records' callbacks, under the same rules.
-    pub fn observe(
-        &mut self,
-        observer: impl Fn(&SealedBatch, &Result<Delivered>) + Send + Sync + 'static,
-    ) {
-        self.context = Some(std::sync::Arc::new(observer));
     }
 }
 

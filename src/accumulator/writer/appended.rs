@@ -3,8 +3,8 @@
 
 use std::fmt;
 
-use super::batch::{Attempt, Events, Hold, Place};
 use super::delivery::Delivery;
+use crate::accumulator::batch::{Attempt, Events, Hold, Place};
 
 /// Where the records of one append went: for keeping state of your own, to be matched with
 /// [`SealedBatch::number`](super::SealedBatch::number).
@@ -21,13 +21,13 @@ pub struct Receipt {
 /// A successful append. Ignoring it costs nothing.
 pub struct Appended<'w> {
     /// Always there. It is unwrapped only when asked for, so that other appends skip the check.
-    pub(super) hold: Option<&'w Hold>,
-    pub(super) attempt: Attempt,
+    pub(crate) hold: Option<&'w Hold>,
+    pub(crate) attempt: Attempt,
 }
 
 impl Appended<'_> {
     #[inline(always)]
-    fn hold(&self) -> &Hold {
+    pub(crate) fn hold(&self) -> &Hold {
         self.hold
             .expect("an append has left its batch in the writer's cache")
     }
@@ -52,13 +52,6 @@ impl Appended<'_> {
     #[inline]
     pub fn delivery(&self) -> Delivery {
         Delivery::new(self.hold().results(), self.attempt.place.index)
-    }
-
-    /// Equal to [`Delivery::batch_id`] for the records of one batch.
-    #[cfg(feature = "producer")]
-    #[inline]
-    pub(crate) fn batch_id(&self) -> usize {
-        self.hold().results_id()
     }
 
     /// The result to come of each record.

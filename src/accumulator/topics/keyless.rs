@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::partition::{Partition, SharedPartition};
-use super::settings::Settings;
+use crate::accumulator::settings::Settings;
 use crate::sync::{AtomicUsize, Mutex, Ordering};
 
 /// How many partitions are compared when all have a backlog.
@@ -21,20 +21,20 @@ const MAX_UNFINISHED: usize = 32;
 /// A writer's stay at a partition. It [usually](stays_on) ends when the batch does, or at `until`: a slow broker
 /// takes its batches late, and must not get more records for it.
 #[derive(Clone, Copy)]
-pub(super) struct Stay {
+pub(crate) struct Stay {
     pub partition: u32,
     pub until: Instant,
 }
 
 /// Whether a writer that has filled its batch opens another in the same partition. A short pool gives
 /// smaller buffers the more partitions are busy, so moving on after each would keep them all small.
-pub(super) fn stays_on<Q>(partition: &Partition<Q>, settings: &Settings) -> bool {
+pub(crate) fn stays_on<Q>(partition: &Partition<Q>, settings: &Settings) -> bool {
     let pool = partition.pool();
     !(pool.is_plentiful() || pool.is_stalled() || partition.id.has_waitlist())
         && pool.held() < settings.batch_size / 2
 }
 
-pub(super) struct Rotation {
+pub(crate) struct Rotation {
     /// Relaxed: any value is a valid place to start.
     cursor: AtomicUsize,
     /// Left by dropped writers for new ones, so that short-lived writers still share batches.

@@ -4,19 +4,19 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::batch::Need;
-use super::gate::Gate;
-use super::hub::Hub;
-use super::results::Discarded;
-use super::settings::Settings;
+use crate::accumulator::batch::Need;
+use crate::accumulator::lifecycle::gate::Gate;
+use crate::accumulator::lifecycle::hub::Hub;
+use crate::accumulator::results::Discarded;
+use crate::accumulator::settings::Settings;
 use crate::pool::BufferPool;
 use crate::sync::{Arc, AtomicBool, CachePadded, Gauge, Ordering};
 
 /// A partition of a topic in an accumulator. Cheap to clone; compares by name and index.
 #[derive(Clone)]
-pub struct TopicPartition(pub(super) Arc<Identity>);
+pub struct TopicPartition(pub(crate) Arc<Identity>);
 
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub topic: std::sync::Arc<str>,
     pub index: u32,
     pub slot: usize,
@@ -52,11 +52,11 @@ impl TopicPartition {
     }
 
     #[inline]
-    pub(super) fn has_waitlist(&self) -> bool {
+    pub(crate) fn has_waitlist(&self) -> bool {
         self.0.has_waitlist.load(Ordering::Relaxed)
     }
 
-    pub(super) fn set_has_waitlist(&self, has_waitlist: bool) {
+    pub(crate) fn set_has_waitlist(&self, has_waitlist: bool) {
         self.0.has_waitlist.store(has_waitlist, Ordering::Relaxed);
     }
 }
@@ -92,11 +92,11 @@ const GROWTH_FACTOR: usize = 4;
 /// The most by which one small batch shrinks the next one's buffer.
 const SHRINKING_FACTOR: usize = 8;
 
-pub(super) type SharedPartition<Q> = Arc<CachePadded<Partition<Q>>>;
+pub(crate) type SharedPartition<Q> = Arc<CachePadded<Partition<Q>>>;
 
 /// What appends only read comes first, and the queue's busiest words last.
 #[repr(C)]
-pub(super) struct Partition<Q> {
+pub(crate) struct Partition<Q> {
     pub id: TopicPartition,
     /// That of the last buffer, or less if its batch left it mostly unused. It is only a guess at the
     /// next, so a lost update is harmless.

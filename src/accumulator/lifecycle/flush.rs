@@ -20,7 +20,7 @@ pub struct Flush {
 }
 
 impl Flush {
-    pub(super) fn begin(hub: &Arc<Hub>) -> Self {
+    pub(crate) fn begin(hub: &Arc<Hub>) -> Self {
         let tickets = Target::new(hub.tickets.begin_flush());
         if hub.tickets.is_flushing() {
             hub.signal.raise(signal::FLUSHED);

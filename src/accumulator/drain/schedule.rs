@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::time::Instant;
 
-use super::batch::SealReason;
+use crate::accumulator::batch::SealReason;
 
 /// A partition's oldest batch, with the time it was opened and the drainer's reason for wanting it.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Status {
+pub(crate) enum Status {
     #[default]
     Idle,
     /// It is sealed, and a writer is still inside.
@@ -27,7 +27,7 @@ struct Entry {
 
 /// The turns and the timers hold a slot at most once, and drop it lazily when its status has moved on.
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     entries: Vec<Entry>,
     turns: VecDeque<usize>,
     /// Oldest on top. An entry may be older than its batch.

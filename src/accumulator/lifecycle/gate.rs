@@ -9,7 +9,7 @@ const RETIRED: usize = 1;
 const ONE_BATCH: usize = 2;
 
 /// Counts a topic's batches from just before they are opened until they have their results.
-pub(super) struct Gate {
+pub(crate) struct Gate {
     /// The count and the flag share a word, and no other memory depends on it, so the word's own
     /// modification order is all that is needed and every access is Relaxed.
     word: AtomicUsize,
@@ -62,13 +62,13 @@ enum Answer {
 
 impl<'w> Admission<'w> {
     #[inline(always)]
-    pub(super) fn new(gate: &'w Gate, hub: &'w Hub) -> Self {
+    pub(crate) fn new(gate: &'w Gate, hub: &'w Hub) -> Self {
         let answer = Answer::NotAsked;
         Self { gate, hub, answer }
     }
 
     #[inline(always)]
-    pub(super) fn ticket(&mut self) -> Option<u64> {
+    pub(crate) fn ticket(&mut self) -> Option<u64> {
         if self.answer == Answer::NotAsked {
             let ticket = self.gate.enter().then(|| self.hub.tickets.give()).flatten();
             self.answer = ticket.map_or(Answer::Refused, Answer::Given);
@@ -81,7 +81,7 @@ impl<'w> Admission<'w> {
 
     /// For an append that has opened no batch. Returns whether that is because it was refused.
     #[inline]
-    pub(super) fn withdraw(self) -> bool {
+    pub(crate) fn withdraw(self) -> bool {
         if self.answer != Answer::NotAsked {
             self.gate.leave();
         }

@@ -1,0 +1,5 @@
+//! Taking batches out, in any format.
+
+pub(super) mod drainer;
+pub(super) mod duty;
+mod schedule;

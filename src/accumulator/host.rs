@@ -1,0 +1,187 @@
+//! The producer's one door into the accumulators: all that it needs beyond their public API.
+#![forbid(unsafe_code)]
+
+use std::task::Waker;
+use std::time::Instant;
+
+pub(crate) use super::batch::Results;
+pub(crate) use super::kafka::admission::check_record;
+pub(crate) use super::results::Readers;
+pub(crate) use super::topics::waitlist::{Caller, Patience};
+pub(crate) use super::writer::waiting::Waiting;
+
+use super::designs::{Queue, Sharing};
+use super::results::{Completion, Waiter};
+use super::writer::{Otherwise, raw};
+use super::{
+    Accumulator, AccumulatorKind, Appended, Delivered, Delivery, Drainer, SealedBatch, Settings,
+    TopicPartition, Writer, build,
+};
+use crate::error::{Error, ErrorKind, Result};
+use crate::pool::BufferPool;
+use crate::record::Record;
+use crate::time::Now;
+
+/// As [`Accumulator::new`], but every writer keeps order across threads unless it is made
+/// [into a lane](Writer::into_lane). `kind` is the design that a producer's settings name.
+pub(crate) fn new_ordered<A: Accumulator>(
+    settings: Settings,
+    pool: BufferPool,
+    kind: Option<AccumulatorKind>,
+) -> Result<(A, Drainer<A>)> {
+    let common = kind.map_or(Some(Default::default()), A::following).ok_or_else(|| {
+        let message = format!(
+            "the setting accumulator names another design than the program's {}: remove one of the two",
+            A::NAME
+        );
+        Error::new(ErrorKind::Config, message)
+    })?;
+    Ok(build(settings, pool, Sharing::Shared, common))
+}
+
+pub(crate) fn find_writer<A: Accumulator>(accumulator: &A, topic: &str) -> Option<Writer<A>> {
+    super::find_writer(accumulator, topic)
+}
+
+/// Just after a drain, whether a batch that can grow no more is next in the partition.
+pub(crate) fn has_sealed<A: Accumulator>(drainer: &Drainer<A>, partition: &TopicPartition) -> bool {
+    drainer.is_ready(partition)
+}
+
+/// Checks a name against Kafka's rules: 1 to 249 of `a-z A-Z 0-9 . _ -`, and not `.` or `..`.
+pub(crate) fn check_topic_name(name: &str) -> Result<()> {
+    let illegal = name
+        .chars()
+        .find(|c| !c.is_ascii_alphanumeric() && !matches!(c, '.' | '_' | '-'));
+    let fault = match (name, illegal) {
+        ("", _) => "it is empty".into(),
+        ("." | "..", _) => "it is reserved".into(),
+        (_, Some(c)) => {
+            format!("it has {c:?}, and only ASCII letters, digits, '.', '_' and '-' are allowed")
+        }
+        _ if name.len() > 249 => format!("it has {} characters, and the limit is 249", name.len()),
+        _ => return Ok(()),
+    };
+    let shown: String = name.chars().take(60).collect();
+    Err(Error::new(
+        ErrorKind::InvalidTopic,
+        format!("invalid topic name {shown:?}: {fault}"),
+    ))
+}
+
+impl<A: Accumulator> Writer<A> {
+    /// Lets it have batches of its own, in a design that can give them.
+    pub(crate) fn into_lane(self) -> Self {
+        Self(self.0.with_sharing(Sharing::Private))
+    }
+
+    /// Has nothing that is appended from now on pass the topic's batches, whichever lane it is in.
+    pub(crate) fn order_lanes(&self) {
+        for partition in self.0.view.topic.partitions.load_full().iter() {
+            if partition.queue.order_writers() {
+                (self.0.view.core).announce(partition, crate::sync::signal::SEALED);
+            }
+        }
+    }
+
+    /// As [`try_append_run`](Self::try_append_run), but where that would be refused for want of
+    /// memory this appends none, for the caller to [wait](Self::begin_wait).
+    #[inline(always)]
+    pub(crate) fn append_if_free(
+        &mut self,
+        target: Option<u32>,
+        records: &[Record<'_>],
+        now: &Now,
+    ) -> Result<Appended<'_>> {
+        self.0.append_or(Otherwise::Return, target, records, now)
+    }
+
+    /// Takes a place for an append to come. `waker` is woken when its turn comes, or for
+    /// the error.
+    pub(crate) fn begin_wait(
+        &mut self,
+        target: Option<u32>,
+        patience: Patience,
+        waker: Waker,
+        now: Instant,
+    ) -> Result<Waiting> {
+        let partition = target
+            .or(self.0.current_stay(now))
+            .unwrap_or_else(|| self.0.next_stay(now));
+        if let Err(error) = self.0.view.reach(partition) {
+            crate::sync::wait::wake_all([waker]);
+            return Err(error);
+        }
+        Ok(Waiting::begin(&self.0.view, partition, patience, waker))
+    }
+
+    pub(crate) fn can_serve(&mut self, waiting: &Waiting) -> bool {
+        waiting.is_in(&mut self.0.view)
+    }
+
+    pub(crate) fn pool(&self) -> &crate::pool::BufferPool {
+        &self.0.view.core.pool
+    }
+
+    /// Whether the topic is still open, with `count` partitions.
+    #[inline(always)]
+    pub(crate) fn is_current(&self, count: u32) -> bool {
+        self.0.view.topic.open_count() == count
+    }
+
+    /// Appends when the wait allows. Once this is ready, `waiting` must be dropped.
+    pub(crate) fn poll_append(
+        &mut self,
+        waiting: &mut Waiting,
+        cx: &std::task::Context<'_>,
+        records: &[Record<'_>],
+        now: &Now,
+    ) -> std::task::Poll<Result<Appended<'_>>> {
+        let partition = waiting.partition();
+        let polled = waiting.poll(&mut self.0.view, cx, records, now);
+        polled.map_ok(|attempt| self.0.appended(raw::Step { partition, attempt }))
+    }
+
+    /// For a thread that is about to wait, and would do better to try again in a moment.
+    pub(crate) fn stand_back(&mut self, target: Option<u32>) {
+        self.0.stand_back(target);
+    }
+}
+
+impl Delivery {
+    pub(crate) fn forward_to(self, other: Results) {
+        let forward = move |completion: &Completion, result| completion.forward(&result, &other);
+        self.leave_to(Waiter::Callback(Box::new(forward)));
+    }
+
+    /// No other batch has it while this delivery lives.
+    #[inline]
+    pub(crate) fn batch_id(&self) -> usize {
+        self.completion.id()
+    }
+
+    /// For the record at `index` in the same batch.
+    pub(crate) fn sibling(&self, index: u32) -> Self {
+        Self::new(self.completion.clone(), index)
+    }
+
+    /// That record's result, if the whole batch has been acknowledged in the usual way.
+    #[inline]
+    pub(crate) fn usual_result_of(&self, index: u32) -> Option<Delivered> {
+        self.completion.usual_result(index)
+    }
+}
+
+impl Appended<'_> {
+    /// Equal to [`Delivery::batch_id`] for the records of one batch.
+    #[inline]
+    pub(crate) fn batch_id(&self) -> usize {
+        self.hold().results_id()
+    }
+}
+
+impl SealedBatch {
+    pub(crate) fn completion(&self) -> &Completion {
+        &self.duty.results
+    }
+}
