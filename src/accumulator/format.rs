@@ -58,17 +58,17 @@ pub trait Run {
     /// The size of a batch that holds only the first record.
     fn lone_batch_len(&self) -> usize;
 
-    /// The first record's size in `slot`.
-    fn first_len(&self, slot: Slot) -> usize;
+    /// The first record's size at `ordinal`.
+    fn first_len(&self, ordinal: Ordinal) -> usize;
 
     /// The first record, sized for a batch whose first mark is given.
     fn plan(&self, first_mark: i64) -> impl Plan;
 
-    /// How many records fit in `room` bytes, from `slot` on.
-    fn fit(&self, slot: Slot, room: usize) -> Fit;
+    /// How many records fit in `room` bytes, from `ordinal` on.
+    fn fit(&self, ordinal: Ordinal, room: usize) -> Fit;
 
     /// Writes the records that [`fit`](Self::fit) at the start of `out`.
-    fn write(&self, slot: Slot, out: &mut [u8]) -> Fit;
+    fn write(&self, ordinal: Ordinal, out: &mut [u8]) -> Fit;
 }
 
 /// One record, sized for one batch but not yet for its place there.
@@ -98,13 +98,13 @@ impl Bounds {
 
 /// Where a record goes in a batch.
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub struct Ordinal {
     pub index: u32,
     pub max_count: u32,
     pub first_mark: i64,
 }
 
-impl Slot {
+impl Ordinal {
     /// In a batch that `run` opens.
     #[inline(always)]
     pub fn first_of(run: &impl Run) -> Self {

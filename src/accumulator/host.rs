@@ -11,7 +11,7 @@ pub(crate) use super::topics::waitlist::{Caller, Patience};
 pub(crate) use super::writer::waiting::Waiting;
 
 use super::designs::{Queue, Sharing};
-use super::results::{Completion, Waiter};
+use super::results::{Completion, Recipient};
 use super::writer::{Otherwise, raw};
 use super::{
     Accumulator, AccumulatorKind, Appended, Delivered, Delivery, Drainer, SealedBatch, Settings,
@@ -106,8 +106,8 @@ impl<A: Accumulator> Writer<A> {
         now: Instant,
     ) -> Result<Waiting> {
         let partition = target
-            .or(self.0.current_stay(now))
-            .unwrap_or_else(|| self.0.next_stay(now));
+            .or(self.0.current_target(now))
+            .unwrap_or_else(|| self.0.next_target(now));
         if let Err(error) = self.0.view.reach(partition) {
             crate::sync::wait::wake_all([waker]);
             return Err(error);
@@ -143,15 +143,15 @@ impl<A: Accumulator> Writer<A> {
     }
 
     /// For a thread that is about to wait, and would do better to try again in a moment.
-    pub(crate) fn stand_back(&mut self, target: Option<u32>) {
-        self.0.stand_back(target);
+    pub(crate) fn wait_while_list_moves(&mut self, target: Option<u32>) {
+        self.0.wait_while_list_moves(target);
     }
 }
 
 impl Delivery {
     pub(crate) fn forward_to(self, other: Results) {
         let forward = move |completion: &Completion, result| completion.forward(&result, &other);
-        self.leave_to(Waiter::Callback(Box::new(forward)));
+        self.leave_to(Recipient::Callback(Box::new(forward)));
     }
 
     /// No other batch has it while this delivery lives.

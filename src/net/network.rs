@@ -11,7 +11,7 @@ use mio::{Events, Interest, Token};
 
 use super::connection::Connection;
 use super::poller::Poller;
-use super::setup::{Attempt, Connector, Established};
+use super::setup::{Connector, Established, PendingConnection};
 use crate::compress::Workers;
 use crate::config::{BrokerAddress, Config};
 use crate::error::{Error, ErrorKind, Result};
@@ -25,7 +25,7 @@ const EVENTS_PER_WAIT: usize = 256;
 /// Dropping it closes its sockets and ends its threads.
 pub(super) struct Network {
     sockets: Sockets,
-    attempts: BTreeMap<ConnectionId, (Attempt, Instant)>,
+    attempts: BTreeMap<ConnectionId, (PendingConnection, Instant)>,
     workers: Option<Workers<CompressionJob>>,
     spool: Option<SpoolThread>,
     poller: Poller,
@@ -46,7 +46,7 @@ struct Sockets {
 
 /// Work that another thread has done.
 enum Finished {
-    Attempt(ConnectionId, Result<Established>),
+    PendingConnection(ConnectionId, Result<Established>),
     Compression(CompressionJob),
 }
 
@@ -178,7 +178,7 @@ impl Network {
         }
         while let Ok(work) = self.finished.try_recv() {
             match work {
-                Finished::Attempt(id, outcome) => self.finish_attempt(id, outcome),
+                Finished::PendingConnection(id, outcome) => self.finish_attempt(id, outcome),
                 Finished::Compression(job) => self.sockets.events.push_back(Event::Compressed(job)),
             }
         }
@@ -187,7 +187,7 @@ impl Network {
 
     fn connect(&mut self, id: ConnectionId, address: BrokerAddress, deadline: Instant) {
         let postbox = self.postbox.clone();
-        let report = move |outcome| postbox.post(Finished::Attempt(id, outcome));
+        let report = move |outcome| postbox.post(Finished::PendingConnection(id, outcome));
         match self.sockets.connector.start(address, deadline, report) {
             Ok(attempt) => drop(self.attempts.insert(id, (attempt, deadline))),
             Err(cause) => self

@@ -10,15 +10,15 @@ use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 /// other readers use these as hints.
 pub(super) struct Account {
     /// A partition's accumulator.
-    pub tenant: Option<u64>,
+    pub accumulator: Option<u64>,
     held: AtomicUsize,
     stalled: AtomicBool,
 }
 
 impl Account {
-    pub fn new(tenant: Option<u64>) -> Self {
+    pub fn new(accumulator: Option<u64>) -> Self {
         Self {
-            tenant,
+            accumulator,
             held: AtomicUsize::new(0),
             stalled: AtomicBool::new(false),
         }
@@ -31,7 +31,7 @@ impl Account {
 
     #[inline]
     pub fn is_partition(&self) -> bool {
-        self.tenant.is_some()
+        self.accumulator.is_some()
     }
 
     #[inline]

@@ -48,7 +48,7 @@ impl Size {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Refusal {
+pub(super) enum Shortfall {
     /// The budget has no room. Later requests must wait behind this one.
     NoRoom,
     /// The account has had its share, and others may pass it. Unless the account changes, that
@@ -56,7 +56,7 @@ pub(super) enum Refusal {
     OverShare { until_available: usize },
 }
 
-impl Refusal {
+impl Shortfall {
     pub fn forget_threshold(&mut self) {
         if let Self::OverShare { until_available } = self {
             *until_available = 0;
@@ -67,7 +67,7 @@ impl Refusal {
 /// Why a request got nothing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Denied {
-    Refused(Refusal),
+    Refused(Shortfall),
     Closed,
 }
 
@@ -149,7 +149,7 @@ impl Budget {
                 return Err(Denied::Closed);
             }
             if word & IS_BLOCKED != 0 && asker == Asker::Newcomer {
-                return Err(Denied::Refused(Refusal::NoRoom));
+                return Err(Denied::Refused(Shortfall::NoRoom));
             }
             let capacity = self
                 .judge(account, size, lent_of(word))
@@ -205,7 +205,7 @@ impl Budget {
 
     /// The capacity that the request may have now.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn judge(&self, account: &Account, size: Size, lent: usize) -> Result<usize, Refusal> {
+    fn judge(&self, account: &Account, size: Size, lent: usize) -> Result<usize, Shortfall> {
         let (available, held) = (self.total.saturating_sub(lent), account.held());
         // Buffers that partitions hold only on a guess leave room for those that have filled theirs.
         let has_spare = lent <= self.total / 8 * if held == 0 { 3 } else { 4 };
@@ -233,9 +233,9 @@ impl Budget {
         };
         match for_share.max(for_reserve) {
             until_available if until_available > available => {
-                Err(Refusal::OverShare { until_available })
+                Err(Shortfall::OverShare { until_available })
             }
-            _ if cost > available => Err(Refusal::NoRoom),
+            _ if cost > available => Err(Shortfall::NoRoom),
             _ => Ok(capacity),
         }
     }

@@ -6,14 +6,14 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::account::Account;
-use super::budget::{Denied, Refusal, Size};
+use super::budget::{Denied, Shortfall, Size};
 use crate::sync::Arc;
 
 /// How long a woken waiter may leave its grant uncollected before the next in line gets it.
 const GRANT_LIFETIME: Duration = Duration::from_millis(100);
 
 /// Later requests have higher ones.
-pub(super) type Ticket = u64;
+pub(super) type WaiterId = u64;
 
 /// Keeps an account alive.
 pub(super) type Holder = Arc<dyn AsRef<Account> + Send + Sync>;
@@ -34,7 +34,7 @@ pub(super) enum Turn {
 pub(super) struct Waiter {
     pub holder: Holder,
     pub size: Size,
-    pub refusal: Refusal,
+    pub refusal: Shortfall,
     pub turn: Turn,
 }
 
@@ -58,14 +58,14 @@ impl Waiter {
 /// Every change to a waiter is a `remove` and an `insert`, which keep the indexes.
 #[derive(Default)]
 pub(super) struct Line {
-    waiters: BTreeMap<Ticket, Waiter>,
+    waiters: BTreeMap<WaiterId, Waiter>,
     /// Those still waiting, by account.
-    waiting: BTreeSet<(usize, Ticket)>,
+    waiting: BTreeSet<(usize, WaiterId)>,
     /// Each account's first, by the free bytes that it is worth trying at: zero, unless it is over
     /// its share. So those that must be passed over are never walked over.
-    fronts: BTreeSet<(usize, Ticket)>,
-    lapses: BTreeSet<(Instant, Ticket)>,
-    untimed_grants: BTreeSet<Ticket>,
+    fronts: BTreeSet<(usize, WaiterId)>,
+    lapses: BTreeSet<(Instant, WaiterId)>,
+    untimed_grants: BTreeSet<WaiterId>,
     live: usize,
 }
 
@@ -75,95 +75,94 @@ impl Line {
         self.live
     }
 
-    pub fn get(&self, ticket: Ticket) -> &Waiter {
-        &self.waiters[&ticket]
+    pub fn get(&self, id: WaiterId) -> &Waiter {
+        &self.waiters[&id]
     }
 
-    pub fn insert(&mut self, ticket: Ticket, waiter: Waiter) {
+    pub fn insert(&mut self, id: WaiterId, waiter: Waiter) {
         let account = waiter.account().id();
         self.withdraw_front(account);
         match waiter.turn {
-            Turn::Waiting(_) => drop(self.waiting.insert((account, ticket))),
+            Turn::Waiting(_) => drop(self.waiting.insert((account, id))),
             Turn::Granted {
                 lapses_at: None, ..
-            } => drop(self.untimed_grants.insert(ticket)),
+            } => drop(self.untimed_grants.insert(id)),
             _ => {}
         }
-        self.lapses
-            .extend(waiter.lapses_at().map(|at| (at, ticket)));
+        self.lapses.extend(waiter.lapses_at().map(|at| (at, id)));
         self.live += usize::from(waiter.is_live());
-        self.waiters.insert(ticket, waiter);
+        self.waiters.insert(id, waiter);
         self.fronts.extend(self.front_key(account));
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Waiter {
-        let account = self.get(ticket).account().id();
+    pub fn remove(&mut self, id: WaiterId) -> Waiter {
+        let account = self.get(id).account().id();
         self.withdraw_front(account);
-        let waiter = (self.waiters.remove(&ticket)).expect("it was there a moment ago");
-        self.waiting.remove(&(account, ticket));
-        self.untimed_grants.remove(&ticket);
+        let waiter = (self.waiters.remove(&id)).expect("it was there a moment ago");
+        self.waiting.remove(&(account, id));
+        self.untimed_grants.remove(&id);
         if let Some(at) = waiter.lapses_at() {
-            self.lapses.remove(&(at, ticket));
+            self.lapses.remove(&(at, id));
         }
         self.live -= usize::from(waiter.is_live());
         self.fronts.extend(self.front_key(account));
         waiter
     }
 
-    pub fn edit<T>(&mut self, ticket: Ticket, change: impl FnOnce(&mut Waiter) -> T) -> T {
-        let mut waiter = self.remove(ticket);
+    pub fn edit<T>(&mut self, id: WaiterId, change: impl FnOnce(&mut Waiter) -> T) -> T {
+        let mut waiter = self.remove(id);
         let result = change(&mut waiter);
-        self.insert(ticket, waiter);
+        self.insert(id, waiter);
         result
     }
 
-    pub fn first_of(&self, account: usize) -> Option<Ticket> {
-        let mut of_account = self.waiting.range((account, 0)..=(account, Ticket::MAX));
-        of_account.next().map(|(_, ticket)| *ticket)
+    pub fn first_of(&self, account: usize) -> Option<WaiterId> {
+        let mut of_account = self.waiting.range((account, 0)..=(account, WaiterId::MAX));
+        of_account.next().map(|(_, id)| *id)
     }
 
     /// The next who may be served when `available` bytes are free: the first in line, or one that
     /// came before it and was passed over until now.
-    pub fn next_within(&self, available: usize) -> Option<Ticket> {
+    pub fn next_within(&self, available: usize) -> Option<WaiterId> {
         let candidates = [self.fronts.first(), self.fronts.range((1, 0)..).next()];
         let worth_trying = candidates
             .into_iter()
             .flatten()
             .filter(|(at, _)| *at <= available);
-        worth_trying.map(|(_, ticket)| *ticket).min()
+        worth_trying.map(|(_, id)| *id).min()
     }
 
     /// The next whose grant has lapsed.
-    pub fn next_lapsed(&mut self, now: Instant) -> Option<Ticket> {
-        while let Some(ticket) = self.untimed_grants.pop_first() {
-            self.edit(ticket, |waiter| {
+    pub fn next_lapsed(&mut self, now: Instant) -> Option<WaiterId> {
+        while let Some(id) = self.untimed_grants.pop_first() {
+            self.edit(id, |waiter| {
                 if let Turn::Granted { lapses_at, .. } = &mut waiter.turn {
                     *lapses_at = Some(now + GRANT_LIFETIME);
                 }
             });
         }
-        let (at, ticket) = self.lapses.first()?;
-        (*at <= now).then_some(*ticket)
+        let (at, id) = self.lapses.first()?;
+        (*at <= now).then_some(*id)
     }
 
     /// The first of each account that is being passed over.
-    pub fn passed_over(&self) -> impl Iterator<Item = Ticket> {
-        self.fronts.range((1, 0)..).map(|(_, ticket)| *ticket)
+    pub fn passed_over(&self) -> impl Iterator<Item = WaiterId> {
+        self.fronts.range((1, 0)..).map(|(_, id)| *id)
     }
 
     pub fn is_anyone_waiting(&self) -> bool {
         !self.waiting.is_empty()
     }
 
-    pub fn all_waiting(&self) -> impl Iterator<Item = Ticket> {
-        self.waiting.iter().map(|(_, ticket)| *ticket)
+    pub fn all_waiting(&self) -> impl Iterator<Item = WaiterId> {
+        self.waiting.iter().map(|(_, id)| *id)
     }
 
-    fn front_key(&self, account: usize) -> Option<(usize, Ticket)> {
-        let ticket = self.first_of(account)?;
-        match self.get(ticket).refusal {
-            Refusal::NoRoom => Some((0, ticket)),
-            Refusal::OverShare { until_available } => Some((until_available, ticket)),
+    fn front_key(&self, account: usize) -> Option<(usize, WaiterId)> {
+        let id = self.first_of(account)?;
+        match self.get(id).refusal {
+            Shortfall::NoRoom => Some((0, id)),
+            Shortfall::OverShare { until_available } => Some((until_available, id)),
         }
     }
 

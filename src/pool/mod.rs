@@ -25,7 +25,7 @@ pub use take::Take;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{Arc, Gauge, wait};
 use account::Account;
-use budget::{Asker, Denied, MAX_BUDGET, Refusal};
+use budget::{Asker, Denied, MAX_BUDGET, Shortfall};
 use shared::{Handle, Shared};
 use state::State;
 
@@ -149,8 +149,8 @@ impl BufferPool {
         let refusals = &self.shared().refusals;
         self.take_now(size).map_err(|denied| match denied {
             Denied::Closed => closed(),
-            Denied::Refused(Refusal::NoRoom) => self.refuse(&refusals.no_room),
-            Denied::Refused(Refusal::OverShare { .. }) => self.refuse(&refusals.over_share),
+            Denied::Refused(Shortfall::NoRoom) => self.refuse(&refusals.no_room),
+            Denied::Refused(Shortfall::OverShare { .. }) => self.refuse(&refusals.over_share),
         })
     }
 
@@ -206,16 +206,16 @@ impl BufferPool {
     /// Registers an accumulator, whose signal is raised on every shortage.
     pub(crate) fn admit(&self, listener: Listener) -> u64 {
         self.shared().update(|state, _| {
-            let tenant = state.admit();
-            self.edit_listeners(|all| all.push((tenant, listener)));
-            tenant
+            let accumulator = state.admit();
+            self.edit_listeners(|all| all.push((accumulator, listener)));
+            accumulator
         })
     }
 
-    pub(crate) fn dismiss(&self, tenant: u64) {
+    pub(crate) fn dismiss(&self, accumulator: u64) {
         self.shared().update(|state, budget| {
-            state.dismiss(budget, tenant);
-            self.edit_listeners(|all| all.retain(|(other, _)| *other != tenant));
+            state.dismiss(budget, accumulator);
+            self.edit_listeners(|all| all.retain(|(other, _)| *other != accumulator));
         });
     }
 
@@ -226,11 +226,11 @@ impl BufferPool {
         self.shared().listeners.store(Arc::new(listeners));
     }
 
-    /// A handle for one of `tenant`'s partitions, held to a share of the budget.
-    pub(crate) fn partition_share(&self, tenant: u64) -> Self {
+    /// A handle for one of an accumulator's partitions, held to a share of the budget.
+    pub(crate) fn partition_share(&self, accumulator: u64) -> Self {
         Self(Arc::new(Handle {
             shared: self.0.shared.clone(),
-            account: Account::new(Some(tenant)),
+            account: Account::new(Some(accumulator)),
         }))
     }
 

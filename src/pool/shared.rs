@@ -39,7 +39,7 @@ pub(super) struct Shared {
     pub names: Names,
     pub refusals: Refusals,
     pub figures: CachePadded<Figures>,
-    /// By tenant. It is replaced under the lock.
+    /// By accumulator. It is replaced under the lock.
     pub listeners: ArcSwap<Vec<(u64, Listener)>>,
     /// Copies the line's state. Relaxed: a drainer is told of a new waiter by its signal, which is
     /// raised after the store and carries it.

@@ -6,8 +6,8 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use super::account::Account;
-use super::budget::{Asker, Budget, Denied, Pressure, Refusal, Size};
-use super::line::{Holder, Line, Ticket, Turn, Waiter};
+use super::budget::{Asker, Budget, Denied, Pressure, Shortfall, Size};
+use super::line::{Holder, Line, Turn, Waiter, WaiterId};
 
 /// The capacity that has been charged for, or why none has.
 pub(super) type Outcome = Result<usize, Denied>;
@@ -17,8 +17,8 @@ pub(super) struct State {
     pub woken: Vec<Waker>,
     pub waits: u64,
     /// The open accumulators.
-    tenants: BTreeSet<u64>,
-    last_tenant: u64,
+    accumulators: BTreeSet<u64>,
+    last_accumulator: u64,
     line: Line,
     /// What the budget's word says.
     pressure: Pressure,
@@ -30,8 +30,8 @@ impl State {
         Self {
             woken: Vec::new(),
             waits: 0,
-            tenants: BTreeSet::new(),
-            last_tenant: 0,
+            accumulators: BTreeSet::new(),
+            last_accumulator: 0,
             line: Line::default(),
             pressure: Pressure::None,
             closed: false,
@@ -72,13 +72,13 @@ impl State {
         budget: &Budget,
         (holder, size): (Holder, Size),
         waker: &mut Waker,
-    ) -> Result<Outcome, Ticket> {
+    ) -> Result<Outcome, WaiterId> {
         self.watch_refunds(budget);
         let account = (*holder).as_ref();
         let outcome = match (self.line.first_of(account.id())).or(self.line.next_within(0)) {
             _ if self.is_closed_to(account) => Err(Denied::Closed),
             // It is judged when it comes to the front.
-            Some(_) => Err(Denied::Refused(Refusal::NoRoom)),
+            Some(_) => Err(Denied::Refused(Shortfall::NoRoom)),
             None => budget.charge(account, size, Asker::Waiter),
         };
         let Err(Denied::Refused(refusal)) = outcome else {
@@ -113,17 +113,17 @@ impl State {
         self.serve(budget);
     }
 
-    fn forget_thresholds(&mut self, tickets: impl IntoIterator<Item = Ticket>) {
-        for ticket in tickets {
-            (self.line).edit(ticket, |waiter| waiter.refusal.forget_threshold());
+    fn forget_thresholds(&mut self, ids: impl IntoIterator<Item = WaiterId>) {
+        for id in ids {
+            (self.line).edit(id, |waiter| waiter.refusal.forget_threshold());
         }
     }
 
-    /// A ready result takes the ticket out of the line. `waker` is swapped with the one that is no
+    /// A ready result takes the id out of the line. `waker` is swapped with the one that is no
     /// longer needed, which may own a task that owns a buffer, and so must outlive the lock.
-    pub fn poll(&mut self, budget: &Budget, ticket: Ticket, waker: &mut Waker) -> Poll<Outcome> {
-        let closed = self.is_closed_to(self.line.get(ticket).account());
-        self.line.edit(ticket, |waiter| match &mut waiter.turn {
+    pub fn poll(&mut self, budget: &Budget, id: WaiterId, waker: &mut Waker) -> Poll<Outcome> {
+        let closed = self.is_closed_to(self.line.get(id).account());
+        self.line.edit(id, |waiter| match &mut waiter.turn {
             Turn::Waiting(known) => std::mem::swap(known, waker),
             Turn::Lapsed if closed => waiter.turn = Turn::Denied(Denied::Closed),
             Turn::Lapsed => {
@@ -133,15 +133,15 @@ impl State {
             Turn::Granted { .. } | Turn::Denied(_) => {}
         });
         self.serve(budget);
-        match self.line.get(ticket).turn {
+        match self.line.get(id).turn {
             Turn::Waiting(_) => Poll::Pending,
-            _ => Poll::Ready(self.leave(budget, ticket)),
+            _ => Poll::Ready(self.leave(budget, id)),
         }
     }
 
-    /// Leaves the line with whatever the ticket has earned so far.
-    pub fn leave(&mut self, budget: &Budget, ticket: Ticket) -> Outcome {
-        let waiter = self.line.remove(ticket);
+    /// Leaves the line with whatever the id has earned so far.
+    pub fn leave(&mut self, budget: &Budget, id: WaiterId) -> Outcome {
+        let waiter = self.line.remove(id);
         match waiter.turn {
             Turn::Granted { capacity, .. } => return Ok(capacity),
             Turn::Denied(denied) => return Err(denied),
@@ -152,28 +152,28 @@ impl State {
         Err(Denied::Refused(waiter.refusal))
     }
 
-    /// Grants memory in ticket order, passing over only those who have had their share.
+    /// Grants memory in id order, passing over only those who have had their share.
     fn serve(&mut self, budget: &Budget) {
         if self.line.is_anyone_waiting() {
             self.watch_refunds(budget);
         }
-        while let Some(ticket) = self.line.next_within(budget.available()) {
-            let waiter = self.line.get(ticket);
+        while let Some(id) = self.line.next_within(budget.available()) {
+            let waiter = self.line.get(id);
             match budget.charge(waiter.account(), waiter.size, Asker::Waiter) {
                 Ok(capacity) => {
                     let lapses_at = None;
                     self.end_wait(
-                        ticket,
+                        id,
                         Turn::Granted {
                             capacity,
                             lapses_at,
                         },
                     );
                 }
-                Err(Denied::Closed) => self.end_wait(ticket, Turn::Denied(Denied::Closed)),
+                Err(Denied::Closed) => self.end_wait(id, Turn::Denied(Denied::Closed)),
                 Err(Denied::Refused(refusal)) => {
-                    self.line.edit(ticket, |waiter| waiter.refusal = refusal);
-                    if refusal == Refusal::NoRoom {
+                    self.line.edit(id, |waiter| waiter.refusal = refusal);
+                    if refusal == Shortfall::NoRoom {
                         return;
                     }
                 }
@@ -183,8 +183,8 @@ impl State {
 
     /// Takes back grants that nobody collects.
     pub fn tick(&mut self, budget: &Budget, now: Instant) {
-        while let Some(ticket) = self.line.next_lapsed(now) {
-            let (holder, turn) = self.line.edit(ticket, |waiter| {
+        while let Some(id) = self.line.next_lapsed(now) {
+            let (holder, turn) = self.line.edit(id, |waiter| {
                 (
                     waiter.holder.clone(),
                     std::mem::replace(&mut waiter.turn, Turn::Lapsed),
@@ -203,34 +203,36 @@ impl State {
     }
 
     pub fn admit(&mut self) -> u64 {
-        self.last_tenant += 1;
-        self.tenants.insert(self.last_tenant);
-        self.last_tenant
+        self.last_accumulator += 1;
+        self.accumulators.insert(self.last_accumulator);
+        self.last_accumulator
     }
 
     /// Removes an accumulator that has closed, and turns its waiters away. The pool may serve others.
-    pub fn dismiss(&mut self, budget: &Budget, tenant: u64) {
-        self.tenants.remove(&tenant);
+    pub fn dismiss(&mut self, budget: &Budget, accumulator: u64) {
+        self.accumulators.remove(&accumulator);
         self.turn_away();
         self.serve(budget);
     }
 
     fn turn_away(&mut self) {
-        let is_shut_out = |ticket: &_| self.is_closed_to(self.line.get(*ticket).account());
-        for ticket in Vec::from_iter(self.line.all_waiting().filter(is_shut_out)) {
-            self.end_wait(ticket, Turn::Denied(Denied::Closed));
+        let is_shut_out = |id: &_| self.is_closed_to(self.line.get(*id).account());
+        for id in Vec::from_iter(self.line.all_waiting().filter(is_shut_out)) {
+            self.end_wait(id, Turn::Denied(Denied::Closed));
         }
     }
 
-    fn end_wait(&mut self, ticket: Ticket, turn: Turn) {
-        let before = (self.line).edit(ticket, |waiter| std::mem::replace(&mut waiter.turn, turn));
+    fn end_wait(&mut self, id: WaiterId, turn: Turn) {
+        let before = (self.line).edit(id, |waiter| std::mem::replace(&mut waiter.turn, turn));
         if let Turn::Waiting(waker) = before {
             self.woken.push(waker);
         }
     }
 
     fn is_closed_to(&self, account: &Account) -> bool {
-        self.closed || (account.tenant).is_some_and(|tenant| !self.tenants.contains(&tenant))
+        self.closed
+            || (account.accumulator)
+                .is_some_and(|accumulator| !self.accumulators.contains(&accumulator))
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use super::budget::{Denied, Size};
-use super::line::Ticket;
+use super::line::WaiterId;
 use super::state::Outcome;
 use super::{Buffer, BufferPool, closed};
 use crate::error::Result;
@@ -19,7 +19,7 @@ use crate::sync::wait;
 pub struct Take {
     pool: BufferPool,
     size: Size,
-    ticket: Option<Ticket>,
+    id: Option<WaiterId>,
 }
 
 impl Take {
@@ -27,7 +27,7 @@ impl Take {
         Self {
             pool,
             size,
-            ticket: None,
+            id: None,
         }
     }
 
@@ -36,11 +36,11 @@ impl Take {
         if let Some(result) = wait::block_until(deadline, |cx| Pin::new(&mut self).poll(cx))? {
             return result;
         }
-        let ticket = self.ticket.take().expect("a pending take has a ticket");
+        let id = self.id.take().expect("a pending take has an id");
         let last_chance = self
             .pool
             .shared()
-            .update(|state, budget| state.leave(budget, ticket));
+            .update(|state, budget| state.leave(budget, id));
         self.finish(last_chance)
     }
 
@@ -57,9 +57,9 @@ impl Future for Take {
     type Output = Result<Buffer>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { pool, size, ticket } = &mut *self;
+        let Self { pool, size, id } = &mut *self;
         pool.check_fits(*size)?;
-        if ticket.is_none()
+        if id.is_none()
             && let Some(buffer) = pool.take_spare(*size)
         {
             return Poll::Ready(Ok(buffer));
@@ -68,12 +68,12 @@ impl Future for Take {
         let mut waker = cx.waker().clone();
         let (polled, is_first_waiter) = pool.shared().update(|state, budget| {
             let had_waiters = state.waiter_count() > 0;
-            let polled = match *ticket {
-                Some(ticket) => state.poll(budget, ticket, &mut waker),
+            let polled = match *id {
+                Some(id) => state.poll(budget, id, &mut waker),
                 None => match state.enter(budget, (pool.0.clone(), *size), &mut waker) {
                     Ok(outcome) => Poll::Ready(outcome),
                     Err(given) => {
-                        *ticket = Some(given);
+                        *id = Some(given);
                         Poll::Pending
                     }
                 },
@@ -84,7 +84,7 @@ impl Future for Take {
             pool.announce_shortage();
         }
         polled.map(|result| {
-            self.ticket = None;
+            self.id = None;
             self.finish(result)
         })
     }
@@ -92,9 +92,9 @@ impl Future for Take {
 
 impl Drop for Take {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
+        if let Some(id) = self.id {
             self.pool.shared().update(|state, budget| {
-                if let Ok(capacity) = state.leave(budget, ticket) {
+                if let Ok(capacity) = state.leave(budget, id) {
                     state.refund(budget, self.pool.account(), capacity);
                 }
             });

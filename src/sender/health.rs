@@ -68,7 +68,7 @@ impl Health {
     }
 
     /// Answers what can be answered, and makes one request for all the rest.
-    pub fn tend(&mut self, brokers: &mut Brokers, cx: &mut Context) {
+    pub fn advance(&mut self, brokers: &mut Brokers, cx: &mut Context) {
         self.answer(|it| it.judge(brokers, cx));
         if self.pending.is_empty() || !self.retry.is_due(cx.now) {
             return;

@@ -15,8 +15,9 @@
 //! | `producer_id` | The identity under which a numbering begins |
 //! | `health` | The health checks that await an answer |
 //! | `transactions` | In its place, a transactional producer's identity and its coordinators |
-//! | `partition` | One partition's batches, route, search of the log and backlog on disk |
-//! | `partitions` | The accumulator, timers, and turns at each leader |
+//! | `numbering` | Which of those two a producer has |
+//! | `partition` | One partition's batches, leader, search of the log and backlog on disk |
+//! | `partition_set` | The accumulator, timers, and turns at each leader |
 //! | `metadata` | The cluster's id and the topics |
 //! | `spooler` | When the spool is used and synced |
 
@@ -28,8 +29,9 @@ mod interface;
 mod metadata;
 #[cfg(test)]
 mod model_check;
+mod numbering;
 mod partition;
-mod partitions;
+mod partition_set;
 #[cfg(test)]
 pub(crate) mod probe;
 mod producer_id;
@@ -64,16 +66,16 @@ use brokers::{BrokerEvent, BrokerId, Brokers, Lookup, Purpose, Question, Request
 use context::Context;
 use health::Health;
 use metadata::Metadata;
+use numbering::Numbering;
 use partition::{Outcome, Scope, Stop};
-use partitions::Partitions;
-use producer_id::ProducerId;
+use partition_set::PartitionSet;
 use spooler::Spooler;
 use transactions::Transactions;
 
 /// Takes an accumulator's batches to their leaders, and gives each its result.
 pub(crate) struct Sender<A: Accumulator> {
     scope: Scope,
-    partitions: Partitions<A>,
+    partitions: PartitionSet<A>,
     metadata: Metadata,
     health: Health,
     spooler: Option<Spooler>,
@@ -92,14 +94,13 @@ impl<A: Accumulator> Sender<A> {
     ) -> Self {
         let mut cx = Context::new(config, meter, seed, now);
         Self {
-            partitions: Partitions::new(accumulator, drainer, cx.now),
+            partitions: PartitionSet::new(accumulator, drainer, cx.now),
             metadata: Metadata::new(&cx),
             health: Health::default(),
             spooler: spooled.map(|found| Spooler::new(found, cx.now)),
             scope: Scope {
                 brokers: Brokers::new(&mut cx),
-                producer_id: ProducerId::new(config.idempotent && config.transactions.is_none()),
-                transactions: config.transactions.clone().map(Transactions::new),
+                numbering: Numbering::new(config),
                 stop: None,
                 partition_stops,
                 stale: Vec::new(),
@@ -181,19 +182,20 @@ impl<A: Accumulator> Sender<A> {
             Purpose::Produce(sent) => {
                 let reply = ProduceResponse::decode(frame, request.version)?;
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
-                partitions::on_produced(sent, reply, &mut partitions.table, scope);
+                partition_set::on_produced(sent, reply, &mut partitions.table, scope);
             }
             Purpose::ProducerId => {
                 let reply = InitProducerIdResponse::decode(frame, request.version)?;
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
-                let result = scope.producer_id.on_reply(id, brokers, reply, cx);
+                let producer_id = scope.numbering.producer_id_mut().expect("it has asked");
+                let result = producer_id.on_reply(id, brokers, reply, cx);
                 self.after_producer_id(result);
                 self.partitions.table.review(&mut self.scope);
             }
             &Purpose::Transaction { serial, api } => {
                 let reply = TransactionResponse::decode(api, frame, request.version)?;
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
-                let transactions = scope.transactions.as_mut().expect("they have asked");
+                let transactions = scope.numbering.transactions_mut().expect("they have asked");
                 transactions.on_reply(serial, reply, brokers, cx);
             }
             Purpose::Log {
@@ -206,7 +208,7 @@ impl<A: Accumulator> Sender<A> {
                     _ => LogResponse::of_list_offsets(frame, request.version)?,
                 };
                 brokers.on_answered(id, request, reply.throttle_ms, cx);
-                partitions::on_looked_up((*serial, slots), &reply, &mut partitions.table, scope);
+                partition_set::on_looked_up((*serial, slots), &reply, &mut partitions.table, scope);
             }
             Purpose::CheckBroker => match BrokerCheck::is_denied(frame, request.version)? {
                 true => brokers.on_misrouted(id, cx),
@@ -317,13 +319,13 @@ impl<A: Accumulator> Sender<A> {
         let scope = &mut self.scope;
         scope.cx.clocks = now;
         (self.metadata).forget_idle_topics(&mut self.partitions, scope);
-        scope.brokers.tend(&mut scope.cx);
+        scope.brokers.advance(&mut scope.cx);
         self.route();
         let scope = &mut self.scope;
         if scope.brokers.take_changed() {
             self.partitions.table.review(scope);
         }
-        self.partitions.tend(scope);
+        self.partitions.advance(scope);
         if let Some(spooler) = self.spooler.as_mut().filter(|_| scope.stop.is_none()) {
             spooler.feed(&mut self.metadata, &mut self.partitions, scope);
         }
@@ -332,9 +334,11 @@ impl<A: Accumulator> Sender<A> {
         scope.cx.has_work = false;
         if scope.stop.is_none() {
             self.metadata.request(scope);
-            self.health.tend(&mut scope.brokers, &mut scope.cx);
-            let result = (scope.producer_id).request(&mut scope.brokers, &mut scope.cx);
-            self.after_producer_id(result);
+            self.health.advance(&mut scope.brokers, &mut scope.cx);
+            if let Some(producer_id) = scope.numbering.producer_id_mut() {
+                let result = producer_id.request(&mut scope.brokers, &mut scope.cx);
+                self.after_producer_id(result);
+            }
             // Before the batches, which could keep the coordinator's connection full.
             self.partitions.advance_transactions(&mut self.scope);
             self.route();
@@ -346,7 +350,7 @@ impl<A: Accumulator> Sender<A> {
             self.confirm_writes();
         }
         if let Some(spooler) = &mut self.spooler
-            && spooler.tend(&self.partitions, &mut self.scope)
+            && spooler.advance(&self.partitions, &mut self.scope)
             && !self.scope.brokers.has_unconfirmed()
         {
             self.abort(Error::new(ErrorKind::Closed, "the producer is closed"));
@@ -356,15 +360,16 @@ impl<A: Accumulator> Sender<A> {
 
     /// `None` without a `transactional.id`.
     pub(crate) fn transactions(&self) -> Option<&Progress> {
-        self.scope.transactions.as_ref().map(Transactions::progress)
+        self.scope
+            .numbering
+            .transactions()
+            .map(Transactions::progress)
     }
 
     pub(crate) fn transact(&mut self, command: Command, now: Instant) {
         self.set_time(now);
-        let Scope {
-            cx, transactions, ..
-        } = &mut self.scope;
-        if let Some(transactions) = transactions {
+        let Scope { cx, numbering, .. } = &mut self.scope;
+        if let Some(transactions) = numbering.transactions_mut() {
             transactions.command(command, cx);
         }
     }
@@ -401,9 +406,8 @@ impl<A: Accumulator> Sender<A> {
         // One of these that the last turn has passed is waiting for an event, not for the clock.
         let conditions = (scope.brokers.deadlines(cx))
             .chain(self.metadata.deadlines(cx))
-            .chain(scope.producer_id.deadline())
             .chain(self.health.deadlines())
-            .chain(scope.transactions.iter().flat_map(Transactions::deadlines))
+            .chain(scope.numbering.deadlines())
             .filter(|at| *at > cx.clocks.instant && scope.stop.is_none());
         let of_spool = self.spooler.as_ref().and_then(Spooler::deadline);
         let of_partitions = self.partitions.deadline(now, scope);
@@ -415,7 +419,7 @@ impl<A: Accumulator> Sender<A> {
         self.partitions.is_finished()
             && !self.scope.brokers.has_unconfirmed()
             && self.spooler.as_ref().is_none_or(Spooler::is_closed)
-            && (self.scope.transactions.as_ref()).is_none_or(Transactions::is_finished)
+            && (self.scope.numbering.transactions()).is_none_or(Transactions::is_finished)
     }
 
     /// If the sender stops or finishes first, the check is not answered.
@@ -492,7 +496,9 @@ impl<A: Accumulator> Sender<A> {
         self.partitions.accumulator().close();
         self.partitions.fail_where(None, scope, |_, _| true);
         (scope.brokers).close_all("the producer has stopped", &mut scope.cx);
-        if let Some((transactions, stop)) = scope.transactions.as_mut().zip(scope.stop.as_ref()) {
+        if let Some((transactions, stop)) =
+            scope.numbering.transactions_mut().zip(scope.stop.as_ref())
+        {
             transactions.stop(&stop.error, &mut scope.brokers, &mut scope.cx);
         }
         scope.cx.has_work = true;

@@ -40,7 +40,11 @@ impl<A: Accumulator> Sender<A> {
     pub(crate) fn sabotage(&mut self, sabotage: Sabotage) {
         let scope = &mut self.scope;
         match sabotage {
-            Sabotage::ReuseSequences => scope.producer_id.edit(|it| it.epoch = it.epoch.min(0)),
+            Sabotage::ReuseSequences => {
+                if let Some(id) = scope.numbering.producer_id_mut() {
+                    id.edit(|it| it.epoch = it.epoch.min(0));
+                }
+            }
             Sabotage::TrustMemory => {
                 scope.cx.config.producer_id_expiration = std::time::Duration::from_secs(1 << 30);
             }
@@ -49,11 +53,14 @@ impl<A: Accumulator> Sender<A> {
             }
             Sabotage::LoseTimers => self.partitions.table.lose_timers(),
             Sabotage::IgnoreStops => scope.partition_stops = None,
-            Sabotage::Transactions(flaw) => {
-                scope.transactions.iter_mut().for_each(|it| it.plant(flaw))
-            }
+            Sabotage::Transactions(flaw) => scope
+                .numbering
+                .transactions_mut()
+                .into_iter()
+                .for_each(|it| it.plant(flaw)),
             Sabotage::SkipAddingPartitions => {
-                (scope.transactions.iter_mut()).for_each(|it| it.take_partitions_as_added());
+                (scope.numbering.transactions_mut().into_iter())
+                    .for_each(|it| it.take_partitions_as_added());
             }
             Sabotage::TrustClock => {
                 let table = &mut self.partitions.table;
@@ -77,7 +84,9 @@ impl<A: Accumulator> Sender<A> {
 
     /// As if every partition had already been sent this many records.
     pub(crate) fn skip_to_sequence(&mut self, sequence: i32) {
-        self.scope.producer_id.edit(|it| it.sequence = sequence);
+        if let Some(id) = self.scope.numbering.producer_id_mut() {
+            id.edit(|it| it.sequence = sequence);
+        }
     }
 
     pub(crate) fn notices(&self) -> impl Iterator<Item = &Notice> {

@@ -10,7 +10,7 @@ use super::context::Context;
 
 use super::metadata::Metadata;
 use super::partition::{Partition, Scope};
-use super::partitions::Partitions;
+use super::partition_set::PartitionSet;
 use crate::accumulator::{Accumulator, ReleasedBatch};
 use crate::config::SpoolSync;
 use crate::error::{Error, ErrorKind, Result};
@@ -147,7 +147,7 @@ impl Spooler {
         &self,
         only: Option<&str>,
         metadata: &mut Metadata,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         if scope.brokers.are_down(&scope.cx) {
@@ -164,7 +164,7 @@ impl Spooler {
         &mut self,
         name: &Arc<str>,
         slots: &[usize],
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let count = slots.len() as u32;
@@ -187,7 +187,7 @@ impl Spooler {
         &mut self,
         reply: Reply,
         metadata: &Metadata,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) -> Result<()> {
         match reply {
@@ -240,7 +240,7 @@ impl Spooler {
     pub fn feed<A: Accumulator>(
         &mut self,
         metadata: &mut Metadata,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let now = scope.cx.now;
@@ -262,7 +262,7 @@ impl Spooler {
 
     fn review_pressure<A: Accumulator>(
         &mut self,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let (now, pool) = (scope.cx.now, partitions.accumulator().pool().stats());
@@ -290,7 +290,7 @@ impl Spooler {
     fn check_backlog<A: Accumulator>(
         &mut self,
         metadata: &mut Metadata,
-        partitions: &Partitions<A>,
+        partitions: &PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let why_missing = self.unclaimed.keys().find_map(|key| {
@@ -317,7 +317,11 @@ impl Spooler {
 
     /// Asks for a sync if one is due. Returns whether every record has left memory, and replay is
     /// over or not worth waiting for: the sender should then stop, and [`close`](Self::close) this.
-    pub fn tend<A: Accumulator>(&mut self, partitions: &Partitions<A>, scope: &mut Scope) -> bool {
+    pub fn advance<A: Accumulator>(
+        &mut self,
+        partitions: &PartitionSet<A>,
+        scope: &mut Scope,
+    ) -> bool {
         if scope.stop.is_some() {
             (self.review_at, self.check_at) = (None, None);
         }

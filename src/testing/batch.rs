@@ -23,7 +23,7 @@ pub enum Keep {
 const ATTRIBUTES_AT: usize = 22;
 const CONTROL: u8 = 0x20;
 
-pub struct Batch {
+pub struct ReceivedBatch {
     pub header: BatchHeader,
     /// `None` if the cluster keeps nothing.
     pub bytes: Option<Bytes>,
@@ -35,7 +35,7 @@ pub struct Batch {
     pub values: Vec<Vec<u8>>,
 }
 
-impl Batch {
+impl ReceivedBatch {
     /// An error is the broker's answer, and the cause in words.
     pub fn decode(
         bytes: Bytes,

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::batch::{self, Batch, Keep};
+use super::batch::{self, Keep, ReceivedBatch};
 use crate::protocol::{ErrorCode, Identity};
 use crate::record::{BatchHeader, Codec, Stamp};
 
@@ -66,7 +66,11 @@ impl Log {
     }
 
     /// `knows_all_producers` before Kafka 2.5, when a stranger had to start at sequence 0.
-    pub fn append(&mut self, batch: Batch, knows_all_producers: bool) -> Result<i64, ErrorCode> {
+    pub fn append(
+        &mut self,
+        batch: ReceivedBatch,
+        knows_all_producers: bool,
+    ) -> Result<i64, ErrorCode> {
         let (offset, header) = (self.end, batch.header);
         let stamp = header.stamp;
         if stamp.producer_id >= 0 {
@@ -107,7 +111,7 @@ impl Log {
             stamp,
             body_len: 0,
         };
-        let batch = Batch {
+        let batch = ReceivedBatch {
             header,
             bytes: Some(Bytes::copy_from_slice(&header.encode(&[]))),
             keyless: Vec::new(),

@@ -17,7 +17,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{self as kafka, ApiKey};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
-use super::batch::{Batch, Keep};
+use super::batch::{Keep, ReceivedBatch};
 use super::call::Call;
 use super::cluster::{Answer, Arrival, Cluster, Release};
 use super::coordinate::Write;
@@ -296,7 +296,7 @@ impl Cluster {
                     call.faults.object("two batches for one partition");
                 }
                 let bytes = data.records.unwrap_or_default();
-                let batch = Batch::decode(bytes, self.keeps, call.latest_timestamp);
+                let batch = ReceivedBatch::decode(bytes, self.keeps, call.latest_timestamp);
                 if let Err((_, cause)) = &batch {
                     call.faults.object(&format!("a bad batch ({cause})"));
                 }
@@ -341,7 +341,7 @@ impl Cluster {
     fn receive(
         &mut self,
         topic: &str,
-        (batch, write): (Batch, &Write<'_>),
+        (batch, write): (ReceivedBatch, &Write<'_>),
         mut result: PartitionProduceResponse,
         call: &mut Call<'_>,
     ) -> PartitionProduceResponse {
@@ -368,7 +368,7 @@ impl Cluster {
     fn store(
         &mut self,
         topic: &str,
-        (batch, write): (Batch, &Write<'_>),
+        (batch, write): (ReceivedBatch, &Write<'_>),
         result: &mut PartitionProduceResponse,
         call: &mut Call<'_>,
     ) -> Result<(), ErrorCode> {

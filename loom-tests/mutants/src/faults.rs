@@ -11,7 +11,7 @@ const FAULTS: &[[&str; 4]] = &[
         "skip the second try under the lock",
         "accumulator/designs/deque.rs",
         "match self.join(last, run, events) {",
-        "match Err::<Place, _>(Need::NewBatch) {",
+        "match Err::<Span, _>(Need::NewBatch) {",
     ],
     [
         "hand over a batch with a writer in it",

@@ -22,13 +22,13 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::header::{Header, Segment};
-use super::outcome::{Attempt, Events, Place, SealReason};
+use super::outcome::{Attempt, Events, SealReason, Span};
 use super::owned::OwnedBatch;
 use super::seat::Seat;
 use super::state_word::{
     CLOSED, FOR_MEMORY, FOR_PAUSE, FOR_SIZE, MAX_ADDED_COUNT, MAX_ADDED_LEN, SEALED, StateWord,
 };
-use crate::accumulator::format::{Fit, Format, Plan, Run, Slot};
+use crate::accumulator::format::{Fit, Format, Ordinal, Plan, Run};
 use crate::pool::Buffer;
 use crate::sync::counted::Counted;
 use crate::sync::{Backoff, Ordering};
@@ -93,8 +93,8 @@ impl<'h, F: Format> Claims<'h, F> {
     }
 
     #[inline(always)]
-    pub fn slot(self, word: StateWord<F>) -> Slot {
-        Slot {
+    pub fn ordinal(self, word: StateWord<F>) -> Ordinal {
+        Ordinal {
             index: word.count(),
             max_count: self.segment.max_count,
             first_mark: self.segment.first_mark,
@@ -105,7 +105,7 @@ impl<'h, F: Format> Claims<'h, F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn fit(self, word: StateWord<F>, run: &F::Run<'_>) -> Fit {
         let room = (self.limit() - word.position()) as usize;
-        let fit = run.fit(self.slot(word), room);
+        let fit = run.fit(self.ordinal(word), room);
         assert!(fit.len <= room);
         fit
     }
@@ -136,7 +136,7 @@ impl<'h, F: Format> Claims<'h, F> {
         self.note_mark(run.mark());
         // SAFETY: the claim made the range ours, and it is within the limit.
         plan.write(index, unsafe { self.claimed(range) });
-        Some(self.commit(seat, Place { index, count: 1 }))
+        Some(self.commit(seat, Span { index, count: 1 }))
     }
 
     #[inline(always)]
@@ -197,10 +197,10 @@ impl<'h, F: Format> Claims<'h, F> {
         self.note_mark(fit.top_mark);
         // SAFETY: the claim made the range ours, and it is within the limit.
         let bytes = unsafe { self.claimed(before.position()..before.position() + fit.len as u64) };
-        run.write(self.slot(before), bytes);
+        run.write(self.ordinal(before), bytes);
         self.commit(
             seat,
-            Place {
+            Span {
                 index: before.count(),
                 count: fit.count,
             },
@@ -284,7 +284,7 @@ impl<'h, F: Format> Claims<'h, F> {
 
     /// The writer of a batch's last item seals it, so that it need not linger.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn commit(self, seat: &Seat, place: Place) -> Attempt {
+    fn commit(self, seat: &Seat, place: Span) -> Attempt {
         let vacated = Events::VACATED.only_if(seat.leave(self.name));
         let is_last = !self.allows(place.index + place.count + 1);
         let events = vacated | Events::SEALED.only_if(is_last && self.seal(None));

@@ -9,10 +9,10 @@ use super::claims::{self, BUFFER, NOT_ENDED, PREVIOUS};
 use super::header::{Header, Segment};
 use super::last::LastBatch;
 use super::opening::Opening;
-use super::outcome::{Events, Need, Opened, Place, SealReason};
+use super::outcome::{Events, Need, Opened, SealReason, Span};
 use super::shared::SharedBatch;
 use super::state_word::StateWord;
-use crate::accumulator::format::{Format, Run, Slot};
+use crate::accumulator::format::{Format, Ordinal, Run};
 use crate::accumulator::results::Completion;
 use crate::sync::counted::{AtomicCounted, Expected, Unique};
 use crate::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, Ordering, UnsafeCell};
@@ -25,7 +25,7 @@ pub struct Draft<F> {
 
 #[derive(Clone, Copy)]
 struct FirstClaim<F> {
-    slot: Slot,
+    ordinal: Ordinal,
     count: u32,
     start: u32,
     end: u32,
@@ -51,7 +51,7 @@ impl<F: Format> Draft<F> {
     ) -> Result<Self, Need> {
         let (opened, bounds) = (opening.admit()?, run.bounds());
         let beginning = Beginning {
-            slot: Slot::first_of(run),
+            ordinal: Ordinal::first_of(run),
             position: bounds.header_len,
             ceiling: bounds.records_end(opening.max_len),
             number,
@@ -72,7 +72,7 @@ impl<F: Format> Draft<F> {
         let claims = outgrown.claims();
         let end = claims.end().expect("it has said how much room it needs");
         let beginning = Beginning {
-            slot: claims.slot(end),
+            ordinal: claims.ordinal(end),
             position: end.position() as usize,
             ceiling: claims.segment.ceiling as usize,
             number: outgrown.number(),
@@ -86,7 +86,7 @@ impl<F: Format> Draft<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn from(beginning: Beginning<F>, opening: &mut Opening<'_>, run: &F::Run<'_>) -> Self {
         let Beginning {
-            slot,
+            ordinal,
             position,
             ceiling,
             ..
@@ -94,11 +94,11 @@ impl<F: Format> Draft<F> {
         let buffer = opening.take_buffer();
         let limit = run.bounds().records_end(buffer.capacity()).min(ceiling);
         assert!(position <= limit && limit <= buffer.capacity());
-        let fit = run.fit(slot, limit - position);
+        let fit = run.fit(ordinal, limit - position);
         assert!(fit.count > 0 && fit.len <= limit - position);
-        let (count, end) = (slot.index + fit.count, position + fit.len);
+        let (count, end) = (ordinal.index + fit.count, position + fit.len);
         let word = StateWord::<F>::new(count, end).0;
-        let fullness = match F::LIMITS_COUNT && count == slot.max_count {
+        let fullness = match F::LIMITS_COUNT && count == ordinal.max_count {
             true => Some(SealReason::Count),
             false => (ceiling - end < F::MIN_RECORD_LEN).then_some(SealReason::Size),
         };
@@ -110,14 +110,14 @@ impl<F: Format> Draft<F> {
         let header = Unique::new(|| Header {
             shared: Some(Segment {
                 word: AtomicU64::new(word | fullness.map_or(0, |_| claims::seal_flags(fullness))),
-                top_mark: AtomicI64::new(fit.top_mark.max(slot.first_mark)),
+                top_mark: AtomicI64::new(fit.top_mark.max(ordinal.first_mark)),
                 end: AtomicU64::new(fullness.map_or(NOT_ENDED, |_| word)),
                 opened: beginning.opened,
                 records_before: beginning.records_before,
-                first_mark: slot.first_mark,
+                first_mark: ordinal.first_mark,
                 limit: limit as u32,
                 ceiling: ceiling as u32,
-                max_count: slot.max_count,
+                max_count: ordinal.max_count,
                 untaken: AtomicU8::new(BUFFER),
                 is_maker_inside: AtomicBool::new(true),
                 buffer: UnsafeCell::new(Some(buffer)),
@@ -128,7 +128,7 @@ impl<F: Format> Draft<F> {
             completion: Completion::new(opening.partition, beginning.number),
         });
         let claim = FirstClaim {
-            slot,
+            ordinal,
             count: fit.count,
             start: position as u32,
             end: end as u32,
@@ -157,7 +157,7 @@ impl<F: Format> Draft<F> {
 }
 
 struct Beginning<F> {
-    slot: Slot,
+    ordinal: Ordinal,
     position: usize,
     ceiling: usize,
     number: u64,
@@ -169,10 +169,10 @@ struct Beginning<F> {
 impl<F: Format> Unwritten<F> {
     /// Copies the run that it was drafted for, and leaves the writer at this batch.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn write(self, run: &F::Run<'_>, last: &mut LastBatch<F>, events: &mut Events) -> Place {
+    pub fn write(self, run: &F::Run<'_>, last: &mut LastBatch<F>, events: &mut Events) -> Span {
         let (
             FirstClaim {
-                slot,
+                ordinal,
                 count,
                 start,
                 end,
@@ -181,7 +181,7 @@ impl<F: Format> Unwritten<F> {
             claims,
         ) = (self.claim, self.batch.claims());
         // SAFETY: it is the range that the word started with (rule 1).
-        run.write(slot, unsafe { claims.claimed(start.into()..end.into()) });
+        run.write(ordinal, unsafe { claims.claimed(start.into()..end.into()) });
         // Release publishes the bytes to `vacant_end`.
         (claims.segment.is_maker_inside).store(false, Ordering::Release);
         *events |= self.claim.events;
@@ -190,8 +190,8 @@ impl<F: Format> Unwritten<F> {
         if last.is_regular() {
             last.sit();
         }
-        Place {
-            index: slot.index,
+        Span {
+            index: ordinal.index,
             count,
         }
     }

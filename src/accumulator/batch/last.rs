@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::claims::Claims;
 use super::header::Hold;
-use super::outcome::{Attempt, Events, Place};
+use super::outcome::{Attempt, Events, Span};
 use super::seat::Seat;
 use super::shared::SharedBatch;
 use crate::accumulator::format::{Format, Run};
@@ -131,7 +131,7 @@ impl<F: Format> LastBatch<F> {
 
     /// Appends to the shared batch the leading records that fit. If none does, it is closed on return.
     #[inline]
-    pub fn append(&mut self, run: &F::Run<'_>, events: &mut Events) -> Option<Place> {
+    pub fn append(&mut self, run: &F::Run<'_>, events: &mut Events) -> Option<Span> {
         self.hold.as_ref()?;
         let attempt = Seat::with_own(|seat| {
             // SAFETY: the seat is this thread's, and has just been admitted.

@@ -19,6 +19,6 @@ pub(crate) use header::{Hold, Results};
 pub(crate) use last::LastBatch;
 pub(crate) use opening::{Opening, Taken, Use};
 pub use outcome::SealReason;
-pub(crate) use outcome::{Attempt, Events, Front, Need, NotTaken, Opened, Place};
+pub(crate) use outcome::{Attempt, Events, Front, Need, NotTaken, Opened, Span};
 pub(crate) use owned::OwnedBatch;
 pub(crate) use shared::SharedBatch;

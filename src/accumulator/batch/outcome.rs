@@ -29,7 +29,7 @@ pub enum SealReason {
 
 /// Where appended records went in their batch.
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct Span {
     /// The first one's.
     pub index: u32,
     pub count: u32,
@@ -39,14 +39,14 @@ pub struct Place {
 #[derive(Clone, Copy, Default)]
 pub struct Attempt {
     /// Its count is zero if nothing was appended.
-    pub place: Place,
+    pub place: Span,
     pub events: Events,
 }
 
 impl Attempt {
     #[inline(always)]
     pub fn refused(events: Events) -> Self {
-        let place = Place::default();
+        let place = Span::default();
         Self { place, events }
     }
 

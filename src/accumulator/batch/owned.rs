@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 
 use super::outcome::SealReason;
-use crate::accumulator::format::{Bounds, Format, Run, Slot};
+use crate::accumulator::format::{Bounds, Format, Ordinal, Run};
 use crate::pool::Buffer;
 
 #[derive(Debug)]
@@ -48,13 +48,13 @@ impl<F: Format> OwnedBatch<F> {
         if self.count == 0 {
             self.first_mark = run.mark();
         }
-        let (slot, room) = (self.slot(), self.len()..self.limit as usize);
+        let (ordinal, room) = (self.ordinal(), self.len()..self.limit as usize);
         self.buffer.shadow().touch(room.clone());
         // A buffer may be too small even for the header.
         let Some(room) = self.buffer.bytes_mut().get_mut(room) else {
             return 0;
         };
-        let fit = run.write(slot, room);
+        let fit = run.write(ordinal, room);
         self.len += fit.len as u32;
         self.count += fit.count;
         self.top_mark = self.top_mark.max(fit.top_mark);
@@ -62,8 +62,8 @@ impl<F: Format> OwnedBatch<F> {
     }
 
     #[inline(always)]
-    fn slot(&self) -> Slot {
-        Slot {
+    fn ordinal(&self) -> Ordinal {
+        Ordinal {
             index: self.count,
             max_count: self.max_count,
             first_mark: self.first_mark,
@@ -72,7 +72,7 @@ impl<F: Format> OwnedBatch<F> {
 
     /// For a run that did not fit: the buffer in which its first record would, or why none would do.
     pub fn growth_for(&self, run: &F::Run<'_>) -> Result<usize, SealReason> {
-        growth_for(run, self.slot(), self.len(), (self.limit, self.ceiling))
+        growth_for(run, self.ordinal(), self.len(), (self.limit, self.ceiling))
     }
 
     /// Moves to a buffer that has room for what it holds, and returns the old one.
@@ -118,19 +118,19 @@ impl<F: Format> OwnedBatch<F> {
     }
 }
 
-/// As [`OwnedBatch::growth_for`], for any batch of `len` bytes whose next record goes in `slot`.
+/// As [`OwnedBatch::growth_for`], for any batch of `len` bytes whose next record goes at `ordinal`.
 #[inline]
 pub(super) fn growth_for(
     run: &impl Run,
-    slot: Slot,
+    ordinal: Ordinal,
     len: usize,
     (limit, ceiling): (u32, u32),
 ) -> Result<usize, SealReason> {
-    if slot.index >= slot.max_count {
+    if ordinal.index >= ordinal.max_count {
         return Err(SealReason::Count);
     }
     // It may have been a larger record that found no room, and then this one needs none.
-    let end = (len + run.first_len(slot)).max(limit as usize + 1);
+    let end = (len + run.first_len(ordinal)).max(limit as usize + 1);
     match end <= ceiling as usize {
         true => Ok(end + run.bounds().trailer_len),
         false => Err(SealReason::Size),

@@ -71,7 +71,9 @@ impl<F: Format> SharedBatch<F> {
         }
         let limits = (claims.segment.limit, claims.segment.ceiling);
         let growth = match (claims.end()).or_else(|| sync::spin_for(|| claims.end())) {
-            Some(end) => owned::growth_for(run, claims.slot(end), end.position() as usize, limits),
+            Some(end) => {
+                owned::growth_for(run, claims.ordinal(end), end.position() as usize, limits)
+            }
             None if limits.0 == limits.1 => Err(SealReason::Size),
             None => Err(SealReason::PausedWriter),
         };

@@ -7,7 +7,7 @@ use super::cas::CasQueue;
 use super::lanes::LaneQueue;
 use super::queue::{Appender, Queue};
 use super::segmented::SegmentedQueue;
-use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Span, Taken};
 use crate::accumulator::format::Format;
 
 /// The design that an [`AnyAccumulator`](crate::accumulator::AnyAccumulator) follows.
@@ -76,7 +76,7 @@ impl<F: Format> Queue for AnyQueue<F> {
     }
 
     #[inline]
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Span, Need> {
         match self {
             Self::Cas(queue) => queue.join(appender.with(|it| &mut it.0), run),
             Self::Segmented(queue) => queue.join(appender.with(|it| &mut it.0), run),
@@ -90,7 +90,7 @@ impl<F: Format> Queue for AnyQueue<F> {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         match self {
             Self::Cas(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
             Self::Segmented(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),

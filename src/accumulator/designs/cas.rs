@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::deque::pop_and_shrink;
 use super::queue::{Appender, Queue};
 use crate::accumulator::batch::{
-    Attempt, Draft, Events, Front, LastBatch, Need, Newest, NotTaken, Opening, Place, SharedBatch,
+    Attempt, Draft, Events, Front, LastBatch, Need, Newest, NotTaken, Opening, SharedBatch, Span,
     Taken,
 };
 use crate::accumulator::format::Format;
@@ -61,7 +61,7 @@ impl<F: Format> CasQueue<F> {
         last: &mut LastBatch<F>,
         run: &F::Run<'_>,
         events: &mut Events,
-    ) -> Result<Place, Option<u64>> {
+    ) -> Result<Span, Option<u64>> {
         let mut has_refused = false;
         loop {
             match self.newest.load_unless(last.shared()) {
@@ -127,7 +127,7 @@ impl<F: Format> Queue for CasQueue<F> {
     }
 
     #[inline]
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Span, Need> {
         let Appender { last, events, .. } = appender;
         (self.join_newest(last, run, events)).map_err(|vacancy| match (vacancy, last.shared()) {
             (None, Some(newest)) => newest.need_of(run, events),
@@ -141,7 +141,7 @@ impl<F: Format> Queue for CasQueue<F> {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         let Appender { last, events, .. } = appender;
         loop {
             let (expected, draft) = match self.join_newest(last, run, events) {

@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 
 use crate::accumulator::batch::{
-    Attempt, Events, Front, Hold, LastBatch, Need, NotTaken, Opening, OwnedBatch, Place,
-    SealReason, Taken, Use,
+    Attempt, Events, Front, Hold, LastBatch, Need, NotTaken, Opening, OwnedBatch, SealReason, Span,
+    Taken, Use,
 };
 use crate::accumulator::format::{Format, Run};
 
@@ -42,7 +42,7 @@ impl<F: Format> Deque<F> {
             self.seal(Some(SealReason::Count));
         }
         Attempt {
-            place: Place { index, count },
+            place: Span { index, count },
             events: Events::SEALED.only_if(is_last),
         }
     }
@@ -53,7 +53,7 @@ impl<F: Format> Deque<F> {
         last: &mut LastBatch<F>,
         run: &F::Run<'_>,
         events: &mut Events,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         let open = self.open.as_ref().ok_or(Need::NewBatch)?;
         // Once a batch, not once a record: the reference count is a contended cache line too.
         if !last.hold().is_some_and(|hold| hold.is(&open.hold)) {
@@ -68,7 +68,7 @@ impl<F: Format> Deque<F> {
         open: &Hold,
         run: &F::Run<'_>,
         events: &mut Events,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         let attempt = self.join_cached(open, run);
         *events |= attempt.events;
         let Some(open) = self.open.as_ref().filter(|_| !attempt.has_appended()) else {
@@ -91,7 +91,7 @@ impl<F: Format> Deque<F> {
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
         events: &mut Events,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         // The lock was released to get the buffer, so another writer may have made room.
         let need = match self.join(last, run, events) {
             Ok(place) => return Ok(place),
@@ -131,7 +131,7 @@ impl<F: Format> Deque<F> {
             self.seal(Some(reason));
             *events |= Events::SEALED;
         }
-        Ok(Place { index, count })
+        Ok(Span { index, count })
     }
 
     #[cold]

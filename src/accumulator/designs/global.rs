@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::deque::Deque;
 use super::queue::{Appender, Queue};
-use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Span, Taken};
 use crate::accumulator::format::Format;
 use crate::sync::{AppendLock, Arc, CachePadded};
 
@@ -56,7 +56,7 @@ impl<F: Format> Queue for GlobalQueue<F> {
         }
     }
 
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Span, Need> {
         self.all.0.lock().deques[self.slot].join(appender.last, run, appender.events)
     }
 
@@ -65,7 +65,7 @@ impl<F: Format> Queue for GlobalQueue<F> {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         self.all.0.lock().deques[self.slot].open(appender.last, opening, run, appender.events)
     }
 

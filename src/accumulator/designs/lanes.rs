@@ -16,8 +16,8 @@ use std::time::Duration;
 use super::deque::pop_and_shrink;
 use super::queue::{Appender, Queue, Sharing};
 use crate::accumulator::batch::{
-    Attempt, Draft, Events, Front, Hold, LastBatch, Need, NotTaken, Opening, Place, SealReason,
-    SharedBatch, Taken, Unwritten,
+    Attempt, Draft, Events, Front, Hold, LastBatch, Need, NotTaken, Opening, SealReason,
+    SharedBatch, Span, Taken, Unwritten,
 };
 use crate::accumulator::format::Format;
 use crate::sync::AppendLock;
@@ -120,7 +120,7 @@ impl<F: Format> LaneQueue<F> {
         mut appender: Appender<'_, Self>,
         mut opening: Option<&mut Opening<'_>>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         loop {
             let mut events = Events::NONE;
             let place = match appender.last.append(run, &mut events) {
@@ -229,7 +229,7 @@ impl<F: Format> Queue for LaneQueue<F> {
         attempt
     }
 
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Span, Need> {
         self.append(appender, None, run)
     }
 
@@ -238,7 +238,7 @@ impl<F: Format> Queue for LaneQueue<F> {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         self.append(appender, Some(opening), run)
     }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::accumulator::batch::{
-    Attempt, Events, Front, LastBatch, Need, NotTaken, Opening, Place, Taken,
+    Attempt, Events, Front, LastBatch, Need, NotTaken, Opening, Span, Taken,
 };
 use crate::accumulator::format::Format;
 
@@ -28,7 +28,7 @@ pub trait Queue: Sized + Send + Sync + 'static {
 
     /// Appends leading records to an open batch. A batch that cannot grow to take even one is sealed,
     /// and so is one that now has as many records as it may.
-    fn join(&self, appender: Appender<'_, Self>, run: &RunOf<'_, Self>) -> Result<Place, Need>;
+    fn join(&self, appender: Appender<'_, Self>, run: &RunOf<'_, Self>) -> Result<Span, Need>;
 
     /// As `join`, but if there is no room it grows the open batch or opens another. It fails only
     /// where the opening does.
@@ -37,7 +37,7 @@ pub trait Queue: Sized + Send + Sync + 'static {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &RunOf<'_, Self>,
-    ) -> Result<Place, Need>;
+    ) -> Result<Span, Need>;
 
     /// Has every later append come after every earlier one, in a design where they might not.
     /// Returns whether that has sealed a batch.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::deque::Deque;
 use super::queue::{Appender, Queue};
-use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Place, Taken};
+use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Span, Taken};
 use crate::accumulator::format::Format;
 use crate::sync::AppendLock;
 
@@ -30,7 +30,7 @@ impl<F: Format> Queue for SegmentedQueue<F> {
     }
 
     #[inline]
-    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Place, Need> {
+    fn join(&self, appender: Appender<'_, Self>, run: &F::Run<'_>) -> Result<Span, Need> {
         self.0.lock().join(appender.last, run, appender.events)
     }
 
@@ -40,7 +40,7 @@ impl<F: Format> Queue for SegmentedQueue<F> {
         appender: Appender<'_, Self>,
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         (self.0.lock()).open(appender.last, opening, run, appender.events)
     }
 

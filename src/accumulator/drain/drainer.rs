@@ -290,9 +290,9 @@ impl<A: Drainable> Drainer<A> {
     ) {
         self.catch_up(now);
         let mut taken_bytes = 0;
-        let mut offer = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
+        let mut try_slot = |this: &mut Self, slot: usize, taken_bytes: &mut usize| {
             if !choose(this.id(slot)) {
-                return Offer::Declined;
+                return Fill::Declined;
             }
             let room = if *taken_bytes == 0 {
                 usize::MAX
@@ -304,27 +304,27 @@ impl<A: Drainable> Drainer<A> {
                     *taken_bytes += keep(batch);
                 }
                 Err(NotTaken::Occupied) => {}
-                Err(NotTaken::TooLarge) => return Offer::NoRoom,
+                Err(NotTaken::TooLarge) => return Fill::NoRoom,
             }
             this.served.push(slot);
-            Offer::Served
+            Fill::Served
         };
-        let mut outcome = Offer::Declined;
-        while outcome != Offer::NoRoom
+        let mut outcome = Fill::Declined;
+        while outcome != Fill::NoRoom
             && let Some(slot) = self.schedule.next_turn()
         {
             self.passed.push(slot);
-            outcome = offer(self, slot, &mut taken_bytes);
-            if outcome == Offer::Served {
+            outcome = try_slot(self, slot, &mut taken_bytes);
+            if outcome == Fill::Served {
                 self.passed.pop();
             }
         }
         self.schedule.restore_turns(&mut self.passed);
-        if taken_bytes > 0 && outcome != Offer::NoRoom {
+        if taken_bytes > 0 && outcome != Fill::NoRoom {
             let mut lingering = std::mem::take(&mut self.passed);
             lingering.extend(self.schedule.lingering().map(|(slot, _)| slot));
             for slot in lingering.drain(..) {
-                if offer(self, slot, &mut taken_bytes) == Offer::NoRoom {
+                if try_slot(self, slot, &mut taken_bytes) == Fill::NoRoom {
                     // The take may have sealed it before finding that it had grown.
                     self.examine(slot, None);
                     break;
@@ -504,7 +504,7 @@ impl<A: Drainable> Drainer<A> {
 }
 
 #[derive(PartialEq)]
-enum Offer {
+enum Fill {
     Declined,
     Served,
     NoRoom,

@@ -1,6 +1,6 @@
 //! The format that carries every framing: bytes that are already decided.
 
-use crate::accumulator::format::{Bounds, Fit, Format, Plan, Run, Slot};
+use crate::accumulator::format::{Bounds, Fit, Format, Ordinal, Plan, Run};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{encode, prefetch};
 use crate::time::Now;
@@ -89,7 +89,7 @@ impl Run for Item<'_> {
     }
 
     #[inline(always)]
-    fn first_len(&self, _: Slot) -> usize {
+    fn first_len(&self, _: Ordinal) -> usize {
         self.len()
     }
 
@@ -99,8 +99,8 @@ impl Run for Item<'_> {
     }
 
     #[inline(always)]
-    fn fit(&self, slot: Slot, room: usize) -> Fit {
-        let fits = self.len() <= room && slot.index < slot.max_count;
+    fn fit(&self, ordinal: Ordinal, room: usize) -> Fit {
+        let fits = self.len() <= room && ordinal.index < ordinal.max_count;
         Fit {
             count: fits.into(),
             len: if fits { self.len() } else { 0 },
@@ -110,10 +110,10 @@ impl Run for Item<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, slot: Slot, out: &mut [u8]) -> Fit {
-        let fit = self.fit(slot, out.len());
+    fn write(&self, ordinal: Ordinal, out: &mut [u8]) -> Fit {
+        let fit = self.fit(ordinal, out.len());
         if fit.count > 0 {
-            Plan::write(self, slot.index, &mut out[..fit.len]);
+            Plan::write(self, ordinal.index, &mut out[..fit.len]);
         }
         fit
     }

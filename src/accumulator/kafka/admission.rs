@@ -8,10 +8,7 @@ use crate::time::Now;
 
 /// Whether it is plain at a glance that [`check_record`] would pass the record.
 #[inline(always)]
-pub(crate) fn is_clearly_acceptable(
-    record: &Measured<'_>,
-    max_request_size: usize,
-) -> bool {
+pub(crate) fn is_clearly_acceptable(record: &Measured<'_>, max_request_size: usize) -> bool {
     record.lone_batch_bound() <= max_request_size as u64 && record.timestamp >= 0
 }
 

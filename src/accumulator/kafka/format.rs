@@ -1,7 +1,7 @@
 //! Kafka's v2 record batch as an accumulator's format.
 
 use super::admission::{self, is_clearly_acceptable};
-use crate::accumulator::format::{self, Bounds, Fit, Format, Plan, Run, Slot};
+use crate::accumulator::format::{self, Bounds, Fit, Format, Ordinal, Plan, Run};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{HEADER_LEN, MAX_BATCH_LEN, Record, encode};
 use crate::time::Now;
@@ -100,8 +100,8 @@ impl Run for Records<'_> {
     }
 
     #[inline]
-    fn first_len(&self, slot: Slot) -> usize {
-        self.first.plan(slot.first_mark).len_at(slot.index) as usize
+    fn first_len(&self, ordinal: Ordinal) -> usize {
+        self.first.plan(ordinal.first_mark).len_at(ordinal.index) as usize
     }
 
     #[inline(always)]
@@ -110,15 +110,15 @@ impl Run for Records<'_> {
     }
 
     #[inline(always)]
-    fn fit(&self, slot: Slot, room: usize) -> Fit {
-        lay_out(self, slot, room, |_, _, _| ())
+    fn fit(&self, ordinal: Ordinal, room: usize) -> Fit {
+        lay_out(self, ordinal, room, |_, _, _| ())
     }
 
     #[inline(always)]
-    fn write(&self, slot: Slot, out: &mut [u8]) -> Fit {
+    fn write(&self, ordinal: Ordinal, out: &mut [u8]) -> Fit {
         lay_out(
             self,
-            slot,
+            ordinal,
             out.len(),
             #[inline(always)]
             |plan, index, range| plan.write(index, &mut out[range]),
@@ -130,7 +130,7 @@ impl Run for Records<'_> {
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn lay_out<'r>(
     run: &Records<'r>,
-    slot: Slot,
+    ordinal: Ordinal,
     room: usize,
     mut place: impl FnMut(&encode::Plan<'r>, u32, std::ops::Range<usize>),
 ) -> Fit {
@@ -142,7 +142,7 @@ fn lay_out<'r>(
     };
     let (mut record, mut rest) = (run.first, run.rest.iter());
     loop {
-        let (plan, index) = (record.plan(slot.first_mark), slot.index + fit.count);
+        let (plan, index) = (record.plan(ordinal.first_mark), ordinal.index + fit.count);
         let end = fit.len as u64 + plan.len_at(index);
         if end > room as u64 || record.timestamp < 0 {
             return fit;

@@ -43,11 +43,7 @@ pub struct SealedBatch {
 
 impl SealedBatch {
     #[inline(always)]
-    pub(crate) fn new(
-        batch: OwnedBatch<KafkaV2>,
-        duty: Duty,
-        observer: Option<Observer>,
-    ) -> Self {
+    pub(crate) fn new(batch: OwnedBatch<KafkaV2>, duty: Duty, observer: Option<Observer>) -> Self {
         let len = batch.len();
         Self {
             header: builder::header_of(&batch),

@@ -16,7 +16,7 @@ const UNWATCHED: i64 = -1;
 /// The details have the waiters, or the results.
 const IN_DETAILS: i64 = -2;
 
-pub(crate) enum Waiter {
+pub(crate) enum Recipient {
     Task(Waker),
     /// It is given the completion too.
     Callback(Callback),
@@ -69,7 +69,7 @@ struct State {
     /// Any other result: by first index, a run's end and the result of its first record.
     runs: BTreeMap<u32, (u32, Result<Delivered>)>,
     /// A waiter keeps its position, so a future that is polled again replaces its own waker.
-    waiters: Vec<(u32, Option<Waiter>)>,
+    waiters: Vec<(u32, Option<Recipient>)>,
     /// The pieces of a batch can fail for different causes, which are counted apart.
     readers: Vec<(Error, Readers)>,
     /// Of the sealed batches among which the records are divided, all but one that have not finished.
@@ -131,7 +131,7 @@ impl Completion {
         &self,
         index: u32,
         position: &mut Option<u32>,
-        waiter: &mut Option<Waiter>,
+        waiter: &mut Option<Recipient>,
     ) -> Option<Result<Delivered>> {
         if let Some(delivered) = self.usual_result(index) {
             return Some(Ok(delivered));
@@ -222,10 +222,10 @@ impl Completion {
         }
     }
 
-    pub(crate) fn tell(&self, waiter: Waiter, result: Result<Delivered>) {
+    pub(crate) fn tell(&self, waiter: Recipient, result: Result<Delivered>) {
         match waiter {
-            Waiter::Task(waker) => wait::wake_all([waker]),
-            Waiter::Callback(callback) => drop(wait::isolate(|| callback(self, result))),
+            Recipient::Task(waker) => wait::wake_all([waker]),
+            Recipient::Callback(callback) => drop(wait::isolate(|| callback(self, result))),
         }
     }
 

@@ -6,7 +6,7 @@ mod completion;
 
 pub use completion::Completion;
 pub(crate) use completion::Readers;
-pub(super) use completion::{Discarded, Waiter};
+pub(super) use completion::{Discarded, Recipient};
 
 /// A record's successful end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

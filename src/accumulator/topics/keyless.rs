@@ -21,7 +21,7 @@ const MAX_UNFINISHED: usize = 32;
 /// A writer's stay at a partition. It [usually](stays_on) ends when the batch does, or at `until`: a slow broker
 /// takes its batches late, and must not get more records for it.
 #[derive(Clone, Copy)]
-pub(crate) struct Stay {
+pub(crate) struct KeylessTarget {
     pub partition: u32,
     pub until: Instant,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Rotation {
     /// Relaxed: any value is a valid place to start.
     cursor: AtomicUsize,
     /// Left by dropped writers for new ones, so that short-lived writers still share batches.
-    unfinished: Mutex<Vec<Stay>>,
+    unfinished: Mutex<Vec<KeylessTarget>>,
 }
 
 impl Rotation {
@@ -56,7 +56,7 @@ impl Rotation {
         partitions: &[SharedPartition<Q>],
         now: Instant,
         linger: Duration,
-    ) -> Stay {
+    ) -> KeylessTarget {
         let start = self.cursor.fetch_add(1, Ordering::Relaxed) % partitions.len();
         let at = |step| (start + step) % partitions.len();
         let mut best = (usize::MAX, 0);
@@ -77,24 +77,24 @@ impl Rotation {
             true => 1,
             false => BACKLOG_FACTOR,
         };
-        Stay {
+        KeylessTarget {
             partition: at(skipped) as u32,
             until: now + linger.max(MIN_STAY) * factor,
         }
     }
 
     /// Neither this nor the next waits for a paused thread, since any partition will do.
-    pub fn leave(&self, stay: Stay) {
+    pub fn leave(&self, target: KeylessTarget) {
         if let Some(mut unfinished) = self
             .unfinished
             .try_lock()
             .filter(|it| it.len() < MAX_UNFINISHED)
         {
-            unfinished.push(stay);
+            unfinished.push(target);
         }
     }
 
-    pub fn resume(&self) -> Option<Stay> {
+    pub fn resume(&self) -> Option<KeylessTarget> {
         self.unfinished.try_lock()?.pop()
     }
 }

@@ -39,7 +39,7 @@ pub struct Core<Q: Queue> {
     /// What its writers are, until they are told otherwise.
     pub(crate) sharing: Sharing,
     common: Q::Common,
-    tenant: u64,
+    id_in_pool: u64,
     editor: Mutex<Editor>,
 }
 
@@ -89,7 +89,7 @@ impl<Q: Queue> Core<Q> {
         let hub = Arc::new(Hub::new());
         Self {
             settings: settings.fitted_to(pool.budget()),
-            tenant: pool.admit(hub.clone()),
+            id_in_pool: pool.admit(hub.clone()),
             pool,
             topics: ArcSwap::from_pointee(Topics::new_sync()),
             announcements: Announcements::new(),
@@ -170,7 +170,7 @@ impl<Q: Queue> Core<Q> {
             topic: topic.name.clone(),
             index,
             slot,
-            pool: self.pool.partition_share(self.tenant),
+            pool: self.pool.partition_share(self.id_in_pool),
             gate: topic.gate.clone(),
             hub: self.hub.clone(),
             discarded: self.discarded.clone(),
@@ -182,10 +182,7 @@ impl<Q: Queue> Core<Q> {
     }
 
     /// The partition that has an announced slot. If none has, the announcement is cleared, before one can.
-    pub(crate) fn announced_partition(
-        &self,
-        slot: usize,
-    ) -> Option<SharedPartition<Q>> {
+    pub(crate) fn announced_partition(&self, slot: usize) -> Option<SharedPartition<Q>> {
         let slots = self.slots.lock();
         slots.partitions[slot].clone().or_else(|| {
             self.announcements.clear(slot);
@@ -229,7 +226,7 @@ impl<Q: Queue> Core<Q> {
         }
         drop(editor);
         self.waitlists.close(closed());
-        self.pool.dismiss(self.tenant);
+        self.pool.dismiss(self.id_in_pool);
         self.hub.signal.raise(signal::CLOSED);
     }
 

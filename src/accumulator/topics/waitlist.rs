@@ -18,7 +18,7 @@ use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Ordering, wait};
 /// How long a future that has been called may go unpolled before it loses its place.
 const UNPOLLED_LIMIT: Duration = Duration::from_secs(5);
 /// Longer than waking a thread takes.
-const STANDING_BACK_LIMIT: Duration = Duration::from_millis(2);
+const MOVING_LIST_LIMIT: Duration = Duration::from_millis(2);
 
 /// A partition's address, and a number that rises with each arrival.
 type Key = (usize, u64);
@@ -97,7 +97,7 @@ impl Waitlists {
 
     /// Lets a list that is moving run out before a thread joins it. Otherwise each thread would be
     /// back at its end before the next had woken, and every record would cost a wake-up for good.
-    pub fn stand_back(&self, partition: &TopicPartition) {
+    pub fn wait_while_list_moves(&self, partition: &TopicPartition) {
         let (mut arrivals, mut seen) = (None, None);
         while partition.has_waitlist() {
             let state = self.state.lock();
@@ -110,7 +110,7 @@ impl Waitlists {
             drop(state);
             seen.take_if(|(first, _)| *first != key);
             let (_, since) = *seen.get_or_insert_with(|| (key, Instant::now()));
-            if sync::has_passed(STANDING_BACK_LIMIT, since) {
+            if sync::has_passed(MOVING_LIST_LIMIT, since) {
                 return;
             }
             sync::yield_now();

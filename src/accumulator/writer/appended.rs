@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::delivery::Delivery;
-use crate::accumulator::batch::{Attempt, Events, Hold, Place};
+use crate::accumulator::batch::{Attempt, Events, Hold, Span};
 
 /// Where the records of one append went: for keeping state of your own, to be matched with
 /// [`SealedBatch::number`](super::SealedBatch::number).
@@ -56,7 +56,7 @@ impl Appended<'_> {
 
     /// The result to come of each record.
     pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
-        let Place { index, count } = self.attempt.place;
+        let Span { index, count } = self.attempt.place;
         (index..index + count).map(|index| Delivery::new(self.hold().results(), index))
     }
 

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::accumulator::batch::Results;
-use crate::accumulator::results::{Completion, Delivered, Waiter};
+use crate::accumulator::results::{Completion, Delivered, Recipient};
 use crate::error::Result;
 use crate::sync::wait;
 
@@ -97,14 +97,14 @@ impl Delivery {
         self,
         callback: impl FnOnce(&Completion, Result<Delivered>) + Send + 'static,
     ) {
-        self.leave_to(Waiter::Callback(Box::new(|completion, result| {
+        self.leave_to(Recipient::Callback(Box::new(|completion, result| {
             completion.note_read(&result);
             callback(completion, result);
         })));
     }
 
     /// The result if there is one. Otherwise `waiter` takes the place of any that it left before.
-    fn result_or_wait(&mut self, waiter: &mut Option<Waiter>) -> Option<Result<Delivered>> {
+    fn result_or_wait(&mut self, waiter: &mut Option<Recipient>) -> Option<Result<Delivered>> {
         let (index, state) = (self.index(), self.state.get_mut());
         let mut position = (((*state & !WAS_READ) >> POSITION_SHIFT) as u32).checked_sub(1);
         let result = self.completion.result_or_wait(index, &mut position, waiter);
@@ -112,7 +112,7 @@ impl Delivery {
         result
     }
 
-    pub(crate) fn leave_to(mut self, waiter: Waiter) {
+    pub(crate) fn leave_to(mut self, waiter: Recipient) {
         let mut waiter = Some(waiter);
         let result = self.result_or_wait(&mut waiter);
         if let (Some(result), Some(waiter)) = (result, waiter) {
@@ -129,7 +129,7 @@ impl Future for Delivery {
         if let Some(delivered) = this.completion.usual_result(this.index()) {
             return Poll::Ready(Ok(delivered));
         }
-        let mut waiter = Some(Waiter::Task(cx.waker().clone()));
+        let mut waiter = Some(Recipient::Task(cx.waker().clone()));
         let result = this.result_or_wait(&mut waiter);
         this.read(result).map_or(Poll::Pending, Poll::Ready)
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::appended::Appended;
 use super::view::{Offer, View};
 use super::waiting::Waiting;
-use crate::accumulator::batch::{Attempt, Events, Need, Place};
+use crate::accumulator::batch::{Attempt, Events, Need, Span};
 use crate::accumulator::designs::{InputOf, Queue, RunOf, Sharing};
-use crate::accumulator::topics::keyless::{self, Stay};
+use crate::accumulator::topics::keyless::{self, KeylessTarget};
 use crate::accumulator::topics::table::{Core, TopicEntry};
 use crate::accumulator::topics::waitlist::{Caller, Patience};
 use crate::error::Result;
@@ -20,7 +20,7 @@ const MAX_OFFERS: u32 = 8;
 
 pub(crate) struct RawWriter<Q: Queue> {
     pub(crate) view: View<Q>,
-    stay: Option<Stay>,
+    keyless: Option<KeylessTarget>,
 }
 
 /// A partition, and how far an append to it got.
@@ -44,7 +44,7 @@ impl<Q: Queue> RawWriter<Q> {
         let sharing = core.sharing;
         Self {
             view: View::new(core, topic, sharing),
-            stay: None,
+            keyless: None,
         }
     }
 
@@ -71,7 +71,7 @@ impl<Q: Queue> RawWriter<Q> {
     ) -> Result<Appended<'_>> {
         match self.view.join_cached(partition, input, 0) {
             Attempt {
-                place: Place { count: 0, .. },
+                place: Span { count: 0, .. },
                 events,
             } => {
                 let step = self.step_or(otherwise, Some(partition), input, &Now::read(), events)?;
@@ -106,11 +106,11 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     /// For a thread that is about to wait, and would do better to try again in a moment.
-    pub fn stand_back(&mut self, target: Option<u32>) {
-        if let Some(partition) = target.or(self.stay.map(|stay| stay.partition))
+    pub fn wait_while_list_moves(&mut self, target: Option<u32>) {
+        if let Some(partition) = target.or(self.keyless.map(|keyless| keyless.partition))
             && self.view.reach(partition).is_ok()
         {
-            (self.view.core.waitlists).stand_back(&self.view.partition(partition).id);
+            (self.view.core.waitlists).wait_while_list_moves(&self.view.partition(partition).id);
         }
     }
 
@@ -151,11 +151,11 @@ impl<Q: Queue> RawWriter<Q> {
     ) -> Result<Step, Events> {
         let partition = match target {
             Some(partition) => partition,
-            None => self.current_stay(now.instant).ok_or(Events::NONE)?,
+            None => self.current_target(now.instant).ok_or(Events::NONE)?,
         };
         match self.view.join_cached(partition, input, now.unix_ms) {
             Attempt {
-                place: Place { count: 0, .. },
+                place: Span { count: 0, .. },
                 events,
             } => Err(events),
             attempt => Ok(Step { partition, attempt }),
@@ -175,7 +175,7 @@ impl<Q: Queue> RawWriter<Q> {
     ) -> Result<Step> {
         let run = &self.view.admit(input, now)?;
         if let Otherwise::Block(_) = otherwise {
-            self.stand_back(target);
+            self.wait_while_list_moves(target);
         }
         let (partition, joined) = match target {
             Some(partition) => (partition, self.join(partition, run, &mut events)?),
@@ -203,7 +203,7 @@ impl<Q: Queue> RawWriter<Q> {
         (partition, mut need): (u32, Need),
         (run, now): (&RunOf<'_, Q>, &Now),
         events: &mut Events,
-    ) -> Result<Option<Place>> {
+    ) -> Result<Option<Span>> {
         let mut offers = 0;
         loop {
             let (chosen, size) = (
@@ -266,7 +266,7 @@ impl<Q: Queue> RawWriter<Q> {
         partition: u32,
         run: &RunOf<'_, Q>,
         events: &mut Events,
-    ) -> Result<Result<Place, Need>> {
+    ) -> Result<Result<Span, Need>> {
         self.view.reach(partition)?;
         Ok(match self.view.partition(partition).id.has_waitlist() {
             true => Err(Need::NewBatch),
@@ -281,11 +281,11 @@ impl<Q: Queue> RawWriter<Q> {
         run: &RunOf<'_, Q>,
         now: &Now,
         events: &mut Events,
-    ) -> Result<(u32, Result<Place, Need>)> {
-        self.stay = self.stay.or_else(|| self.view.topic.rotation.resume());
+    ) -> Result<(u32, Result<Span, Need>)> {
+        self.keyless = self.keyless.or_else(|| self.view.topic.rotation.resume());
         let mut filled_capacity = 0;
         // A partition that the topic has lost is no error here.
-        if let Some(partition) = self.current_stay(now.instant)
+        if let Some(partition) = self.current_target(now.instant)
             && let Ok(joined) = self.join(partition, run, events)
         {
             let Err(need) = joined else {
@@ -306,7 +306,7 @@ impl<Q: Queue> RawWriter<Q> {
                 return Ok((partition, Ok(place)));
             }
         }
-        let partition = self.next_stay(now.instant);
+        let partition = self.next_target(now.instant);
         let joined = self.join(partition, run, events)?;
         // The traffic moves with the writer.
         let next = self.view.partition(partition);
@@ -318,14 +318,14 @@ impl<Q: Queue> RawWriter<Q> {
     }
 
     #[inline(always)]
-    pub(crate) fn current_stay(&self, now: Instant) -> Option<u32> {
-        self.stay
-            .filter(|stay| now < stay.until)
-            .map(|stay| stay.partition)
+    pub(crate) fn current_target(&self, now: Instant) -> Option<u32> {
+        self.keyless
+            .filter(|keyless| now < keyless.until)
+            .map(|keyless| keyless.partition)
     }
 
-    pub(crate) fn next_stay(&mut self, now: Instant) -> u32 {
-        self.stay.insert(self.view.next_stay(now)).partition
+    pub(crate) fn next_target(&mut self, now: Instant) -> u32 {
+        self.keyless.insert(self.view.next_target(now)).partition
     }
 }
 
@@ -337,8 +337,8 @@ impl<Q: Queue> Clone for RawWriter<Q> {
 
 impl<Q: Queue> Drop for RawWriter<Q> {
     fn drop(&mut self) {
-        if let Some(stay) = self.stay {
-            self.view.topic.rotation.leave(stay);
+        if let Some(keyless) = self.keyless {
+            self.view.topic.rotation.leave(keyless);
         }
     }
 }

@@ -4,11 +4,11 @@
 use std::time::Instant;
 
 use super::last_batches::LastBatches;
-use crate::accumulator::batch::{Attempt, Events, Hold, Need, Opening, Place};
+use crate::accumulator::batch::{Attempt, Events, Hold, Need, Opening, Span};
 use crate::accumulator::designs::{Appender, InputOf, Queue, RunOf, Sharing};
-use crate::accumulator::format::{Format, Run, Slot};
+use crate::accumulator::format::{Format, Ordinal, Run};
 use crate::accumulator::lifecycle::gate::Admission;
-use crate::accumulator::topics::keyless::Stay;
+use crate::accumulator::topics::keyless::KeylessTarget;
 use crate::accumulator::topics::partition::Partition;
 use crate::accumulator::topics::table::{self, Core, Partitions, TopicEntry};
 use crate::accumulator::topics::waitlist::Waitlists;
@@ -101,7 +101,7 @@ impl<Q: Queue> View<Q> {
     }
 
     /// Where keyless records should go next.
-    pub fn next_stay(&mut self, now: Instant) -> Stay {
+    pub fn next_target(&mut self, now: Instant) -> KeylessTarget {
         let count = self.refresh();
         (self.topic.rotation).next(&self.partitions[..count], now, self.core.settings.linger)
     }
@@ -136,7 +136,7 @@ impl<Q: Queue> View<Q> {
         partition: u32,
         run: &RunOf<'_, Q>,
         all: &mut Events,
-    ) -> Result<Place, Need> {
+    ) -> Result<Span, Need> {
         let (mut events, sharing) = (Events::NONE, self.sharing_now());
         let appender = Appender {
             local: &mut self.local,
@@ -155,7 +155,7 @@ impl<Q: Queue> View<Q> {
         let (settings, lone_len) = (&self.core.settings, run.lone_batch_len());
         let rest_len = match run.is_single() {
             true => 0,
-            false => run.fit(Slot::first_of(run), settings.batch_size).len,
+            false => run.fit(Ordinal::first_of(run), settings.batch_size).len,
         };
         Size {
             min: lone_len.max(settings.min_batch_size),
@@ -174,7 +174,7 @@ impl<Q: Queue> View<Q> {
         offer: Offer,
         (run, now): (&RunOf<'_, Q>, &Now),
         all: &mut Events,
-    ) -> Result<Result<Place, Need>> {
+    ) -> Result<Result<Span, Need>> {
         let (mut events, sharing, capacity) =
             (Events::NONE, self.sharing_now(), offer.buffer.capacity());
         let (settings, target) = (&self.core.settings, &self.partitions[partition as usize]);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use mio::net::TcpStream;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::wait::{Stage, Waiter};
+use super::wait::{SetupWaiter, Stage};
 use crate::config::{BrokerAddress, Config};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -37,7 +37,7 @@ pub(super) fn canonical_name(peer: SocketAddr) -> String {
 pub(super) fn connect(
     addresses: &[SocketAddr],
     config: &Config,
-    waiter: &mut Waiter,
+    waiter: &mut SetupWaiter,
 ) -> Result<TcpStream> {
     waiter.enter(Stage::Connecting)?;
     let mut untried = addresses;
@@ -77,7 +77,7 @@ pub(super) fn connect(
 
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 
-fn start(address: SocketAddr, config: &Config, waiter: &Waiter) -> io::Result<TcpStream> {
+fn start(address: SocketAddr, config: &Config, waiter: &SetupWaiter) -> io::Result<TcpStream> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
@@ -150,7 +150,7 @@ mod tests {
     use super::*;
 
     fn dial(addresses: &[SocketAddr]) -> Result<SocketAddr> {
-        let mut waiter = Waiter::new(Instant::now() + Duration::from_secs(30)).unwrap();
+        let mut waiter = SetupWaiter::new(Instant::now() + Duration::from_secs(30)).unwrap();
         let socket = connect(addresses, &Config::new("127.0.0.1:1").unwrap(), &mut waiter)?;
         assert!(socket.nodelay().unwrap());
         Ok(socket.peer_addr().unwrap())

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 
 use bytes::Bytes;
 
-use super::wait::Waiter;
+use super::wait::SetupWaiter;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::transport::{Received, Transport};
 use crate::protocol::{FrameSplitter, RequestHeader, correlation_id};
@@ -17,7 +17,7 @@ const FIRST_CORRELATION_ID: i32 = i32::from_be_bytes(*b"\r\n\r\n");
 
 pub(super) struct Link<'a> {
     pub transport: Transport,
-    pub waiter: Waiter,
+    pub waiter: SetupWaiter,
     pub replies: FrameSplitter,
     client_id: &'a str,
     next_correlation_id: i32,
@@ -26,7 +26,7 @@ pub(super) struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(transport: Transport, waiter: Waiter, client_id: &'a str) -> Self {
+    pub fn new(transport: Transport, waiter: SetupWaiter, client_id: &'a str) -> Self {
         Self {
             transport,
             waiter,

@@ -17,7 +17,7 @@ use std::thread;
 use std::time::Instant;
 
 use self::link::{Link, printable};
-use self::wait::{Progress, Stage, Waiter};
+use self::wait::{SetupState, SetupWaiter, Stage};
 use super::transport::Transport;
 use crate::config::{BrokerAddress, Config};
 use crate::error::{Error, ErrorKind, Result};
@@ -34,16 +34,16 @@ pub(super) struct Established {
 }
 
 /// An attempt in progress. Dropping it ends its thread, once any lookup or callback has returned.
-pub(super) struct Attempt(Arc<Progress>);
+pub(super) struct PendingConnection(Arc<SetupState>);
 
-impl Attempt {
+impl PendingConnection {
     /// The error for running out of time now, which says at what step.
     pub fn timed_out(&self) -> Error {
         self.0.timed_out()
     }
 }
 
-impl Drop for Attempt {
+impl Drop for PendingConnection {
     fn drop(&mut self) {
         self.0.cancel();
     }
@@ -82,9 +82,9 @@ impl Connector {
         address: BrokerAddress,
         deadline: Instant,
         report: impl FnOnce(Result<Established>) + Send + 'static,
-    ) -> io::Result<Attempt> {
-        let waiter = Waiter::new(deadline)?;
-        let attempt = Attempt(Arc::clone(&waiter.progress));
+    ) -> io::Result<PendingConnection> {
+        let waiter = SetupWaiter::new(deadline)?;
+        let attempt = PendingConnection(Arc::clone(&waiter.progress));
         let connector = Arc::clone(self);
         let run = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| connector.open(&address, waiter)));
@@ -108,7 +108,7 @@ impl Connector {
         self.suspects_sasl.store(true, Ordering::Relaxed);
     }
 
-    fn open(&self, address: &BrokerAddress, mut waiter: Waiter) -> Result<Established> {
+    fn open(&self, address: &BrokerAddress, mut waiter: SetupWaiter) -> Result<Established> {
         let mut addresses = dial::resolve(address)?;
         if self.has_failed.load(Ordering::Relaxed) {
             // An address that accepts and then fails must not come first every time.

@@ -26,14 +26,14 @@ pub(super) enum Stage {
 }
 
 /// What the I/O thread and one set-up thread share.
-pub(super) struct Progress {
+pub(super) struct SetupState {
     stage: Mutex<Stage>,
     // Relaxed: it guards no data, and the waker's system call orders it.
     cancelled: AtomicBool,
     waker: mio::Waker,
 }
 
-impl Progress {
+impl SetupState {
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
         // If this fails, the deadline still ends the thread.
@@ -57,17 +57,17 @@ impl Progress {
     }
 }
 
-pub(super) struct Waiter {
+pub(super) struct SetupWaiter {
     poll: Poll,
     events: Events,
     pub deadline: Instant,
-    pub progress: Arc<Progress>,
+    pub progress: Arc<SetupState>,
 }
 
-impl Waiter {
+impl SetupWaiter {
     pub fn new(deadline: Instant) -> io::Result<Self> {
         let poll = Poll::new()?;
-        let progress = Progress {
+        let progress = SetupState {
             stage: Mutex::new(Stage::Resolving),
             cancelled: AtomicBool::new(false),
             waker: mio::Waker::new(poll.registry(), Token(0))?,

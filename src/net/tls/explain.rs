@@ -6,7 +6,7 @@ use der::DateTime;
 use rustls::pki_types::{ServerName, UnixTime};
 use rustls::{AlertDescription, CertificateError, OtherError};
 
-use super::verify::Refusal;
+use super::verify::CertificateFault;
 use crate::error::{Error, ErrorKind};
 
 const KEY_TYPES: &str = "RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519";
@@ -92,19 +92,19 @@ fn describe(fault: &CertificateError) -> String {
              issue it again with both, or {TRUST_ITSELF}"
         ),
         Other(OtherError(other)) => match other.downcast_ref() {
-            Some(Refusal::RootNotChosen) => format!(
+            Some(CertificateFault::RootNotChosen) => format!(
                 "is X.509 v1, is marked as a CA or names its host \
                  loosely, for which a system root is not enough; set {TRUST} to its CA alone"
             ),
-            Some(Refusal::RootNotCa) => format!(
+            Some(CertificateFault::RootNotCa) => format!(
                 "comes from a trusted certificate that is not a CA, as it lacks CA:TRUE or \
                  keyCertSign; issue that again with both, or {TRUST_ITSELF}"
             ),
-            Some(Refusal::IntermediateNotCa) => format!(
+            Some(CertificateFault::IntermediateNotCa) => format!(
                 "comes from an intermediate that may sign no certificate, as its key usage lacks \
                  keyCertSign; issue that again with it, or {TRUST_ITSELF}"
             ),
-            Some(Refusal::KeyNotProven) => format!(
+            Some(CertificateFault::KeyNotProven) => format!(
                 "has a key that did not sign the handshake, or is too weak; \
                  the broker's key must be {KEY_TYPES}"
             ),

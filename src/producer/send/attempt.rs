@@ -92,7 +92,7 @@ fn try_again<'w, A: Accumulator>(
         Mode::Try if !shared.accumulator.pool().is_plentiful() => {
             return writer.try_append_run(target, run, now);
         }
-        Mode::Block => writer.stand_back(target),
+        Mode::Block => writer.wait_while_list_moves(target),
         Mode::Try | Mode::Async => {}
     }
     writer.append_if_free(target, run, now)

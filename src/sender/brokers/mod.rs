@@ -134,7 +134,7 @@ impl Brokers {
     }
 
     /// Applies the passing of time to every broker.
-    pub fn tend(&mut self, cx: &mut Context) {
+    pub fn advance(&mut self, cx: &mut Context) {
         use std::ops::Bound::{Excluded, Unbounded};
         let now = cx.now;
         let is_due = |at: Option<Instant>| at.is_some_and(|at| at <= now);

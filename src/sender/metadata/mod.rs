@@ -13,7 +13,7 @@ use super::brokers::{BrokerId, Purpose, Question};
 use super::context::Context;
 use super::interface::Notice;
 use super::partition::Scope;
-use super::partitions::Partitions;
+use super::partition_set::PartitionSet;
 use crate::accumulator::Accumulator;
 use crate::accumulator::host::check_topic_name;
 use crate::error::{Error, ErrorKind};
@@ -117,7 +117,7 @@ impl Metadata {
         &mut self,
         name: &Arc<str>,
         count: u32,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         cx: &mut Context,
     ) {
         if self.topics.get(name).is_some_and(|it| it.count().is_none()) {
@@ -242,7 +242,7 @@ impl Metadata {
         question: Question,
         asked: &[Arc<str>],
         mut reply: MetadataResponse,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let Scope { cx, brokers, .. } = scope;
@@ -263,7 +263,9 @@ impl Metadata {
             tracing::warn!("the cluster's id was {old:?}, and is now {id:?}");
             brokers.close_all("the cluster has been replaced", cx);
             brokers.set_cluster(&reply.brokers, cx);
-            scope.producer_id.discard();
+            if let Some(id) = scope.numbering.producer_id_mut() {
+                id.discard();
+            }
             (self.topics).update_all(|it| it.on_cluster_replaced(partitions, scope));
             return self.refresh_everything(scope.cx.now);
         }
@@ -286,7 +288,9 @@ impl Metadata {
                 (self.resized).extend((topic.count() != count).then(|| name.clone()));
             });
         }
-        if let (Question::BeforeCommit(serial), Some(it)) = (question, &mut scope.transactions) {
+        if let (Question::BeforeCommit(serial), Some(it)) =
+            (question, scope.numbering.transactions_mut())
+        {
             it.on_topics_checked(serial);
         }
     }
@@ -294,7 +298,7 @@ impl Metadata {
     /// Takes the sweep one step on.
     pub fn forget_idle_topics<A: Accumulator>(
         &mut self,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let (now, limit) = (scope.cx.now, scope.cx.config.metadata_max_idle);

@@ -11,7 +11,7 @@ use crate::sender::brokers::BrokerId;
 use crate::sender::context::Context;
 use crate::sender::interface::Notice;
 use crate::sender::partition::Scope;
-use crate::sender::partitions::Partitions;
+use crate::sender::partition_set::PartitionSet;
 use crate::sender::verdict;
 
 /// How soon a topic with a leaderless partition is asked about again. Keyless records avoid that
@@ -122,7 +122,7 @@ impl Topic {
     pub(super) fn recall<A: Accumulator>(
         &mut self,
         count: u32,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         cx: &mut Context,
     ) {
         if self.count.is_none() && self.want.is_some() {
@@ -134,7 +134,7 @@ impl Topic {
     fn resize<A: Accumulator>(
         &mut self,
         count: u32,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         cx: &mut Context,
     ) -> Result<()> {
         if self.count != Some(count) {
@@ -151,7 +151,7 @@ impl Topic {
         &mut self,
         reply: Result<&TopicMetadata, ErrorCode>,
         confirms: Option<BrokerId>,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         let outcome = match reply {
@@ -201,7 +201,7 @@ impl Topic {
     fn describe<A: Accumulator>(
         &mut self,
         reply: &TopicMetadata,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) -> Result<bool> {
         let (known, count) = (self.count.unwrap_or(0), reply.partitions.len() as u32);
@@ -223,9 +223,13 @@ impl Topic {
         let is_new_log = is_recreated && self.id.is_some();
         if is_new_log {
             tracing::debug!(topic = %self.name, "the topic has been created again");
-            scope.producer_id.discard();
+            if let Some(id) = scope.numbering.producer_id_mut() {
+                id.discard();
+            }
         } else if self.count.is_none() || self.is_recalled {
-            scope.producer_id.discard_if_broken(&scope.brokers);
+            if let Some(id) = scope.numbering.producer_id_mut() {
+                id.discard_if_broken(&scope.brokers);
+            }
         }
         let mut has_changed = is_recreated || count > known;
         if has_changed {
@@ -263,7 +267,7 @@ impl Topic {
     /// The cluster is another, in which nothing that we know of the topic holds.
     pub(super) fn on_cluster_replaced<A: Accumulator>(
         &mut self,
-        partitions: &mut Partitions<A>,
+        partitions: &mut PartitionSet<A>,
         scope: &mut Scope,
     ) {
         (self.id, self.is_recalled) = (None, true);

@@ -1,13 +1,13 @@
-//! What the end of an attempt means for its batch and for the partition's route.
+//! What the end of an attempt means for its batch and for the partition's leadership.
 
 use super::batch::CORRUPT_RETRIES;
+use super::leader::Leadership;
 use super::queue::Queue;
-use super::route::Route;
 use super::scope::Scope;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{self, ErrorCode, PartitionResponse};
 use crate::sender::brokers::{BrokerId, SentBatch};
-use crate::sender::sequencer::{Answer, Input, Place};
+use crate::sender::sequencer::{Answer, Input, LogPosition};
 use crate::sender::verdict::{self, Verdict};
 
 /// How an attempt has ended.
@@ -20,19 +20,19 @@ pub(in crate::sender) enum Outcome<'a> {
 }
 
 /// One batch in one request. The batch may have had its result meanwhile, and left the queue.
-pub(super) struct Attempt<'a> {
+pub(super) struct EndedAttempt<'a> {
     pub sent: &'a SentBatch,
     pub queue: &'a mut Queue,
-    pub route: &'a mut Route,
+    pub leadership: &'a mut Leadership,
     pub scope: &'a mut Scope,
 }
 
-impl Attempt<'_> {
+impl EndedAttempt<'_> {
     /// Returns whether the batch is stored.
     pub fn end(mut self, outcome: Outcome<'_>) -> bool {
         let place = match outcome {
             Outcome::Answered(result, brokers) => self.read(result, brokers),
-            Outcome::Written => Some(Place::default()),
+            Outcome::Written => Some(LogPosition::default()),
             Outcome::Unanswered(cause) => {
                 if let Some(index) = self.answer(Answer::MayBeWritten) {
                     self.retry(index, cause.clone());
@@ -53,7 +53,7 @@ impl Attempt<'_> {
         (self.queue.sequencer().in_doubt()).any(|it| it.id == self.sent.id)
     }
 
-    fn store(&mut self, mut place: Place) {
+    fn store(&mut self, mut place: LogPosition) {
         let index = self.queue.position(self.sent.id);
         // A broker answers a repeat with the stored batch's own timestamp, even on a topic that
         // keeps the producer's.
@@ -62,10 +62,10 @@ impl Attempt<'_> {
             place.log_append_time.take_if(|time| *time == own);
         }
         self.answer(Answer::Stored(place));
-        if self.route.leader != Some(self.sent.broker) {
+        if self.leadership.leader != Some(self.sent.broker) {
             self.queue.apply(Input::LeaderChanged, self.scope);
         } else if index == Some(0) {
-            (self.route.retry.failures, self.route.last_error) = (0, None);
+            (self.leadership.retry.failures, self.leadership.last_error) = (0, None);
         }
     }
 
@@ -74,20 +74,20 @@ impl Attempt<'_> {
         &mut self,
         result: &PartitionResponse<'_>,
         hinted: &[protocol::Broker],
-    ) -> Option<Place> {
+    ) -> Option<LogPosition> {
         let (mut verdict, is_same_topic) = (
             verdict::of(result.error),
-            self.sent.topic_id == self.route.topic_id,
+            self.sent.topic_id == self.leadership.topic_id,
         );
         if let Verdict::Retry { refresh: true, .. } = verdict {
             let Scope { cx, brokers, .. } = self.scope;
             // A broker's word on who leads now is taken if it is newer than what we know.
             if let Some(hint) = result.leader_hint.filter(|_| is_same_topic)
-                && Some(hint.epoch) > self.route.leader_epoch
+                && Some(hint.epoch) > self.leadership.leader_epoch
                 && brokers.learn(hint.node_id, hinted, cx)
             {
                 let leader = Some(BrokerId::Node(hint.node_id));
-                (self.route).set_leader(leader, Some(hint.epoch), self.queue, self.scope);
+                (self.leadership).set_leader(leader, Some(hint.epoch), self.queue, self.scope);
             }
             // A broker that sends us to itself is another than we take it for.
             if (result.leader_hint).is_some_and(|it| BrokerId::Node(it.node_id) == self.sent.broker)
@@ -99,17 +99,19 @@ impl Attempt<'_> {
         if result.log_start_offset > 0 && is_same_topic {
             (self.queue).apply(Input::LogStart(result.log_start_offset), self.scope);
         }
-        if let Some(transactions) = &mut self.scope.transactions {
+        if let Some(transactions) = self.scope.numbering.transactions_mut() {
             transactions.on_produce_error(&self.queue.id, result.error, &mut self.scope.cx);
         }
         if verdict == Verdict::ProducerRefused {
-            (self.scope.producer_id).on_refused(self.queue.sequencer().stamp(self.sent.id));
+            if let Some(id) = self.scope.numbering.producer_id_mut() {
+                id.on_refused(self.queue.sequencer().stamp(self.sent.id));
+            }
             // It goes again under a new id. Not one in doubt: this is not the log's refusal, so a
             // lost attempt could still land beside a new one.
             let is_spooled = (self.queue.position(self.sent.id))
                 .is_some_and(|index| self.queue.batches[index].is_spooled());
             let is_forgotten = result.error == ErrorCode::INVALID_PRODUCER_ID_MAPPING
-                && self.scope.transactions.is_none();
+                && self.scope.numbering.transactions().is_none();
             if (is_forgotten || is_spooled) && !self.is_in_doubt() {
                 verdict = Verdict::StampRefused;
             }
@@ -117,15 +119,15 @@ impl Attempt<'_> {
         if let Some(index) = self.queue.position(self.sent.id)
             && self.queue.batches[index].is_spooled()
         {
-            verdict = self.queue.batches[index].soften(verdict, result.error);
+            verdict = self.queue.batches[index].verdict_for_replay(verdict, result.error);
         }
         let known = |value: i64| (value >= 0).then_some(value);
         match verdict {
-            Verdict::Stored => Some(Place {
+            Verdict::Stored => Some(LogPosition {
                 offset: known(result.base_offset),
                 log_append_time: known(result.log_append_time),
             }),
-            Verdict::StoredEarlier => Some(Place::default()),
+            Verdict::StoredEarlier => Some(LogPosition::default()),
             _ => {
                 self.refuse(verdict, result);
                 None
@@ -153,7 +155,7 @@ impl Attempt<'_> {
         if is_stamp_refused && self.scope.partition_stops.is_some() {
             self.refuse_later_pieces();
         }
-        if self.route.leader != Some(self.sent.broker) {
+        if self.leadership.leader != Some(self.sent.broker) {
             self.queue.apply(Input::LeaderChanged, self.scope);
         }
         let Self { queue, scope, .. } = self;
@@ -199,7 +201,7 @@ impl Attempt<'_> {
         let Self { queue, scope, .. } = self;
         tracing::debug!(partition = %queue.id, "an attempt failed: {cause}");
         queue.unstage();
-        self.route.fail(self.sent.broker, cause.clone(), scope);
+        self.leadership.fail(self.sent.broker, cause.clone(), scope);
         let (batch, limit) = (&mut queue.batches[index], scope.cx.config.retries);
         if batch.is_spooled() {
             return;

@@ -10,9 +10,9 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::batch::{Batch, Body, OnDisk, Staged, StagingBudget};
+use super::batch::{Body, OnDisk, QueuedBatch, Staged, StagingBudget};
+use super::leader::{Floor, Leadership};
 use super::queue::Queue;
-use super::route::{Floor, Route};
 use super::scope::Scope;
 use crate::accumulator::ReleasedBatch;
 use crate::error::Error;
@@ -116,15 +116,20 @@ impl Backlog {
 
     /// Keeps the queue supplied from the disk, and the disk from the queue. `false` once it is of
     /// no more use.
-    pub fn tend(&mut self, queue: &mut Queue, route: &Route, scope: &mut Scope) -> bool {
+    pub fn advance(
+        &mut self,
+        queue: &mut Queue,
+        leadership: &Leadership,
+        scope: &mut Scope,
+    ) -> bool {
         let (now, on_disk) = (scope.cx.now, queue.count_on_disk());
         self.refusal.take_if(|it| it.1 <= now);
         if matches!(self.reading, Reading::PausedUntil(at) if at <= now) {
             self.reading = Reading::Idle;
         }
-        self.journal(queue, route, &mut scope.cx);
+        self.journal(queue, leadership, &mut scope.cx);
         // In an outage, one batch is enough to keep the sender trying.
-        let limit = match route.is_cut_off(scope) {
+        let limit = match leadership.is_cut_off(scope) {
             true => 1,
             false => BATCHES_PER_READ,
         };
@@ -143,7 +148,7 @@ impl Backlog {
 
     /// Has the spool write down the sequencer, if it has changed. Requests are carried out in
     /// order, so whatever is asked after this is done with that on disk.
-    fn journal(&mut self, queue: &Queue, route: &Route, cx: &mut Context) {
+    fn journal(&mut self, queue: &Queue, leadership: &Leadership, cx: &mut Context) {
         let Journal::Written(written) = &mut self.journal else {
             return;
         };
@@ -156,7 +161,7 @@ impl Backlog {
         let mut latest = Journalled {
             stamps: stamps.filter(|it| it.1 != Stamp::NONE).collect(),
             covers: self.unread.end,
-            sequencer: route.topic_id.map_or([0; 16], |id| id.0).into(),
+            sequencer: leadership.topic_id.map_or([0; 16], |id| id.0).into(),
         };
         queue.sequencer().encode(&mut latest.sequencer);
         if latest != *written {
@@ -187,7 +192,7 @@ impl Backlog {
         &mut self,
         reply: PartitionReply,
         queue: &mut Queue,
-        route: &mut Route,
+        leadership: &mut Leadership,
         scope: &mut Scope,
     ) -> Vec<ReleasedBatch> {
         match reply {
@@ -200,13 +205,13 @@ impl Backlog {
             }
             PartitionReply::Read(Ok((batches, next))) => {
                 (self.reading, self.unread.start) = (Reading::Idle, self.unread.start.max(next));
-                self.on_read(batches, queue, route, scope);
+                self.on_read(batches, queue, leadership, scope);
             }
             PartitionReply::Read(Err(_)) => {
                 self.reading = Reading::PausedUntil(scope.cx.now + DISK_BACKOFF);
             }
             PartitionReply::Prepared { ticket, outcome } => {
-                on_prepared(ticket, outcome, queue, route, scope);
+                on_prepared(ticket, outcome, queue, leadership, scope);
             }
             PartitionReply::Drained(end) if self.has_records && end >= self.unread.end => {
                 self.unread.start = self.unread.end;
@@ -264,7 +269,7 @@ impl Backlog {
         &mut self,
         batches: Vec<StoredBatch>,
         queue: &mut Queue,
-        route: &mut Route,
+        leadership: &mut Leadership,
         scope: &mut Scope,
     ) {
         let (first, mut stamped) = (queue.count_on_disk(), Vec::new());
@@ -277,14 +282,14 @@ impl Backlog {
                 records: stored.record_count(),
                 timestamp: stored.max_timestamp,
             }));
-            let batch = Batch::new(id, Body::on_disk(&self.key, stored), scope.cx.now);
+            let batch = QueuedBatch::new(id, Body::on_disk(&self.key, stored), scope.cx.now);
             queue.batches.insert(index, batch);
         }
         if let Journal::Inherited(bytes) = &self.journal {
             let (topic_id, journalled) = bytes.split_first_chunk().unwrap_or((&[0; 16], &[]));
             let on_disk = &stamped;
             // An answer about the log's end is not from before the batches that were sent earlier.
-            route.floor = Floor::Unknown;
+            leadership.floor = Floor::Unknown;
             queue.apply(
                 Input::Restored {
                     journalled,
@@ -293,8 +298,8 @@ impl Backlog {
                 scope,
             );
             let topic_id = (*topic_id != [0; 16]).then_some(TopicId(*topic_id));
-            route.topic_id = route.topic_id.or(topic_id);
-            if topic_id.is_some() && topic_id != route.topic_id {
+            leadership.topic_id = leadership.topic_id.or(topic_id);
+            if topic_id.is_some() && topic_id != leadership.topic_id {
                 queue.apply(Input::LogReplaced, scope);
             }
             self.journal = Journal::Written(Journalled::default());
@@ -308,12 +313,12 @@ impl Backlog {
         first: usize,
         budget: &StagingBudget,
         queue: &mut Queue,
-        route: &Route,
+        leadership: &Leadership,
         scope: &mut Scope,
     ) {
         let (window, mut requests) = (scope.cx.config.max_in_flight_per_partition, Vec::new());
         for index in first..queue.count_on_disk() {
-            let fits = || queue.batches[index].measure().2 <= route.batch_bytes(scope);
+            let fits = || queue.batches[index].measure().2 <= leadership.batch_bytes(scope);
             let is_turn = index == first || (queue.sequencer().may_number_ahead(window) && fits());
             let stamp = (is_turn && budget.has_room()).then(|| queue.number(index, scope));
             let Some(stamp) = stamp.flatten() else { break };
@@ -334,7 +339,7 @@ impl Backlog {
                 verify,
             }));
         }
-        self.journal(queue, route, &mut scope.cx);
+        self.journal(queue, leadership, &mut scope.cx);
         scope.cx.actions.extend(requests);
     }
 
@@ -354,11 +359,11 @@ fn on_prepared(
     ticket: u64,
     outcome: Prepared,
     queue: &mut Queue,
-    route: &mut Route,
+    leadership: &mut Leadership,
     scope: &mut Scope,
 ) {
     let has_ticket = |it: &OnDisk| it.staged.as_ref().is_some_and(|it| it.ticket == ticket);
-    let on_disk = queue.batches.iter_mut().map_while(Batch::on_disk);
+    let on_disk = queue.batches.iter_mut().map_while(QueuedBatch::on_disk);
     let Some((index, on_disk)) = on_disk.enumerate().find(|(_, it)| has_ticket(it)) else {
         return;
     };
@@ -377,7 +382,7 @@ fn on_prepared(
         Prepared::Damaged(error) => queue.fail(index, error, scope),
         Prepared::Paused(_) => {
             queue.unstage();
-            route.retry.at = Some(scope.cx.now + DISK_BACKOFF);
+            leadership.retry.at = Some(scope.cx.now + DISK_BACKOFF);
         }
     }
 }

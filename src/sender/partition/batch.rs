@@ -26,7 +26,7 @@ const UNEXPLAINED_RETRIES: u32 = 300;
 /// A batch's header and its body.
 pub(in crate::sender) type Wire = ([u8; HEADER_LEN], Chunk);
 
-pub(super) struct Batch {
+pub(super) struct QueuedBatch {
     pub id: BatchId,
     pub body: Body,
     /// When its first record was appended.
@@ -111,7 +111,7 @@ impl Body {
     }
 }
 
-impl Batch {
+impl QueuedBatch {
     pub fn new(id: BatchId, body: Body, opened_at: Instant) -> Self {
         Self {
             id,
@@ -135,7 +135,7 @@ impl Batch {
     }
 
     /// Only what is wrong with a spooled batch itself sets it aside. All else pauses its replay.
-    pub fn soften(&mut self, verdict: Verdict, code: ErrorCode) -> Verdict {
+    pub fn verdict_for_replay(&mut self, verdict: Verdict, code: ErrorCode) -> Verdict {
         let retry = Verdict::Retry {
             may_be_written: verdict == Verdict::Unknown,
             refresh: false,

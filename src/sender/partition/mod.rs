@@ -4,8 +4,8 @@ mod attempt;
 mod backlog;
 mod batch;
 mod evidence;
+mod leader;
 mod queue;
-mod route;
 mod scope;
 mod search;
 
@@ -23,11 +23,11 @@ use crate::accumulator::{ReleasedBatch, SealedBatch, TopicPartition};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::TopicId;
 use crate::spool::PartitionReply;
-use attempt::Attempt;
+use attempt::EndedAttempt;
 use backlog::Backlog;
 use batch::Body;
+use leader::{Floor, Leadership};
 use queue::Queue;
-use route::{Floor, Route};
 
 /// After this long with no batch, a broker may have let the producer's state expire.
 const IDLE_AFTER: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ const FAILURES_TO_STALL: u32 = 2;
 
 pub(super) struct Partition {
     queue: Queue,
-    route: Route,
+    leadership: Leadership,
 
     backlog: Option<Box<Backlog>>,
 
@@ -70,7 +70,7 @@ impl Partition {
     pub fn new(id: TopicPartition, now: Instant) -> Self {
         Self {
             queue: Queue::new(id),
-            route: Route::default(),
+            leadership: Leadership::default(),
 
             backlog: None,
 
@@ -83,8 +83,8 @@ impl Partition {
         &self.queue.id
     }
 
-    pub fn route(&self) -> &Route {
-        &self.route
+    pub fn route(&self) -> &Leadership {
+        &self.leadership
     }
 
     pub fn served_at(&self) -> Instant {
@@ -114,7 +114,7 @@ impl Partition {
 
     /// A transactional producer cannot take a new epoch at once, and so keeps it until it has.
     pub fn may_retire(&self, scope: &mut Scope) -> bool {
-        let bound = (scope.transactions.as_mut()).zip(self.queue.sequencer().next_stamp());
+        let bound = (scope.numbering.transactions_mut()).zip(self.queue.sequencer().next_stamp());
         bound.is_none_or(|(it, next)| it.may_forget(self.id().slot(), next, &mut scope.cx))
     }
 
@@ -129,33 +129,38 @@ impl Partition {
     /// Brokers remember its sequences for longer than we do.
     pub fn retire(self, scope: &mut Scope) {
         if let Some(spent) = self.queue.sequencer().next_stamp() {
-            scope.move_past(self.id(), spent);
+            scope.numbering.move_past(self.id(), spent, &mut scope.cx);
         }
     }
 
     pub fn lacks_producer_id(&self, scope: &Scope) -> bool {
-        (scope.stamp_for(self.id(), self.queue.sequencer().next_stamp())).is_none()
+        (scope
+            .numbering
+            .stamp_for(self.id(), self.queue.sequencer().next_stamp()))
+        .is_none()
     }
 
     pub fn trouble(&self, scope: &Scope) -> Error {
-        self.route.trouble(self.lacks_producer_id(scope), scope)
+        self.leadership
+            .trouble(self.lacks_producer_id(scope), scope)
     }
 
     pub fn set_leader(&mut self, leader: Option<BrokerId>, epoch: Option<i32>, scope: &mut Scope) {
-        self.route.set_leader(leader, epoch, &mut self.queue, scope);
+        self.leadership
+            .set_leader(leader, epoch, &mut self.queue, scope);
     }
 
     pub fn set_missing(&mut self, cause: Error, scope: &mut Scope) {
         self.set_leader(None, None, scope);
-        self.route.last_error = Some(cause);
+        self.leadership.last_error = Some(cause);
     }
 
     /// `is_new` says that the log is another even if the ids do not show it.
     pub fn set_topic(&mut self, id: Option<TopicId>, is_new: bool, scope: &mut Scope) {
-        let known = std::mem::replace(&mut self.route.topic_id, id);
+        let known = std::mem::replace(&mut self.leadership.topic_id, id);
         if is_new || known.zip(id).is_some_and(|(known, id)| known != id) {
             self.set_leader(None, None, scope);
-            self.route.floor = Floor::Unknown;
+            self.leadership.floor = Floor::Unknown;
             self.queue.apply(Input::LogReplaced, scope);
         }
     }
@@ -201,32 +206,35 @@ impl Partition {
     }
 
     /// Draws every consequence of its state and the time. Returns when it must next be called.
-    pub fn tend(&mut self, scope: &mut Scope) -> Option<Instant> {
+    pub fn advance(&mut self, scope: &mut Scope) -> Option<Instant> {
         self.expire(scope);
         let (now, is_empty) = (scope.cx.now, self.is_empty());
-        self.route.retry.at.take_if(|at| is_empty || *at <= now);
+        self.leadership
+            .retry
+            .at
+            .take_if(|at| is_empty || *at <= now);
 
         self.queue.start_compression(scope);
-        let is_cut_off = self.route.is_cut_off(scope);
+        let is_cut_off = self.leadership.is_cut_off(scope);
         if let Some(backlog) = &mut self.backlog {
             if is_cut_off {
                 self.queue.unstage();
             }
-            if !backlog.tend(&mut self.queue, &self.route, scope) {
+            if !backlog.advance(&mut self.queue, &self.leadership, scope) {
                 tracing::debug!(partition = %self.queue.id, "no longer using the spool");
                 self.backlog = None;
             }
         }
         let of_search = self.tend_search(scope);
         // An empty partition is given another chance, or keyless records would never try it again.
-        let is_failing = self.route.retry.failures >= FAILURES_TO_STALL && !is_empty;
+        let is_failing = self.leadership.retry.failures >= FAILURES_TO_STALL && !is_empty;
         self.queue.id.set_stalled(is_cut_off || is_failing);
 
         // A batch that is overdue already is waiting for the spool, not for the clock.
         let expiry = (self.oldest_in_memory()).map(|at| at + scope.cx.config.delivery_timeout);
         let expiry = expiry.filter(|at| *at > now);
         let of_backlog = self.backlog.as_ref().and_then(|it| it.deadline());
-        let deadlines = [expiry, self.route.retry.at, of_backlog, of_search];
+        let deadlines = [expiry, self.leadership.retry.at, of_backlog, of_search];
         deadlines.into_iter().flatten().min()
     }
 
@@ -276,20 +284,23 @@ impl Partition {
     /// What it would do with a turn at its leader, and with which batch. It asks for a producer id
     /// if it lacks one.
     pub fn need(&self, scope: &mut Scope) -> Option<(Need, usize)> {
-        if self.is_empty() || self.route.retry.at.is_some() || scope.stop.is_some() {
+        if self.is_empty() || self.leadership.retry.at.is_some() || scope.stop.is_some() {
             return None;
         }
         let (index, is_numbered) = match self.next_step(scope) {
             Step::Send(id) => (self.queue.position(id)?, true),
             Step::Number => (self.queue.sequencer().unfinished(), false),
             Step::Search => {
-                return Some((Need::Look(self.route.search.as_ref()?.next_lookup()), 0));
+                return Some((
+                    Need::Look(self.leadership.search.as_ref()?.next_lookup()),
+                    0,
+                ));
             }
             Step::Wait => return None,
         };
         let batch = self.queue.batches.get(index)?;
         if !is_numbered && self.lacks_producer_id(scope) {
-            scope.want_stamp(self.id());
+            scope.numbering.want_stamp(self.id());
             return None;
         }
         match &batch.body {
@@ -297,7 +308,7 @@ impl Partition {
                 Some((Need::Look(Lookup::Floor), index))
             }
             Body::Disk(on_disk) => match &on_disk.staged {
-                None => (!self.route.is_cut_off(scope)).then_some((Need::Stage, index)),
+                None => (!self.leadership.is_cut_off(scope)).then_some((Need::Stage, index)),
                 Some(staged) => staged.outgoing.is_some().then_some((Need::Send, index)),
             },
             // One that was numbered before a write was refused has nothing unread ahead of it.
@@ -317,7 +328,7 @@ impl Partition {
     /// Returns whether the batch is now smaller.
     pub fn split_for_link(&mut self, index: usize, scope: &mut Scope) -> bool {
         let before = self.queue.batches.len();
-        (self.queue).split_above(self.route.batch_bytes(scope), index..index + 1, scope);
+        (self.queue).split_above(self.leadership.batch_bytes(scope), index..index + 1, scope);
         self.queue.batches.len() > before
     }
 
@@ -338,7 +349,7 @@ impl Partition {
             slot: self.queue.id.slot(),
             id: batch.id,
             records,
-            topic_id: self.route.topic_id,
+            topic_id: self.leadership.topic_id,
         };
         let wire = batch.wire(stamp);
         self.queue.apply(Input::Sent(sent.id), scope);
@@ -346,16 +357,18 @@ impl Partition {
     }
 
     pub fn end_attempt(&mut self, sent: &SentBatch, outcome: Outcome<'_>, scope: &mut Scope) {
-        let Self { queue, route, .. } = self;
-        let attempt = Attempt {
+        let Self {
+            queue, leadership, ..
+        } = self;
+        let attempt = EndedAttempt {
             sent,
             queue,
-            route,
+            leadership,
             scope,
         };
         if attempt.end(outcome) {
             self.served_at = scope.cx.now;
-            self.route.floor = Floor::Known { at: scope.cx.now };
+            self.leadership.floor = Floor::Known { at: scope.cx.now };
             self.backlog.iter_mut().for_each(|it| it.on_acknowledged());
         }
     }
@@ -393,7 +406,7 @@ impl Partition {
     pub fn stage(&mut self, index: usize, budget: &StagingBudget, scope: &mut Scope) {
         self.split_for_link(index, scope);
         let backlog = self.backlog.as_mut().expect("a batch is on disk");
-        backlog.stage(index, budget, &mut self.queue, &self.route, scope);
+        backlog.stage(index, budget, &mut self.queue, &self.leadership, scope);
     }
 
     /// Returns the batches that are now on disk, and get their result once that is synced.
@@ -402,8 +415,12 @@ impl Partition {
         reply: PartitionReply,
         scope: &mut Scope,
     ) -> Vec<ReleasedBatch> {
-        let Self { queue, route, .. } = self;
-        (self.backlog.as_mut()).map_or(Vec::new(), |it| it.on_reply(reply, queue, route, scope))
+        let Self {
+            queue, leadership, ..
+        } = self;
+        (self.backlog.as_mut()).map_or(Vec::new(), |it| {
+            it.on_reply(reply, queue, leadership, scope)
+        })
     }
 
     pub fn on_spool_failed(&mut self, error: &Error, scope: &mut Scope) {

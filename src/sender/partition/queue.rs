@@ -4,22 +4,22 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use super::batch::{Batch, Body};
+use super::batch::{Body, QueuedBatch};
 use super::scope::Scope;
 use crate::accumulator::{SealedBatch, TopicPartition};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Codec, Stamp};
 use crate::sender::context::Context;
 use crate::sender::interface::{Action, CompressionJob};
-use crate::sender::sequencer::{BatchId, Input, Output, Place, Reason, Sequencer};
+use crate::sender::sequencer::{BatchId, Input, LogPosition, Output, Reason, Sequencer};
 use crate::spool::Request;
 
 pub(super) struct Queue {
     pub id: TopicPartition,
     /// Oldest first. Those on disk come first, and so do those that have been numbered.
-    pub batches: VecDeque<Batch>,
+    pub batches: VecDeque<QueuedBatch>,
     /// Batches that have ended while at a compressor or being spooled, and their results.
-    pub ended: Vec<(Batch, Result<Place>)>,
+    pub ended: Vec<(QueuedBatch, Result<LogPosition>)>,
     sequencer: Sequencer,
     last_id: BatchId,
     /// The smallest batch that the leader has found too large, and until when to go by that.
@@ -66,7 +66,8 @@ impl Queue {
         }
         let (id, opened_at) = (self.new_id(), batch.opened_at());
         let body = Body::in_memory(batch, compresses(&scope.cx));
-        self.batches.push_back(Batch::new(id, body, opened_at));
+        self.batches
+            .push_back(QueuedBatch::new(id, body, opened_at));
         let index = self.batches.len() - 1;
         match scope.stop_of(&self.id) {
             Some(stopped) => self.give_up(index, stopped, scope),
@@ -77,8 +78,8 @@ impl Queue {
     /// Hands the batches that need it to the compressors.
     pub fn start_compression(&mut self, scope: &mut Scope) {
         if compresses(&scope.cx) {
-            let is_due = |it: &&mut Batch| matches!(it.body, Body::Uncompressed(_));
-            for Batch { id, body, .. } in self.batches.iter_mut().filter(is_due) {
+            let is_due = |it: &&mut QueuedBatch| matches!(it.body, Body::Uncompressed(_));
+            for QueuedBatch { id, body, .. } in self.batches.iter_mut().filter(is_due) {
                 let (id, batch) = (*id, body.take());
                 (scope.cx.actions).push_back(Action::Compress(CompressionJob { batch, id }));
                 scope.compressing += 1;
@@ -95,7 +96,7 @@ impl Queue {
         }
         let index = self.ended.iter().position(|it| it.0.id == id)?;
         let (batch, result) = self.ended.remove(index);
-        self.give_result(Batch { body, ..batch }, result, cx);
+        self.give_result(QueuedBatch { body, ..batch }, result, cx);
         None
     }
 
@@ -124,7 +125,7 @@ impl Queue {
                 }
                 Output::NumberingEnded(spent) => {
                     tracing::debug!(partition = %self.id, "numbering starts again in a new epoch");
-                    scope.move_past(&self.id, spent);
+                    scope.numbering.move_past(&self.id, spent, &mut scope.cx);
                     self.unstage();
                     continue;
                 }
@@ -199,25 +200,31 @@ impl Queue {
         &mut self,
         error: &Error,
         scope: &mut Scope,
-        choose: fn(&Self, &Batch) -> bool,
+        choose: fn(&Self, &QueuedBatch) -> bool,
     ) {
-        let is_chosen = |this: &Self, batch: &Batch| !batch.is_spooled() && choose(this, batch);
+        let is_chosen =
+            |this: &Self, batch: &QueuedBatch| !batch.is_spooled() && choose(this, batch);
         while let Some(index) = self.batches.iter().position(|it| is_chosen(self, it)) {
             self.fail(index, error.clone(), scope);
         }
     }
 
-    fn end(&mut self, batch: Batch, result: Result<Place>, scope: &mut Scope) {
-        if let (Err(error), Some(transactions)) = (&result, &mut scope.transactions) {
+    fn end(&mut self, batch: QueuedBatch, result: Result<LogPosition>, scope: &mut Scope) {
+        if let (Err(error), Some(transactions)) = (&result, scope.numbering.transactions_mut()) {
             transactions.on_batch_failed(error, &mut scope.cx);
         }
         self.give_result(batch, result, &mut scope.cx);
     }
 
-    fn give_result(&mut self, mut batch: Batch, result: Result<Place>, cx: &mut Context) {
+    fn give_result(
+        &mut self,
+        mut batch: QueuedBatch,
+        result: Result<LogPosition>,
+        cx: &mut Context,
+    ) {
         match (batch.body, result) {
             (body @ (Body::AtCompressor | Body::Spooling(_)), result) => {
-                self.ended.push((Batch { body, ..batch }, result));
+                self.ended.push((QueuedBatch { body, ..batch }, result));
             }
             (Body::Disk(on_disk), result) => cx.ask_spool(match result {
                 Ok(_) => Request::Acknowledge(on_disk.key, on_disk.stored),
@@ -243,7 +250,7 @@ impl Queue {
         let id = self.batches[index].id;
         self.sequencer.stamp(id).or_else(|| {
             let next = self.sequencer.next_stamp();
-            let first = scope.stamp_for(&self.id, next)?;
+            let first = scope.numbering.stamp_for(&self.id, next)?;
             if next.is_some_and(|next| next != first) {
                 self.apply(Input::EpochChanged, scope);
             }
@@ -372,7 +379,7 @@ impl Queue {
 
     /// Lets go of the bodies that have been read from disk.
     pub fn unstage(&mut self) {
-        let on_disk = self.batches.iter_mut().map_while(Batch::on_disk);
+        let on_disk = self.batches.iter_mut().map_while(QueuedBatch::on_disk);
         on_disk.for_each(|it| it.staged = None);
     }
 }

@@ -11,7 +11,7 @@ use super::scope::Scope;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, LOG_END, LOG_START, LogAnswer, LoggedBatch};
 use crate::sender::brokers::Lookup;
-use crate::sender::sequencer::{BatchId, Coverage, Input, Place, Sequencer, Stamped};
+use crate::sender::sequencer::{BatchId, Coverage, Input, LogPosition, Sequencer, Stamped};
 use crate::sender::verdict::{self, Verdict};
 
 const DELETED: &str = "its log cannot tell, as records have been deleted or compacted away";
@@ -20,7 +20,7 @@ const TOO_LONG: &str = "its log could not be read in time";
 
 pub(super) struct Search {
     wanted: Vec<Stamped>,
-    found: Vec<(BatchId, Place)>,
+    found: Vec<(BatchId, LogPosition)>,
     /// The offsets that are there to be read.
     from: i64,
     end: i64,
@@ -57,7 +57,7 @@ enum Authors {
     Shown,
 }
 
-pub(super) enum Progress {
+pub(super) enum SearchStep {
     Made,
     /// The high watermark is behind: ask again after a pause.
     NotReplicated,
@@ -132,7 +132,7 @@ impl Search {
         answer: LogAnswer,
         queue: &mut Queue,
         scope: &mut Scope,
-    ) -> Progress {
+    ) -> SearchStep {
         self.serial = None;
         let has_other_way = (queue.sequencer()).can_do_without_log(scope.cx.remembered_from());
         self.stage = match (answer, self.stage) {
@@ -166,16 +166,18 @@ impl Search {
                 },
                 Stage::Read { next, is_guess },
             ) => match batches.iter().fold(next, |next, it| self.examine(it, next)) {
-                after if after == next && high_watermark <= next => return Progress::NotReplicated,
+                after if after == next && high_watermark <= next => {
+                    return SearchStep::NotReplicated;
+                }
                 after => self.read_from(after, is_guess, has_other_way),
             },
             (LogAnswer::Batches { .. }, _) => unreachable!("only a read is answered with batches"),
             (LogAnswer::Throttled, stage) => stage,
             (LogAnswer::Refused(code), _) => {
                 let message = match verdict::of(code) {
-                    Verdict::Retry { .. } => return Progress::Failed(code),
+                    Verdict::Retry { .. } => return SearchStep::Failed(code),
                     // The log's start has moved meanwhile.
-                    _ if code == ErrorCode::OFFSET_OUT_OF_RANGE => return Progress::Failed(code),
+                    _ if code == ErrorCode::OFFSET_OUT_OF_RANGE => return SearchStep::Failed(code),
                     Verdict::Final(ErrorKind::Authorization) => format!(
                         "its log may not be searched: Read permission on topic {} would have \
                          settled it ({code})",
@@ -188,7 +190,7 @@ impl Search {
                 Stage::ConfirmTopic
             }
         };
-        Progress::Made
+        SearchStep::Made
     }
 
     fn note_obstacle(&mut self, why: &str) {
@@ -227,7 +229,7 @@ impl Search {
             let skipped = ours.sequence.wrapping_sub(theirs.sequence) & i32::MAX;
             let is_within = (ours.producer_id, ours.epoch) == (theirs.producer_id, theirs.epoch)
                 && skipped as u32 + batch.records <= logged.records;
-            let place = Place {
+            let place = LogPosition {
                 offset: Some(logged.offset.saturating_add(skipped.into())),
                 log_append_time: logged.log_append_time,
             };

@@ -18,7 +18,7 @@ pub(in crate::sender) enum Step {
 
 /// Where a batch is in the log, as far as the broker says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::sender) struct Place {
+pub(in crate::sender) struct LogPosition {
     pub offset: Option<i64>,
     pub log_append_time: Option<i64>,
 }
@@ -26,7 +26,7 @@ pub(in crate::sender) struct Place {
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::sender) enum Answer {
-    Stored(Place),
+    Stored(LogPosition),
     NotWritten,
     MayBeWritten,
     /// The stamp does not fit the broker's memory of the producer.
@@ -60,7 +60,7 @@ pub(in crate::sender) enum Input<'a> {
     /// The high watermark just before the first attempt of any batch that is here or to come.
     Floor(i64),
     Searched {
-        found: &'a [(BatchId, Place)],
+        found: &'a [(BatchId, LogPosition)],
         coverage: Coverage,
         remembered_from: i64,
     },
@@ -102,7 +102,7 @@ pub(in crate::sender) struct Stamped {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::sender) enum Output {
-    Acknowledged(BatchId, Place),
+    Acknowledged(BatchId, LogPosition),
     Failed {
         id: BatchId,
         may_be_written: bool,

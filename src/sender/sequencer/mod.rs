@@ -22,7 +22,7 @@ mod model;
 use std::collections::VecDeque;
 
 pub(super) use interface::{
-    Answer, BatchId, Coverage, Input, Output, Place, Reason, Stamped, Step,
+    Answer, BatchId, Coverage, Input, LogPosition, Output, Reason, Stamped, Step,
 };
 
 use crate::record::Stamp;
@@ -67,7 +67,7 @@ struct Numbered {
     /// Its largest timestamp, from which a broker counts the time until it forgets the producer.
     timestamp: i64,
     fate: Fate,
-    attempt: Option<Attempt>,
+    attempt: Option<Transmission>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +93,7 @@ enum Fate {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Attempt {
+enum Transmission {
     Alone,
     /// Behind another, so a refusal may only echo that one's.
     Pipelined,
@@ -197,8 +197,8 @@ impl Sequencer {
             }
             Input::Sent(id) => {
                 let attempt = match self.has_attempts() {
-                    true => Attempt::Pipelined,
-                    false => Attempt::Alone,
+                    true => Transmission::Pipelined,
+                    false => Transmission::Alone,
                 };
                 let batch = self.batch(id);
                 batch.attempt = Some(attempt);
@@ -252,7 +252,7 @@ impl Sequencer {
 
     fn answered(&mut self, index: usize, answer: Answer, out: &mut Vec<Output>) {
         let batch = &mut self.batches[index];
-        let is_alone = batch.attempt.take() == Some(Attempt::Alone);
+        let is_alone = batch.attempt.take() == Some(Transmission::Alone);
         self.may_pipeline = false;
         match answer {
             _ if batch.fate.has_ended() => {}
@@ -276,7 +276,7 @@ impl Sequencer {
 
     fn searched(
         &mut self,
-        found: &[(BatchId, Place)],
+        found: &[(BatchId, LogPosition)],
         coverage: Coverage,
         remembered_from: i64,
         out: &mut Vec<Output>,
@@ -300,7 +300,7 @@ impl Sequencer {
             match (self.batches[index].fate, self.numbering) {
                 (fate, _) if !fate.is_in_doubt() => {}
                 _ if took_in_order && self.is_overtaken(index) => {
-                    self.store(index, Place::default(), out)
+                    self.store(index, LogPosition::default(), out)
                 }
                 _ if is_partial => self.fail(index, Reason::Unknown, out),
                 _ if self.is_overtaken(index) => self.fail(index, Reason::Overtaken, out),
@@ -363,7 +363,7 @@ impl Sequencer {
         }
     }
 
-    fn store(&mut self, index: usize, place: Place, out: &mut Vec<Output>) {
+    fn store(&mut self, index: usize, place: LogPosition, out: &mut Vec<Output>) {
         let is_before =
             |it: &Numbered| matches!(it.fate, Fate::Stored(end @ Some(_)) if end <= place.offset);
         let is_out_of_order = self.batches.range(index + 1..).any(is_before);

@@ -40,7 +40,7 @@ pub(super) struct Asked {
 }
 
 /// Where the next request can go.
-pub(super) enum Route {
+pub(super) enum Destination {
     Coordinator(BrokerId),
     /// This broker can be asked who the coordinator is.
     Find(BrokerId),
@@ -62,17 +62,22 @@ impl Coordinators {
     }
 
     /// `None` if the request has to wait. It starts connecting if that is what it waits for.
-    pub fn route(&mut self, key: &Key, brokers: &mut Brokers, cx: &mut Context) -> Option<Route> {
+    pub fn route(
+        &mut self,
+        key: &Key,
+        brokers: &mut Brokers,
+        cx: &mut Context,
+    ) -> Option<Destination> {
         if !self.retry.is_due(cx.now) || !brokers.knows_cluster() {
             return None;
         }
         let known = self.known.get(key).copied();
         let Some((id, broker)) = known.and_then(|id| Some((id, brokers.listed(id)?))) else {
             let is_same = |it: &Purpose| matches!(it, Purpose::Transaction { .. });
-            return brokers.choose(is_same, cx).map(Route::Find);
+            return brokers.choose(is_same, cx).map(Destination::Find);
         };
         if (broker.channel()).is_some_and(|it| !it.is_unidentified && it.can_take_request(cx)) {
-            return Some(Route::Coordinator(id));
+            return Some(Destination::Coordinator(id));
         }
         if broker.is_stalled() {
             self.forget(key);

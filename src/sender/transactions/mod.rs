@@ -26,7 +26,7 @@ use crate::protocol::{
     ErrorCode, FeatureLevel, TransactionApi, TransactionProtocol, TransactionRequest,
     TransactionResponse,
 };
-use coordinators::{Asked, Coordinators, Key, Route};
+use coordinators::{Asked, Coordinators, Destination, Key};
 use machine::{Answer, Input, Request, Support};
 use members::Members;
 use partitions::IdleTopics;
@@ -325,8 +325,8 @@ impl Transactions {
     /// The key's coordinator, if it can take a request. If it is not known, this asks.
     fn reach(&mut self, key: &Key, brokers: &mut Brokers, cx: &mut Context) -> Option<BrokerId> {
         match self.coordinators.route(key, brokers, cx)? {
-            Route::Coordinator(id) => Some(id),
-            Route::Find(id) => {
+            Destination::Coordinator(id) => Some(id),
+            Destination::Find(id) => {
                 let group = key.as_deref();
                 let request = TransactionRequest::FindCoordinator { group };
                 self.send(request, (key.clone(), id), false, brokers, cx);

@@ -36,7 +36,7 @@ use super::certificate::Body;
 
 /// The reasons to refuse for which rustls has no error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Refusal {
+pub(super) enum CertificateFault {
     /// It would pass on Java's terms, but its root is the system's.
     RootNotChosen,
     /// Its chain ends at a certificate that is trusted, but is not a CA.
@@ -47,16 +47,16 @@ pub(super) enum Refusal {
     KeyNotProven,
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for CertificateFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for CertificateFault {}
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<CertificateFault> for Error {
+    fn from(refusal: CertificateFault) -> Self {
         CertificateError::Other(OtherError(Arc::new(refusal))).into()
     }
 }
@@ -69,7 +69,7 @@ pub(super) struct Verifier {
 }
 
 /// What one broker has presented, and what it is checked against.
-struct Claim<'a> {
+struct Presented<'a> {
     certificate: &'a CertificateDer<'a>,
     /// The rest of its chain.
     sent: &'a [CertificateDer<'a>],
@@ -80,7 +80,7 @@ struct Claim<'a> {
     algorithms: Vec<&'a dyn SignatureVerificationAlgorithm>,
 }
 
-impl Claim<'_> {
+impl Presented<'_> {
     fn on_rustls_terms(&self, trust: &Trust) -> Result<(), Error> {
         let parsed = ParsedCertificate::try_from(self.certificate)?;
         let chain_to = |roots: &_, issuers: &[_]| {
@@ -117,13 +117,13 @@ impl Claim<'_> {
         }
         // It is refused. The rest only finds the most useful reason.
         if chain_to(&trust.roots, &self.issuers).is_ok() {
-            return named.and(Err(Refusal::RootNotChosen.into()));
+            return named.and(Err(CertificateFault::RootNotChosen.into()));
         }
         if chain_to(&as_roots(trust.not_cas.iter()), self.sent).is_ok() {
-            return Err(Refusal::RootNotCa.into());
+            return Err(CertificateFault::RootNotCa.into());
         }
         chain_to(&trust.roots, self.sent)?;
-        Err(Refusal::IntermediateNotCa.into())
+        Err(CertificateFault::IntermediateNotCa.into())
     }
 }
 
@@ -158,7 +158,9 @@ fn check_handshake(
         Err(_) => check(&Restated::for_key_alone(certificate).map_err(malformed)?),
     };
     checked.map_err(|error| match error {
-        Error::InvalidCertificate(CertificateError::BadSignature) => Refusal::KeyNotProven.into(),
+        Error::InvalidCertificate(CertificateError::BadSignature) => {
+            CertificateFault::KeyNotProven.into()
+        }
         other => other,
     })
 }
@@ -178,7 +180,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let pss = pss::used_by(std::iter::once(certificate).chain(intermediates));
         let algorithms = (self.algorithms.all.iter().copied()).chain(pss.iter().map(|it| it as _));
-        let claim = Claim {
+        let claim = Presented {
             certificate,
             sent: intermediates,
             issuers: (intermediates.iter().filter(|it| may_sign(it)).cloned()).collect(),
@@ -211,7 +213,7 @@ impl ServerCertVerifier for Verifier {
         if pss::schemes().any(|scheme| scheme == signature.scheme) {
             return match pss::has_signed(certificate, message, signature) {
                 true => Ok(HandshakeSignatureValid::assertion()),
-                false => Err(Refusal::KeyNotProven.into()),
+                false => Err(CertificateFault::KeyNotProven.into()),
             };
         }
         check_handshake(certificate, |certificate| {

@@ -1,7 +1,7 @@
 //! One partition of a Kafka cluster, as far as it bears on one producer.
 
 use crate::record::Stamp;
-use crate::sender::sequencer::{Answer, Coverage, Place, Stamped};
+use crate::sender::sequencer::{Answer, Coverage, LogPosition, Stamped};
 
 /// Timestamps: a broker may forget a producer whose last batch is old.
 pub const OLD: i64 = 0;
@@ -86,7 +86,7 @@ impl Broker {
 
     fn append(&mut self, request: Request) -> Answer {
         let stored = |offset| {
-            Answer::Stored(Place {
+            Answer::Stored(LogPosition {
                 offset: Some(offset),
                 log_append_time: None,
             })
@@ -177,14 +177,14 @@ impl Broker {
     }
 
     /// What a reader finds from `floor` up to the high watermark.
-    pub fn search(&self, floor: i64, wanted: &[Stamped]) -> (Vec<(u64, Place)>, Coverage) {
+    pub fn search(&self, floor: i64, wanted: &[Stamped]) -> (Vec<(u64, LogPosition)>, Coverage) {
         let readable = (0..self.high_watermark()).zip(self.log());
         let readable = readable.filter(|(offset, _)| *offset >= floor.max(self.log_start));
         let found = wanted.iter().filter_map(|Stamped { id, stamp, .. }| {
             let key = ((stamp.producer_id, stamp.epoch), stamp.sequence);
             let (offset, _) =
                 (readable.clone()).find(|(_, it)| (it.producer, it.sequence) == key)?;
-            let place = Place {
+            let place = LogPosition {
                 offset: Some(offset),
                 log_append_time: None,
             };

@@ -8,7 +8,7 @@ mod system;
 
 use stateright::{HasDiscoveries, Model, Property};
 
-use super::{Answer, Fate, Input, Place, Sequencer};
+use super::{Answer, Fate, Input, LogPosition, Sequencer};
 use crate::record::Stamp;
 use crate::sender::model_check::{assert_broken, assert_holds, faults_or};
 use broker::{FRESH, OLD};
@@ -193,7 +193,7 @@ fn each_faulty_rule_is_caught() {
 /// Each of these takes four faults to matter, which is more than the usual run allows.
 #[test]
 fn a_refusal_does_not_outlast_its_leader_or_the_gap_before_it() {
-    let stored = Input::Answered(0, Answer::Stored(Place::default()));
+    let stored = Input::Answered(0, Answer::Stored(LogPosition::default()));
     for change in [&[Input::LeaderChanged][..], &[Input::Sent(0), stored]] {
         let (mut sequencer, out) = (Sequencer::default(), &mut Vec::new());
         let inputs = [

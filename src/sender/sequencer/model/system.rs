@@ -4,7 +4,7 @@ use super::Flaw;
 use super::broker::{Broker, FRESH, Request};
 use crate::record::Stamp;
 use crate::sender::sequencer::{
-    Answer, Coverage, Fate, Input, Numbered, Output, Place, Sequencer, Stamped, Step,
+    Answer, Coverage, Fate, Input, LogPosition, Numbered, Output, Sequencer, Stamped, Step,
 };
 
 const WINDOW: usize = 5;
@@ -286,7 +286,11 @@ impl System {
             if place.offset >= Some(self.sequencer.floor() + records) {
                 let mut out = Vec::new();
                 for Stamped { id, .. } in earlier {
-                    (self.sequencer).store(self.sequencer.index(id), Place::default(), &mut out);
+                    (self.sequencer).store(
+                        self.sequencer.index(id),
+                        LogPosition::default(),
+                        &mut out,
+                    );
                 }
                 self.take(out, flaw);
             }

@@ -34,7 +34,7 @@ pub(super) enum Floor {
 }
 
 #[derive(Default)]
-pub(in crate::sender) struct Route {
+pub(in crate::sender) struct Leadership {
     pub topic_id: Option<TopicId>,
     pub leader: Option<BrokerId>,
     pub leader_epoch: Option<i32>,
@@ -47,7 +47,7 @@ pub(in crate::sender) struct Route {
     pub(super) floor: Floor,
 }
 
-impl Route {
+impl Leadership {
     pub fn broker<'s>(&self, scope: &'s Scope) -> Option<&'s Broker> {
         scope.brokers.listed(self.leader?)
     }

@@ -30,7 +30,7 @@ impl Leader {
     }
 }
 
-struct Slot {
+struct ScheduledPartition {
     partition: Partition,
 
     timer: Option<Instant>,
@@ -44,7 +44,7 @@ struct Slot {
 #[derive(Default)]
 pub(in crate::sender) struct Table {
     /// Boxed, so that growing the table does not copy every partition.
-    slots: Vec<Option<Box<Slot>>>,
+    slots: Vec<Option<Box<ScheduledPartition>>>,
     pub(super) leaders: BTreeMap<BrokerId, Leader>,
     timers: BTreeSet<(Instant, usize)>,
     using_spool: BTreeSet<usize>,
@@ -73,7 +73,7 @@ impl Table {
         self.visits.update(|visits| visits + 1);
     }
 
-    fn slot(&mut self, slot: usize) -> &mut Slot {
+    fn slot(&mut self, slot: usize) -> &mut ScheduledPartition {
         self.count_visit();
         self.slots[slot].as_mut().expect("the slot is in use")
     }
@@ -87,7 +87,7 @@ impl Table {
         if self.slots.len() <= slot {
             self.slots.resize_with(slot + 1, || None);
         }
-        self.slots[slot] = Some(Box::new(Slot {
+        self.slots[slot] = Some(Box::new(ScheduledPartition {
             partition,
 
             timer: None,
@@ -166,7 +166,7 @@ impl Table {
         let entry = self.slots[slot].as_mut().expect("the slot is in use");
         entry.is_edited = false;
         let partition = &mut entry.partition;
-        let timer = partition.tend(scope);
+        let timer = partition.advance(scope);
         if timer != entry.timer {
             if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
                 self.timers.remove(&(old, slot));

@@ -18,7 +18,7 @@ use super::transactions::Batches;
 use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition, host};
 use crate::error::{Error, Result};
 use crate::record::Codec;
-use produce::Draft;
+use produce::ProduceDraft;
 use survey::Survey;
 use table::Table;
 
@@ -28,7 +28,7 @@ const MAX_SPOOL_INTAKE: usize = 256;
 /// answered when their batches come.
 const MAX_LINGERING_LOOKUPS: usize = 32;
 
-pub(super) struct Partitions<A: Accumulator> {
+pub(super) struct PartitionSet<A: Accumulator> {
     pub table: Table,
     accumulator: A,
     drainer: Drainer<A>,
@@ -70,7 +70,7 @@ impl Intake {
     }
 }
 
-impl<A: Accumulator> Partitions<A> {
+impl<A: Accumulator> PartitionSet<A> {
     pub fn new(accumulator: A, drainer: Drainer<A>, now: Instant) -> Self {
         Self {
             table: Table::default(),
@@ -139,7 +139,7 @@ impl<A: Accumulator> Partitions<A> {
     }
 
     /// Fires the timers, and finds out what the batches in the accumulator need.
-    pub fn tend(&mut self, scope: &mut Scope) {
+    pub fn advance(&mut self, scope: &mut Scope) {
         self.table.fire_timers(scope);
         if scope.stop.is_some() || (self.survey).is_due(self.is_saturated(scope), &scope.cx) {
             self.survey(scope);
@@ -184,8 +184,8 @@ impl<A: Accumulator> Partitions<A> {
             }
             self.survey.count(opened_at);
             let partition = &self.table[id.slot()];
-            let (route, lacks_id) = (partition.route(), partition.lacks_producer_id(scope));
-            let (leader, is_cut_off) = (route.leader, route.is_cut_off(scope));
+            let (leadership, lacks_id) = (partition.route(), partition.lacks_producer_id(scope));
+            let (leader, is_cut_off) = (leadership.leader, leadership.is_cut_off(scope));
             let known = leader.and_then(|id| self.table.leaders.get(&id));
             let has_intake = known.is_some_and(|it| it.has_intake)
                 || (is_ready && intake.admits(partition, scope));
@@ -200,7 +200,7 @@ impl<A: Accumulator> Partitions<A> {
             if is_cut_off {
                 self.table.await_metadata(id.slot(), scope);
             } else if lacks_id {
-                scope.want_stamp(id);
+                scope.numbering.want_stamp(id);
             }
         }
         (stopped.into_iter()).for_each(|slot| self.fail(slot, None, scope));
@@ -227,7 +227,7 @@ impl<A: Accumulator> Partitions<A> {
 
     /// If the transaction's time is up, tells it so, and what has held its batches up.
     pub fn time_transaction_out(&mut self, scope: &mut Scope) {
-        if !(scope.transactions.as_ref()).is_some_and(|it| it.is_timing_out(scope.cx.now)) {
+        if !(scope.numbering.transactions()).is_some_and(|it| it.is_timing_out(scope.cx.now)) {
             return;
         }
         let waiting = self.waiting(scope.cx.now).into_iter();
@@ -238,20 +238,24 @@ impl<A: Accumulator> Partitions<A> {
             let cause = it.trouble(scope);
             cause.with_message(format!("{} was waiting: {}", it.id(), cause.message()))
         });
-        let transactions = scope.transactions.as_mut().expect("one is timing out");
+        let transactions = scope
+            .numbering
+            .transactions_mut()
+            .expect("one is timing out");
         transactions.time_out(obstacle, &scope.brokers, &mut scope.cx);
     }
 
     /// Fails what an aborted transaction need not send, and tells it how far the rest is.
     pub fn advance_transactions(&mut self, scope: &mut Scope) {
-        if let Some(error) = (scope.transactions.as_ref()).and_then(|it| it.progress().refusal()) {
+        if let Some(error) = (scope.numbering.transactions()).and_then(|it| it.progress().refusal())
+        {
             for (slot, _) in self.waiting(scope.cx.now) {
                 self.fail(slot, None, scope);
                 self.table.edit(slot).fail_unwritten(&error, scope);
             }
             self.table.refresh(scope);
         }
-        let Some(transactions) = &mut scope.transactions else {
+        let Some(transactions) = scope.numbering.transactions_mut() else {
             return;
         };
         self.note_if_drained();
@@ -329,7 +333,7 @@ impl<A: Accumulator> Partitions<A> {
             let channel = scope.brokers.channel(id).expect("it is connected");
             if !channel.is_unidentified && channel.can_take_request(&scope.cx) {
                 // What waits in line goes first, and then new batches.
-                let mut draft = Draft::new(id, scope);
+                let mut draft = ProduceDraft::new(id, scope);
                 if draft.fill(&mut self.table, scope) && has_intake && intake == Intake::ToSend {
                     let mut included = Vec::from_iter(draft.batches.iter().map(|it| it.slot));
                     included.sort_unstable();

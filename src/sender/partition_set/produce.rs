@@ -12,7 +12,7 @@ use crate::sender::partition::{Need, Outcome, Scope, Wire};
 const EVENT_HUBS_REQUEST_LIMIT: usize = 1_046_528;
 
 /// A request that is being put together, with one batch at most of each partition.
-pub(super) struct Draft {
+pub(super) struct ProduceDraft {
     leader: BrokerId,
     /// The bytes left for batches and their framing. A first batch goes whatever its size.
     pub room: usize,
@@ -20,7 +20,7 @@ pub(super) struct Draft {
     wires: Vec<Wire>,
 }
 
-impl Draft {
+impl ProduceDraft {
     pub fn new(leader: BrokerId, scope: &Scope) -> Self {
         let limit = match scope.cx.config.max_request_size {
             EVENT_HUBS_REQUEST_LIMIT..=0x10_0000 => EVENT_HUBS_REQUEST_LIMIT,
@@ -89,8 +89,8 @@ impl Draft {
         let Scope { cx, brokers, .. } = scope;
         let channel = brokers.channel(self.leader).expect("it can take a request");
         let newest = channel.versions.produce;
-        let (transactional_id, newest) =
-            (scope.transactions.as_mut()).map_or((None, newest), |it| it.on_produce(newest, cx));
+        let (transactional_id, newest) = (scope.numbering.transactions_mut())
+            .map_or((None, newest), |it| it.on_produce(newest, cx));
         let request = ProduceRequest {
             transactional_id,
             acks: cx.config.acks as i16,
