@@ -1,10 +1,9 @@
 //! Sockets and threads: everything that the sender asks for and does not do itself.
 //!
-//! `Driver` joins the sender to a `Network`, which turns actions into events. Connections are
+//! A `Network` turns actions into events. Connections are
 //! opened by `setup`, on threads of their own, and then served by the one I/O thread.
 
 mod connection;
-mod driver;
 mod network;
 mod outbox;
 mod poller;
@@ -17,7 +16,7 @@ mod timer;
 mod tls;
 mod transport;
 
-pub(crate) use driver::Driver;
+pub(crate) use network::Network;
 
 /// Makes a write to a connection that the broker has dropped fail, where it would otherwise kill a
 /// host that leaves SIGPIPE at its default. Neither `sendfile` nor a vectored write has a flag for

@@ -23,7 +23,7 @@ const READ_LEN: usize = 64 << 10;
 const EVENTS_PER_WAIT: usize = 256;
 
 /// Dropping it closes its sockets and ends its threads.
-pub(super) struct Network {
+pub(crate) struct Network {
     sockets: Sockets,
     attempts: BTreeMap<ConnectionId, (PendingConnection, Instant)>,
     workers: Option<Workers<CompressionJob>>,

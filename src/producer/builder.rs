@@ -4,15 +4,15 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::ledger::{BatchHandler, Ledger};
-use super::liaison::{Liaison, PartitionHandler};
-use super::outcome::{BatchOutcome, PartitionChange};
+use super::io::driver::Driver;
+use super::io::exchange::{Exchange, PartitionHandler};
+use super::report::ledger::{BatchHandler, Ledger};
+use super::report::outcome::{BatchOutcome, PartitionChange};
 use super::shared::Shared;
-use super::{DefaultAccumulator, Producer, io_thread, send};
+use super::{DefaultAccumulator, Producer, io, send};
 use crate::accumulator::{Accumulator, Settings, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::Driver;
 use crate::pool::{BufferPool, Names};
 use crate::sender::Sender;
 use crate::time::Now;
@@ -142,13 +142,13 @@ impl<A: Accumulator> ProducerBuilder<A> {
         })?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
         shared.status.lock().spool = spool;
-        let mut liaison = Liaison::new(shared.clone(), driver.sender_mut(), on_partition_change);
+        let mut exchange = Exchange::new(shared.clone(), driver.sender_mut(), on_partition_change);
         let thread_caches = Arc::default();
-        liaison.thread_caches = Arc::downgrade(&thread_caches);
+        exchange.thread_caches = Arc::downgrade(&thread_caches);
         let of_thread = shared.clone();
         let thread = std::thread::Builder::new()
             .name("batchwright-io".into())
-            .spawn(move || io_thread::run(&of_thread, liaison, driver))
+            .spawn(move || io::thread::run(&of_thread, exchange, driver))
             .map_err(|cause| {
                 Error::new(
                     ErrorKind::Abandoned,

@@ -1,22 +1,13 @@
 //! The producer: an accumulator, and a thread that delivers its batches to Kafka.
 
 mod builder;
-mod desk;
-mod failures;
-mod io_thread;
-mod ledger;
-mod liaison;
-
-mod outcome;
+mod io;
 mod owned;
 #[cfg(test)]
 mod panic_tests;
 mod report;
-mod routing;
 mod send;
 mod shared;
-mod steward;
-mod topics;
 pub mod transaction;
 
 use std::fmt;
@@ -30,9 +21,9 @@ use parking_lot::Mutex;
 
 pub use builder::ProducerBuilder;
 
-pub use outcome::{BatchOutcome, PartitionChange};
 pub use owned::OwnedRecord;
-pub use report::{Cause, Report, Undelivered};
+pub use report::outcome::{BatchOutcome, PartitionChange};
+pub use report::summary::{Cause, Report, Undelivered};
 pub use send::{
     AcrossThreads, Lane, PartlySent, Refused, ResultStream, TopicWriter, TrackedSender,
     TrackedSink, WithinLane,
@@ -44,13 +35,16 @@ pub use crate::sender::{BrokerState, BrokerStatus};
 // The simulation runs these in place of a producer's thread and handles.
 #[cfg(test)]
 pub(crate) use {
-    desk::Claim, ledger::Ledger, liaison::Liaison, topics::Parking, topics::Readiness,
+    io::exchange::Exchange,
+    report::ledger::Ledger,
+    shared::pending::{Parking, Readiness},
+    shared::transaction::TransactionGuard,
 };
 
 use crate::accumulator::{Accumulator, AnyAccumulator, host};
 use crate::error::Result;
 use crate::sync::wait;
-use failures::Mark;
+use report::failures::Mark;
 use send::ThreadCaches;
 pub(crate) use shared::Shared;
 
@@ -184,7 +178,7 @@ impl<A: Accumulator> Producer<A> {
             return Ok(writer.partition_count());
         }
         let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
-        shared.topics.count(topic, deadline, timeout).await
+        shared.pending.count(topic, deadline, timeout).await
     }
 
     /// Asks the cluster, now, whether it could take records for `topics`: a broker answers, each
@@ -238,7 +232,7 @@ impl<A: Accumulator> Producer<A> {
         let shared = self.shared();
         let counted = shared.ledger.meter.lock().clone();
         Metrics {
-            records_queued: shared.topics.parked_records() + shared.accumulator.queued_records(),
+            records_queued: shared.pending.parked_records() + shared.accumulator.queued_records(),
             send_waits: shared.send_waits.load(Ordering::Relaxed),
             pool: shared.accumulator.pool().stats(),
             ..counted
@@ -260,7 +254,7 @@ impl<A: Accumulator> Producer<A> {
 
     fn report_since(&self, mark: &Mark) -> (Result<Report, Undelivered>, Mark) {
         let (report, after) = self.shared().ledger.report(mark);
-        (report.into_result(self.shared().topics.fault()), after)
+        (report.into_result(self.shared().pending.fault()), after)
     }
 }
 

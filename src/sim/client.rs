@@ -1,4 +1,4 @@
-//! One producer: an accumulator, its sender, the liaison with its callers, and the loop around them.
+//! One producer: an accumulator, its sender, the exchange with its callers, and the loop around them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::time::Instant;
 use crate::accumulator::{Accumulator, Settings, Writer, host};
 use crate::config::Config;
 use crate::pool::BufferPool;
-use crate::producer::{Ledger, Liaison, Metrics, Shared};
+use crate::producer::{Exchange, Ledger, Metrics, Shared};
 use crate::sender::{Notice, Sender};
 use crate::spool::Recovered;
 use crate::stops::Ticket;
@@ -35,7 +35,7 @@ pub struct Client<A: Accumulator> {
     /// All but `BrokersChanged`.
     pub notices: Vec<Notice>,
     pub turns: u64,
-    liaison: Liaison<A>,
+    exchange: Exchange<A>,
     woken: Arc<Woken>,
     deadline: Option<Instant>,
 }
@@ -65,7 +65,7 @@ impl<A: Accumulator> Client<A> {
             woken.clone().into(),
         ));
         Self {
-            liaison: Liaison::new(shared.clone(), &sender, Vec::new()),
+            exchange: Exchange::new(shared.clone(), &sender, Vec::new()),
             sender,
             shared,
             config,
@@ -122,7 +122,7 @@ impl<A: Accumulator> Client<A> {
             }
             self.notices.push(notice.clone());
         }
-        self.deadline = self.liaison.exchange(&mut self.sender, now.instant);
+        self.deadline = self.exchange.exchange(&mut self.sender, now.instant);
         self.sender.advance(now);
     }
 

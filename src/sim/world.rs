@@ -83,7 +83,7 @@ impl<A: Accumulator> World<A> {
             &self.client.shared,
             Error::new(ErrorKind::Abandoned, "killed"),
         );
-        shared.topics.fail(None, &killed, &shared.ledger);
+        shared.pending.fail(None, &killed, &shared.ledger);
         self.network.drop_client();
         self.network.compressor = Some(Compressor::new(config.compression).unwrap());
         self.client = Client::new(config, spooled, self.faults.rng.u64(..), self.clock());
@@ -125,9 +125,9 @@ impl<A: Accumulator> World<A> {
             accumulator,
             ..
         } = &self.client;
-        if shared.topics.has_parked()
+        if shared.pending.has_parked()
             && !matches!(
-                shared.topics.readiness(accumulator, topic),
+                shared.pending.readiness(accumulator, topic),
                 Readiness::Ready(_)
             )
         {
@@ -156,7 +156,7 @@ impl<A: Accumulator> World<A> {
         let park = || {
             let (ticket, name) = (ticket.as_ref(), &topic.into());
             ticket.map_or(Ok(()), |it| it.admit(topic, Some(partition), || ()))?;
-            match (shared.topics).park(
+            match (shared.pending).park(
                 &shared.accumulator,
                 name,
                 (&record, None, ticket),

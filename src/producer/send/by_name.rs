@@ -2,9 +2,9 @@
 
 use std::future::poll_fn;
 
-use super::attempt::Mode;
-use super::job::{Job, Results};
-use super::route::Route;
+use super::append::Mode;
+use super::job::{Deliveries, Job};
+use super::topic_sender::TopicSender;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::Result;
@@ -135,7 +135,7 @@ impl<A: Accumulator> Producer<A> {
         &self,
         topic: &str,
         record: &Record<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         let shared = self.shared();
         match self.with_route(topic, |route| {
@@ -155,7 +155,7 @@ impl<A: Accumulator> Producer<A> {
         &'r self,
         topic: &str,
         job: &mut Job<'r>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         poll_fn(|cx| {
             self.with_route(topic, |route| {
@@ -166,7 +166,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut Route<A>) -> T) -> T {
+    fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut TopicSender<A>) -> T) -> T {
         (self.owner.thread_caches).with_route(self.shared(), topic, send)
     }
 

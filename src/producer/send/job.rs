@@ -6,9 +6,9 @@ use std::time::Instant;
 use crate::accumulator::host::Waiting;
 use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;
-use crate::producer::topics::TopicWait;
+use crate::producer::shared::pending::TopicWait;
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
 use crate::stops::Ticket;
 
@@ -31,13 +31,13 @@ pub(super) struct Job<'r> {
     unroutable: Option<Unroutable>,
     /// Set by the first wait for the next record, so that its waits share one `max.block.ms`.
     pub deadline: Option<Instant>,
-    pub wait: Option<Wait<'r>>,
+    pub wait: Option<Queued<'r>>,
     /// With `stop.on.failure`.
     pub ticket: Option<Ticket>,
 }
 
 /// The next record's place in a line. Dropping it gives the place up.
-pub(super) enum Wait<'r> {
+pub(super) enum Queued<'r> {
     Topic(TopicWait<'r>),
     Partition(Waiting),
 }
@@ -113,7 +113,7 @@ impl<'r> Job<'r> {
         Ok(self.run().expect("a record has just been routed"))
     }
 
-    /// Routes at least one record, or says why the next cannot be.
+    /// SendersByTopic at least one record, or says why the next cannot be.
     #[inline(never)]
     fn route(&mut self, routing: &Routing, current_count: u32) -> Result<(), Unroutable> {
         let count = *self.partition_count.get_or_insert(current_count);
@@ -176,7 +176,7 @@ impl<'r> Job<'r> {
     #[cold]
     pub fn recover<A: Accumulator>(&mut self, shared: &Shared<A>, error: Error) -> Result<()> {
         match error.kind() {
-            ErrorKind::Closed => Err(shared.topics.closed_error()),
+            ErrorKind::Closed => Err(shared.pending.closed_error()),
             // The topic was forgotten, or has lost partitions since the record was routed.
             ErrorKind::UnknownTopic | ErrorKind::UnknownPartition if self.run().is_some() => {
                 self.forget_routing();
@@ -201,13 +201,13 @@ pub(super) fn starts_run(targets: &[Option<u32>]) -> bool {
 }
 
 /// Where a send puts its records' deliveries: nowhere, in one slot, or in the caller's list.
-pub(super) trait Results {
+pub(super) trait Deliveries {
     fn wanted(&self) -> bool;
     fn add(&mut self, appended: &Appended<'_>);
     fn add_parked(&mut self, delivery: Option<Delivery>);
 }
 
-impl Results for () {
+impl Deliveries for () {
     fn wanted(&self) -> bool {
         false
     }
@@ -218,7 +218,7 @@ impl Results for () {
     fn add_parked(&mut self, _: Option<Delivery>) {}
 }
 
-impl Results for Option<Delivery> {
+impl Deliveries for Option<Delivery> {
     fn wanted(&self) -> bool {
         true
     }
@@ -233,7 +233,7 @@ impl Results for Option<Delivery> {
     }
 }
 
-impl Results for Option<&mut Vec<Delivery>> {
+impl Deliveries for Option<&mut Vec<Delivery>> {
     fn wanted(&self) -> bool {
         self.is_some()
     }

@@ -1,12 +1,12 @@
 //! Every way to send: by topic name on a producer, or on a [`TopicWriter`].
 
-mod attempt;
+mod append;
 mod by_name;
+mod by_topic;
 mod clock;
 mod job;
-mod route;
-mod routes;
 mod thread_cache;
+mod topic_sender;
 mod topic_writer;
 mod tracked;
 

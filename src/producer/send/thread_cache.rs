@@ -7,8 +7,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use spin::mutex::SpinMutex;
 
-use super::route::Route;
-use super::routes::Routes;
+use super::by_topic::SendersByTopic;
+use super::topic_sender::TopicSender;
 use crate::accumulator::Accumulator;
 use crate::producer::shared::Shared;
 
@@ -19,16 +19,16 @@ thread_local! {
 struct Entry {
     /// Keeps the address from being used again, but not the producer alive.
     producer: Weak<dyn Any>,
-    /// A [`Slot`].
+    /// A [`Cache`].
     routes: Arc<dyn Any>,
 }
 
 /// No send waits for its lock, which lets another thread take routes out.
-type Slot<A> = SpinMutex<Routes<A>>;
+type Cache<A> = SpinMutex<SendersByTopic<A>>;
 
 /// One producer's routes on all threads. Dropping it frees them, and with them the accumulator's
 /// tables and the user's partitioner.
-pub(crate) struct ThreadCaches<A: Accumulator>(Mutex<Vec<Weak<Slot<A>>>>);
+pub(crate) struct ThreadCaches<A: Accumulator>(Mutex<Vec<Weak<Cache<A>>>>);
 
 impl<A: Accumulator> Default for ThreadCaches<A> {
     fn default() -> Self {
@@ -44,7 +44,7 @@ impl<A: Accumulator> ThreadCaches<A> {
         &self,
         shared: &Arc<Shared<A>>,
         topic: &str,
-        mut send: impl FnMut(&mut Route<A>) -> T,
+        mut send: impl FnMut(&mut TopicSender<A>) -> T,
     ) -> T {
         let cached = PRODUCERS.try_with(|producers| {
             let mut producers = producers.try_borrow_mut().ok()?;
@@ -52,7 +52,10 @@ impl<A: Accumulator> ThreadCaches<A> {
                 .iter()
                 .position(|entry| std::ptr::addr_eq(entry.producer.as_ptr(), Arc::as_ptr(shared)));
             let at = known.unwrap_or_else(|| self.add_thread(&mut producers, shared));
-            let mut routes = producers[at].routes.downcast_ref::<Slot<A>>()?.try_lock()?;
+            let mut routes = producers[at]
+                .routes
+                .downcast_ref::<Cache<A>>()?
+                .try_lock()?;
             Some(send(routes.get(shared, topic)))
         });
         (cached.ok().flatten()).unwrap_or_else(|| with_fresh_route(shared, topic, &mut send))
@@ -60,22 +63,22 @@ impl<A: Accumulator> ThreadCaches<A> {
 
     /// Frees what idle threads keep for a forgotten topic. Busy ones weed their own routes.
     pub fn forget(&self, topic: &str) {
-        let slots = self.0.lock().clone();
-        for slot in slots.iter().filter_map(Weak::upgrade) {
+        let caches = self.0.lock().clone();
+        for cache in caches.iter().filter_map(Weak::upgrade) {
             let _dropped_after_the_lock =
-                slot.try_lock().and_then(|mut routes| routes.remove(topic));
+                cache.try_lock().and_then(|mut routes| routes.remove(topic));
         }
     }
 
     #[cold]
     fn add_thread(&self, producers: &mut Vec<Entry>, shared: &Arc<Shared<A>>) -> usize {
         producers.retain(|entry| entry.producer.strong_count() > 0);
-        let routes = Arc::new(Slot::new(Routes::new()));
-        let mut slots = self.0.lock();
-        if slots.len() == slots.capacity() {
-            slots.retain(|slot| slot.strong_count() > 0);
+        let routes = Arc::new(Cache::new(SendersByTopic::new()));
+        let mut caches = self.0.lock();
+        if caches.len() == caches.capacity() {
+            caches.retain(|cache| cache.strong_count() > 0);
         }
-        slots.push(Arc::downgrade(&routes));
+        caches.push(Arc::downgrade(&routes));
         let producer = Arc::downgrade(shared);
         producers.push(Entry { producer, routes });
         producers.len() - 1
@@ -84,8 +87,9 @@ impl<A: Accumulator> ThreadCaches<A> {
 
 impl<A: Accumulator> Drop for ThreadCaches<A> {
     fn drop(&mut self) {
-        for slot in self.0.get_mut().iter().filter_map(Weak::upgrade) {
-            let _dropped_after_the_lock = std::mem::replace(&mut *slot.lock(), Routes::new());
+        for cache in self.0.get_mut().iter().filter_map(Weak::upgrade) {
+            let _dropped_after_the_lock =
+                std::mem::replace(&mut *cache.lock(), SendersByTopic::new());
         }
     }
 }
@@ -94,7 +98,7 @@ impl<A: Accumulator> Drop for ThreadCaches<A> {
 fn with_fresh_route<A: Accumulator, T>(
     shared: &Shared<A>,
     topic: &str,
-    send: &mut dyn FnMut(&mut Route<A>) -> T,
+    send: &mut dyn FnMut(&mut TopicSender<A>) -> T,
 ) -> T {
-    send(&mut Route::new(shared, topic))
+    send(&mut TopicSender::new(shared, topic))
 }

@@ -5,9 +5,9 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::attempt::Mode;
+use super::append::Mode;
 use super::job::Job;
-use super::route::Route;
+use super::topic_sender::TopicSender;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
 use crate::error::Result;
@@ -31,7 +31,7 @@ use crate::record::Record;
 /// # Ok::<(), batchwright::Error>(())
 /// ```
 pub struct TopicWriter<A: Accumulator = DefaultAccumulator, Order = AcrossThreads> {
-    route: Route<A>,
+    route: TopicSender<A>,
     scratch: Scratch,
     shared: Arc<Shared<A>>,
     producer: Producer<A>,
@@ -70,16 +70,16 @@ pub enum WithinLane {}
 impl<A: Accumulator> Producer<A> {
     /// A handle for sending to one topic from one thread. It never waits; the first send does.
     pub fn writer(&self, topic: &str) -> TopicWriter<A> {
-        self.writer_on(Route::new(self.shared(), topic))
+        self.writer_on(TopicSender::new(self.shared(), topic))
     }
 
     /// As [`writer`](Self::writer), giving up order with other handles. Nothing else does that,
     /// whatever the accumulator.
     pub fn lane(&self, topic: &str) -> Lane<A> {
-        self.writer_on(Route::lane(self.shared(), topic))
+        self.writer_on(TopicSender::lane(self.shared(), topic))
     }
 
-    fn writer_on<Order>(&self, route: Route<A>) -> TopicWriter<A, Order> {
+    fn writer_on<Order>(&self, route: TopicSender<A>) -> TopicWriter<A, Order> {
         TopicWriter {
             route,
             scratch: Scratch::new(self.shared().config.max_request_size),

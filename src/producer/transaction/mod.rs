@@ -25,7 +25,7 @@ use std::fmt;
 use std::pin::pin;
 use std::time::Duration;
 
-pub use super::desk::{Ending, TransactionError};
+pub use super::shared::transaction::{Ending, TransactionError};
 pub use crate::protocol::{ConsumerGroup, NextOffset};
 pub use open::Transaction;
 pub use writer::TransactionWriter;
@@ -87,8 +87,8 @@ impl<A: Accumulator> TransactionalProducer<A> {
 
     /// [`begin`](Self::begin), without blocking. Safe to cancel.
     pub async fn begin_async(&self) -> Result<Transaction<A>, TransactionError> {
-        let claim = self.0.shared().desk.begin().await?;
-        Ok(Transaction::new(claim, self.0.clone()))
+        let guard = self.0.shared().transactions.begin().await?;
+        Ok(Transaction::new(guard, self.0.clone()))
     }
 
     /// Aborts a transaction that is open, lets a commit that is under way finish within `timeout`,
@@ -108,8 +108,8 @@ impl<A: Accumulator> TransactionalProducer<A> {
         let shared = self.0.shared();
         shared.begin_close(wait::deadline_after(timeout.min(LONGEST_CLOSE)));
         shared.stopped().await;
-        let unheard = shared.desk.unheard.lock().take().map(Into::into);
-        match (unheard, shared.desk.left_open.get()) {
+        let unheard = shared.transactions.unheard.lock().take().map(Into::into);
+        match (unheard, shared.transactions.left_open.get()) {
             (None, None) => Ok(()),
             (Some(failure), None) => Err(failure),
             (None, Some(left_open)) => Err(left_open.clone()),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::writer::TransactionWriter;
 use crate::accumulator::{Accumulator, Delivery, host};
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::desk::{Claim, TransactionError};
+use crate::producer::shared::transaction::{TransactionError, TransactionGuard};
 use crate::producer::{DefaultAccumulator, Producer, WithinLane};
 use crate::protocol::{ConsumerGroup, NextOffset};
 use crate::record::Record;
@@ -32,15 +32,15 @@ use crate::sender::GroupOffsets;
 #[must_use = "a transaction that is dropped is aborted"]
 pub struct Transaction<A: Accumulator = DefaultAccumulator> {
     // First, so that the abort is asked for before the producer can close.
-    claim: Claim,
+    guard: TransactionGuard,
     offsets: Mutex<Vec<GroupOffsets>>,
     producer: Producer<A>,
 }
 
 impl<A: Accumulator> Transaction<A> {
-    pub(super) fn new(claim: Claim, producer: Producer<A>) -> Self {
+    pub(super) fn new(guard: TransactionGuard, producer: Producer<A>) -> Self {
         Self {
-            claim,
+            guard,
             offsets: Mutex::default(),
             producer,
         }
@@ -49,7 +49,7 @@ impl<A: Accumulator> Transaction<A> {
     /// See [`Producer::send`]. The result says where the record is, and not that it is committed.
     #[inline]
     pub fn send(&self, topic: &str, record: Record<'_>) -> Result<Delivery, TransactionError> {
-        self.claim.watch(|| self.producer.send(topic, record))
+        self.guard.watch(|| self.producer.send(topic, record))
     }
 
     /// See [`Producer::send_async`]. To cancel it while it waits aborts the transaction, which
@@ -60,13 +60,13 @@ impl<A: Accumulator> Transaction<A> {
         record: Record<'_>,
     ) -> Result<Delivery, TransactionError> {
         let send = self.producer.send_async(topic, record);
-        self.claim.watch_async(send).await
+        self.guard.watch_async(send).await
     }
 
     /// As [`send`](Self::send), with no result for the record. The commit answers for all of them.
     #[inline]
     pub fn enqueue(&self, topic: &str, record: Record<'_>) -> Result<(), TransactionError> {
-        self.claim.watch(|| self.producer.enqueue(topic, record))
+        self.guard.watch(|| self.producer.enqueue(topic, record))
     }
 
     /// [`send_async`](Self::send_async) with no result for the record.
@@ -76,7 +76,7 @@ impl<A: Accumulator> Transaction<A> {
         record: Record<'_>,
     ) -> Result<(), TransactionError> {
         let send = self.producer.enqueue_async(topic, record);
-        self.claim.watch_async(send).await
+        self.guard.watch_async(send).await
     }
 
     /// See [`Producer::send_many`].
@@ -87,17 +87,17 @@ impl<A: Accumulator> Transaction<A> {
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), TransactionError> {
         let send = || self.producer.send_many(topic, records, deliveries);
-        self.claim.watch(|| send().map_err(|partly| partly.error))
+        self.guard.watch(|| send().map_err(|partly| partly.error))
     }
 
     /// The fastest way to send: see [`Producer::writer`].
     pub fn writer(&self, topic: &str) -> TransactionWriter<'_, A> {
-        TransactionWriter::new(&self.claim, self.producer.writer(topic))
+        TransactionWriter::new(&self.guard, self.producer.writer(topic))
     }
 
     /// A writer whose records keep their order only among themselves: see [`Producer::lane`].
     pub fn lane(&self, topic: &str) -> TransactionWriter<'_, A, WithinLane> {
-        TransactionWriter::new(&self.claim, self.producer.lane(topic))
+        TransactionWriter::new(&self.guard, self.producer.lane(topic))
     }
 
     /// Makes a consumer group's offsets part of the transaction. A later offset for a partition
@@ -110,7 +110,7 @@ impl<A: Accumulator> Transaction<A> {
         group: &ConsumerGroup,
         offsets: impl IntoIterator<Item = NextOffset>,
     ) -> Result<(), TransactionError> {
-        let offsets = self.claim.watch(|| {
+        let offsets = self.guard.watch(|| {
             let offsets = Vec::from_iter(offsets);
             check_offsets(group, &offsets).map(|()| offsets)
         })?;
@@ -140,7 +140,7 @@ impl<A: Accumulator> Transaction<A> {
     /// Fails, as a send would, if the transaction can no longer be committed.
     #[inline]
     pub fn check(&self) -> Result<(), TransactionError> {
-        self.claim.check()
+        self.guard.check()
     }
 
     /// Sends what is left, waits for every record, and commits. If a record or an offset was
@@ -149,25 +149,25 @@ impl<A: Accumulator> Transaction<A> {
     ///
     /// `Ok` means that the coordinator has logged the commit. Readers see the records a moment later.
     pub fn commit(self) -> Result<(), TransactionError> {
-        self.claim.commit(self.offsets.into_inner()).wait()
+        self.guard.commit(self.offsets.into_inner()).wait()
     }
 
     /// [`commit`](Self::commit), without blocking. Once polled, the commit goes on even if this is
     /// dropped. If it then fails, that is logged, and the next `begin` or `close` returns it.
     pub async fn commit_async(self) -> Result<(), TransactionError> {
-        let ending = self.claim.commit(self.offsets.into_inner());
+        let ending = self.guard.commit(self.offsets.into_inner());
         ending.wait_async().await
     }
 
     /// Fails the records that have not been sent, and has the coordinator abort the rest. It waits
     /// as [`commit`](Self::commit) does. Whatever it returns, the transaction is never committed.
     pub fn abort(self) -> Result<(), TransactionError> {
-        self.claim.abort().wait()
+        self.guard.abort().wait()
     }
 
     /// [`abort`](Self::abort), without blocking.
     pub async fn abort_async(self) -> Result<(), TransactionError> {
-        self.claim.abort().wait_async().await
+        self.guard.abort().wait_async().await
     }
 }
 

@@ -4,21 +4,21 @@ use std::fmt;
 
 use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
 use crate::error::Result;
-use crate::producer::desk::{Claim, TransactionError};
+use crate::producer::shared::transaction::{TransactionError, TransactionGuard};
 use crate::producer::{AcrossThreads, DefaultAccumulator, TopicWriter};
 use crate::record::Record;
 
 /// A [`TopicWriter`] that cannot outlive its transaction. Its methods are the
 /// [`Transaction`](super::Transaction)'s without the topic name.
 pub struct TransactionWriter<'t, A: Accumulator = DefaultAccumulator, Order = AcrossThreads> {
-    claim: &'t Claim,
+    guard: &'t TransactionGuard,
     // Private, and with no `Drop` here, so that the borrow ends with its last use.
     writer: TopicWriter<A, Order>,
 }
 
 impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
-    pub(super) fn new(claim: &'t Claim, writer: TopicWriter<A, Order>) -> Self {
-        Self { claim, writer }
+    pub(super) fn new(guard: &'t TransactionGuard, writer: TopicWriter<A, Order>) -> Self {
+        Self { guard, writer }
     }
 
     /// The topic's name.
@@ -29,25 +29,25 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
     /// See [`Transaction::send`](super::Transaction::send).
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
-        self.claim.watch(|| self.writer.send(record))
+        self.guard.watch(|| self.writer.send(record))
     }
 
     /// See [`Transaction::send_async`](super::Transaction::send_async).
     pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery, TransactionError> {
         let send = self.writer.send_async(record);
-        self.claim.watch_async(send).await
+        self.guard.watch_async(send).await
     }
 
     /// See [`Transaction::enqueue`](super::Transaction::enqueue).
     #[inline]
     pub fn enqueue(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
-        self.claim.watch(|| self.writer.enqueue(record))
+        self.guard.watch(|| self.writer.enqueue(record))
     }
 
     /// See [`Transaction::enqueue_async`](super::Transaction::enqueue_async).
     pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<(), TransactionError> {
         let send = self.writer.enqueue_async(record);
-        self.claim.watch_async(send).await
+        self.guard.watch_async(send).await
     }
 
     /// See [`TopicWriter::send_with`]. A value that cannot be written aborts the transaction.
@@ -56,7 +56,7 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery, TransactionError> {
-        self.claim
+        self.guard
             .watch(|| self.writer.send_with(record, serialize))
     }
 
@@ -67,7 +67,7 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery, TransactionError> {
         let send = self.writer.send_with_async(record, serialize);
-        self.claim.watch_async(send).await
+        self.guard.watch_async(send).await
     }
 
     /// See [`TopicWriter::enqueue_with`]. A value that cannot be written aborts the transaction.
@@ -76,7 +76,7 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<(), TransactionError> {
-        self.claim
+        self.guard
             .watch(|| self.writer.enqueue_with(record, serialize))
     }
 
@@ -87,7 +87,7 @@ impl<'t, A: Accumulator, Order> TransactionWriter<'t, A, Order> {
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), TransactionError> {
         let send = || self.writer.send_many(records, deliveries);
-        self.claim.watch(|| send().map_err(|partly| partly.error))
+        self.guard.watch(|| send().map_err(|partly| partly.error))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Topics and leaders that change.
+//! Pending and leaders that change.
 
 use super::*;
 

@@ -30,8 +30,8 @@ fn a_late_copy_of_a_commit_does_not_commit_the_next_transaction() {
 fn the_feature_without_the_versions_means_the_older_protocol() {
     let mut sim = start(Release::V3_7, 2);
     for _ in 0..2 {
-        let claim = sim.holding();
-        sim.commit(claim).unwrap();
+        let guard = sim.holding();
+        sim.commit(guard).unwrap();
     }
     assert_eq!(sim.epochs(), [(1, 0, 0), (1, 0, 1)]);
     sim.check_each(&[true, true]).unwrap();

@@ -12,7 +12,7 @@ use super::ledger::{RecordId, id_of};
 use super::settings::secs;
 use super::world::World;
 use crate::accumulator::Accumulator;
-use crate::producer::Claim;
+use crate::producer::TransactionGuard;
 use crate::sender::GroupOffsets;
 use crate::transaction::{ConsumerGroup, Ending, NextOffset, TransactionError};
 
@@ -38,9 +38,9 @@ impl<A: Accumulator> World<A> {
         }
     }
 
-    fn begin(&mut self) -> Result<Claim, TransactionError> {
-        let desk = self.client.shared.desk.clone();
-        self.call(desk.begin())
+    fn begin(&mut self) -> Result<TransactionGuard, TransactionError> {
+        let transactions = self.client.shared.transactions.clone();
+        self.call(transactions.begin())
     }
 
     fn wait(&mut self, ending: &Ending) -> Result<(), TransactionError> {

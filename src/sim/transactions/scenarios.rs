@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Told;
 use crate::accumulator::CasAccumulator;
-use crate::producer::Claim;
+use crate::producer::TransactionGuard;
 use crate::protocol::ErrorCode;
 use crate::sender::Phase;
 use crate::sender::probe::{Flaw, Sabotage};
@@ -31,19 +31,19 @@ fn start_with(release: Release, level: i16, settings: &str) -> Sim {
 
 impl Sim {
     /// A transaction whose one record has been acknowledged.
-    pub(super) fn holding(&mut self) -> Claim {
-        let (claim, id) = (self.begin().unwrap(), self.park("t", 0, 8).unwrap());
+    pub(super) fn holding(&mut self) -> TransactionGuard {
+        let (guard, id) = (self.begin().unwrap(), self.park("t", 0, 8).unwrap());
         assert!(self.run_until(secs(5), |sim| matches!(sim.ledger.result(id), Some(Ok(_)))));
-        claim
+        guard
     }
 
-    pub(super) fn commit(&mut self, claim: Claim) -> Result<(), TransactionError> {
-        self.wait(&claim.commit(Vec::new()))
+    pub(super) fn commit(&mut self, guard: TransactionGuard) -> Result<(), TransactionError> {
+        self.wait(&guard.commit(Vec::new()))
     }
 
     /// Runs until the first EndTxn is about to be written.
-    fn start_commit(&mut self, claim: Claim) -> Ending {
-        let ending = claim.commit(Vec::new());
+    fn start_commit(&mut self, guard: TransactionGuard) -> Ending {
+        let ending = guard.commit(Vec::new());
         assert!(self.run_until(secs(1), |sim| sim.phase() == Phase::Committing));
         ending
     }
@@ -51,10 +51,10 @@ impl Sim {
     /// Commits, with a first EndTxn that takes `delay` or less to arrive.
     pub(super) fn commit_with_delay(
         &mut self,
-        claim: Claim,
+        guard: TransactionGuard,
         delay: Duration,
     ) -> Result<(), TransactionError> {
-        let ending = self.start_commit(claim);
+        let ending = self.start_commit(guard);
         (self.faults.delay, self.faults.long_delay) = (1.0, delay);
         self.run_for(ms(1));
         self.faults.delay = 0.0;
@@ -120,13 +120,13 @@ fn a_broker_that_gives_no_new_epoch_stops_the_producer_instead() {
 fn a_raised_feature_is_taken_up_between_transactions_in_a_new_epoch() {
     let mut sim = start(Release::V4_4, 0);
     for round in 0..4 {
-        let claim = sim.holding();
+        let guard = sim.holding();
         if round == 1 {
             sim.cluster.transactions.set_level(2);
             sim.network.cut(0, sim.now);
             sim.run_for(secs(1));
         }
-        sim.commit(claim).unwrap();
+        sim.commit(guard).unwrap();
     }
     assert_eq!(sim.epochs(), [(1, 0, 0), (1, 0, 1), (1, 1, 0), (1, 2, 0)]);
     sim.check_each(&[true; 4]).unwrap();
@@ -137,8 +137,8 @@ fn the_last_epoch_is_followed_by_a_new_producer_id() {
     let mut sim = start(Release::V4_4, 2);
     sim.cluster.next_epoch = i16::MAX - 1;
     for _ in 0..2 {
-        let claim = sim.holding();
-        sim.commit(claim).unwrap();
+        let guard = sim.holding();
+        sim.commit(guard).unwrap();
     }
     assert_eq!(sim.epochs(), [(1, i16::MAX - 1, 0), (2, 0, 0)]);
     sim.check_each(&[true, true]).unwrap();
@@ -213,8 +213,8 @@ fn a_first_request_that_lands_late_is_named_as_what_may_have_fenced_the_producer
         let has_id = |sim: &Sim| !sim.cluster.transactions.by_id.is_empty();
         assert!(sim.run_until(secs(1), has_id));
         sim.network.cut(0, sim.now);
-        let claim = sim.holding();
-        sim.commit(claim).unwrap();
+        let guard = sim.holding();
+        sim.commit(guard).unwrap();
         // As a copy of the request that went unanswered would.
         (sim.coordinator().init(None, Default::default(), || 2)).unwrap();
         let (next, _) = (sim.begin().unwrap(), sim.park("t", 0, 8));
@@ -241,10 +241,10 @@ fn a_timeout_names_what_the_transaction_was_waiting_for() {
     ];
     for (level, (harm, read_topic, words)) in cases.iter().flat_map(|it| [(2, it), (0, it)]) {
         let mut sim = start(Release::V4_4, level);
-        let claim = sim.holding();
+        let guard = sim.holding();
         harm(&mut sim);
         sim.park("t", 0, 8).unwrap();
-        let outcome = sim.wait(&claim.commit(vec![super::offsets("g", read_topic)]));
+        let outcome = sim.wait(&guard.commit(vec![super::offsets("g", read_topic)]));
         let Err(TransactionError::Abort(cause)) = outcome else {
             panic!("{outcome:?}");
         };
@@ -257,10 +257,10 @@ fn a_timeout_names_what_the_transaction_was_waiting_for() {
 fn a_topic_that_is_created_again_in_a_transaction_aborts_it() {
     for level in [2, 0] {
         let mut sim = start(Release::V4_4, level);
-        let claim = sim.holding();
+        let guard = sim.holding();
         sim.cluster.create_topic("t", 1);
         sim.park("t", 0, 8).unwrap();
-        let outcome = sim.commit(claim);
+        let outcome = sim.commit(guard);
         assert!(
             matches!(outcome, Err(TransactionError::Abort(_))),
             "{outcome:?}"
@@ -275,12 +275,12 @@ fn a_lost_reply_costs_no_transaction_of_old_records_that_may_not_read() {
     for level in [2, 0] {
         let mut sim = start(Release::V4_4, level);
         (sim.record_age_ms, sim.cluster.may_read) = (2 * 86_400_000, false);
-        let claim = sim.holding();
+        let guard = sim.holding();
         sim.park("t", 0, 8).unwrap();
         assert!(sim.run_until(secs(1), |sim| sim.cluster.arrivals.len() == 2));
         sim.network.cut(0, sim.now);
         sim.expire_producers();
-        sim.commit(claim).unwrap();
+        sim.commit(guard).unwrap();
         sim.check_each(&[true, true]).unwrap();
     }
 }
@@ -305,8 +305,8 @@ fn a_slow_transaction_is_aborted_before_the_coordinator_would() {
 fn no_batch_reaches_a_leader_before_the_last_transactions_markers() {
     let mut sim = start(Release::V4_4, 2);
     for _ in 0..20 {
-        let claim = sim.holding();
-        sim.commit(claim).unwrap();
+        let guard = sim.holding();
+        sim.commit(guard).unwrap();
     }
     // The simulation's markers take up to 100 ms, which is longer than they are waited for.
     let refused = sim.cluster.arrivals.len() - 20;
@@ -322,7 +322,7 @@ fn a_close_gives_a_commit_all_of_its_time() {
         sim.client.shared.begin_close(Some(sim.now + secs(40)));
         sim.stop_cluster(Some(secs(20)));
         sim.wait(&ending).unwrap();
-        assert_eq!(sim.client.shared.desk.left_open.get(), None);
+        assert_eq!(sim.client.shared.transactions.left_open.get(), None);
         sim.check_each(&[true]).unwrap();
     }
 }
@@ -334,7 +334,7 @@ fn a_drop_gives_up_on_the_coordinator_and_notes_what_is_left_open() {
     sim.stop_cluster(None);
     sim.client.shared.begin_close(None);
     assert!(sim.run_until(secs(1), |sim| sim.client.has_stopped()));
-    let left_open = sim.client.shared.desk.left_open.get().unwrap();
+    let left_open = sim.client.shared.transactions.left_open.get().unwrap();
     assert!(left_open.message().contains("left open"), "{left_open}");
 }
 
@@ -342,8 +342,8 @@ fn a_drop_gives_up_on_the_coordinator_and_notes_what_is_left_open() {
 fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
     for has_successor in [false, true] {
         let mut sim = start(Release::V4_4, 0);
-        let claim = sim.holding();
-        let ending = sim.start_commit(claim);
+        let guard = sim.holding();
+        let ending = sim.start_commit(guard);
         sim.faults.lost_request = 1.0;
         sim.run_for(ms(5));
         sim.faults.lost_request = 0.0;
@@ -370,8 +370,8 @@ fn after_an_outage_a_new_epoch_is_asked_for_only_if_no_successor_has_started() {
 #[test]
 fn a_commit_that_the_coordinator_no_longer_remembers_is_not_reported_as_aborted() {
     let mut sim = start(Release::V4_4, 0);
-    let claim = sim.holding();
-    let ending = sim.start_commit(claim);
+    let guard = sim.holding();
+    let ending = sim.start_commit(guard);
     sim.faults.lost_reply = 1.0;
     sim.run_for(ms(5));
     sim.faults.lost_reply = 0.0;
@@ -413,8 +413,8 @@ fn idle_topics_cost_an_epoch_only_when_there_are_very_many() {
         sim.commit(first).unwrap();
         sim.run_for(secs(20));
         for _ in 0..2 {
-            let claim = sim.holding();
-            sim.commit(claim).unwrap();
+            let guard = sim.holding();
+            sim.commit(guard).unwrap();
         }
         assert_eq!(sim.epochs().last().unwrap().1, epoch);
     }

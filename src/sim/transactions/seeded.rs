@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 
 use super::{Told, offsets};
 use crate::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
-use crate::producer::Claim;
+use crate::producer::TransactionGuard;
 use crate::sender::probe::{Flaw, Sabotage};
 use crate::sim::run::{Run, TOPICS};
 use crate::sim::seeded::number_from;
@@ -78,10 +78,10 @@ impl<A: Accumulator> Program<A> {
         }
     }
 
-    fn begin(&mut self) -> Result<Claim, String> {
+    fn begin(&mut self) -> Result<TransactionGuard, String> {
         for _ in 0..50 {
             match self.run.world.begin() {
-                Ok(claim) => return Ok(claim),
+                Ok(guard) => return Ok(guard),
                 Err(error) => self.note(&Err(error))?,
             }
             self.run.repair();
@@ -102,7 +102,7 @@ impl<A: Accumulator> Program<A> {
     }
 
     fn transact(&mut self) -> Result<(), String> {
-        let claim = self.begin()?;
+        let guard = self.begin()?;
         let first = self.run.world.ledger.records.len();
         let rounds = self.run.world.faults.pick(&[0, 1, 2, 3, 6]);
         self.run.storm(rounds);
@@ -114,10 +114,10 @@ impl<A: Accumulator> Program<A> {
             "{records:?} {group:?}: commit {commits}, kill {is_killed}"
         ));
         let ending = match commits {
-            true => claim.commit(Vec::from_iter(
+            true => guard.commit(Vec::from_iter(
                 group.iter().map(|it| offsets(it, TOPICS[0])),
             )),
-            false => claim.abort(),
+            false => guard.abort(),
         };
         let pause = world.faults.pick(&[0, 1, 3, 10, 40]);
         world.run_for(ms(pause));
@@ -152,14 +152,14 @@ impl<A: Accumulator> Program<A> {
     fn check_recovery(&mut self) -> Result<(), String> {
         let mut outcome = Ok(());
         for _ in 0..6 {
-            let claim = self.begin()?;
+            let guard = self.begin()?;
             let world = &mut self.run.world;
             let first = world.ledger.records.len();
             for topic in TOPICS {
                 (world.park(topic, 0, 8)).map_err(|error| format!("stuck: {error}"))?;
             }
             let records = first..world.ledger.records.len();
-            outcome = self.see_through(&claim.commit(Vec::new()))?;
+            outcome = self.see_through(&guard.commit(Vec::new()))?;
             self.told.push(Told {
                 records,
                 group: None,

@@ -19,7 +19,7 @@ impl<A: Accumulator> Producer<A> {
     /// A sender that takes a value with each record, and the stream in which each value comes back
     /// with its record's result. Neither allocates for a record.
     ///
-    /// Results come in the order of the sends, so every record before a result has had its own. At
+    /// Deliveries come in the order of the sends, so every record before a result has had its own. At
     /// most `capacity` records are accepted and not yet read from the stream; then sends wait,
     /// until a sixty-fourth of them are read or the reader has to wait too. The capacity also
     /// limits the records in flight: make it thousands for speed.

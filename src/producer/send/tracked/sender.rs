@@ -8,9 +8,9 @@ use super::Refused;
 use super::queue::Tail;
 use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::send::attempt::Mode;
-use crate::producer::send::job::{Job, Results};
-use crate::producer::send::routes::Routes;
+use crate::producer::send::append::Mode;
+use crate::producer::send::by_topic::SendersByTopic;
+use crate::producer::send::job::{Deliveries, Job};
 use crate::producer::shared::Shared;
 use crate::producer::{DefaultAccumulator, Producer};
 use crate::record::Record;
@@ -26,7 +26,7 @@ pub struct TrackedSender<T, A: Accumulator = DefaultAccumulator> {
     // First, so that the stream can end while a last handle's drop waits for deliveries.
     pub(super) tail: Tail<T>,
     /// Its own, which spares each record the lock on its thread's.
-    pub(super) routes: Routes<A>,
+    pub(super) routes: SendersByTopic<A>,
     pub(super) producer: Producer<A>,
 }
 
@@ -34,7 +34,7 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     pub(super) fn new(producer: Producer<A>, tail: Tail<T>) -> Self {
         Self {
             tail,
-            routes: Routes::new(),
+            routes: SendersByTopic::new(),
             producer,
         }
     }
@@ -68,7 +68,10 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         value: T,
     ) -> Result<(), Refused<T>> {
         let has_room = self.tail.has_room();
-        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let (shared, mut slot) = (
+            self.producer.shared(),
+            ValueToQueue::new(&mut self.tail, value),
+        );
         let route = self.routes.get(shared, topic);
         let result = if has_room {
             route.send_one_async(shared, &record, &mut slot).await
@@ -95,7 +98,10 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         if !self.tail.has_room() {
             return self.send_after_room(topic, record, value, mode);
         }
-        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let (shared, mut slot) = (
+            self.producer.shared(),
+            ValueToQueue::new(&mut self.tail, value),
+        );
         let result = (self.routes.get(shared, topic)).send_one(shared, record, mode, &mut slot);
         slot.finish(result)
     }
@@ -110,7 +116,10 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     ) -> Result<(), Refused<T>> {
         let ticket = ticket(self.producer.shared());
         let room = self.wait_for_room(mode);
-        let (shared, mut slot) = (self.producer.shared(), Slot::new(&mut self.tail, value));
+        let (shared, mut slot) = (
+            self.producer.shared(),
+            ValueToQueue::new(&mut self.tail, value),
+        );
         let result = match room {
             Ok(()) => {
                 let mut job = Job::of_one(record, None);
@@ -170,12 +179,12 @@ pub(super) fn leave_gap(
 }
 
 /// Moves the value into the queue when its record is accepted.
-pub(super) struct Slot<'t, T> {
+pub(super) struct ValueToQueue<'t, T> {
     tail: &'t mut Tail<T>,
     pub value: Option<T>,
 }
 
-impl<'t, T> Slot<'t, T> {
+impl<'t, T> ValueToQueue<'t, T> {
     #[inline(always)]
     pub fn new(tail: &'t mut Tail<T>, value: T) -> Self {
         let value = Some(value);
@@ -194,7 +203,7 @@ impl<'t, T> Slot<'t, T> {
     }
 }
 
-impl<T> Results for Slot<'_, T> {
+impl<T> Deliveries for ValueToQueue<'_, T> {
     fn wanted(&self) -> bool {
         true
     }

@@ -7,12 +7,12 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_sink::Sink;
 
 use super::Refused;
-use super::sender::{Slot, TrackedSender, leave_gap, ticket};
+use super::sender::{TrackedSender, ValueToQueue, leave_gap, ticket};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::routing::Routed;
 use crate::producer::send::delivery_outcome;
 use crate::producer::send::job::Job;
+use crate::producer::shared::routing::Routed;
 use crate::producer::{DefaultAccumulator, OwnedRecord};
 use crate::stops::Ticket;
 
@@ -46,7 +46,7 @@ pub struct TrackedSink<T, A: Accumulator = DefaultAccumulator> {
     sender: TrackedSender<T, A>,
 }
 
-type Refusal<T> = Refused<Vec<(OwnedRecord, T)>>;
+type Unsent<T> = Refused<Vec<(OwnedRecord, T)>>;
 type SlowSend = Pin<Box<dyn Future<Output = (OwnedRecord, Result<Delivery>)> + Send + Sync>>;
 
 enum Stage<T> {
@@ -54,7 +54,7 @@ enum Stage<T> {
     /// A record has to wait for metadata, for memory or behind another.
     Waiting(SlowSend, T),
     /// It has waited in vain. An error from `poll_ready` would make the caller drop its next record.
-    Refused(Refusal<T>),
+    Refused(Unsent<T>),
     Closed,
 }
 
@@ -94,7 +94,7 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
         Poll::Ready(())
     }
 
-    fn take_refusal(&mut self) -> Result<(), Refusal<T>> {
+    fn take_refusal(&mut self) -> Result<(), Unsent<T>> {
         match std::mem::replace(&mut self.stage, Stage::Idle) {
             Stage::Refused(refusal) => return Err(refusal),
             other => self.stage = other,
@@ -103,7 +103,7 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
     }
 
     /// Why it is not ready, though `poll_ready` has succeeded.
-    fn obstacle(&mut self) -> Refusal<T> {
+    fn obstacle(&mut self) -> Unsent<T> {
         if let Err(refusal) = self.take_refusal() {
             return refusal;
         }
@@ -118,7 +118,7 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
     }
 
     #[cold]
-    fn refuse(&mut self, item: (OwnedRecord, T)) -> Refusal<T> {
+    fn refuse(&mut self, item: (OwnedRecord, T)) -> Unsent<T> {
         let Refused { mut unsent, error } = self.obstacle();
         let ticket = (self.ticket.take()).or_else(|| ticket(self.sender.producer.shared()));
         let error = leave_gap(ticket.as_ref(), item.0.topic(), &item.0.as_record(), error);
@@ -131,7 +131,7 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
         &mut self,
         (owned, value): (OwnedRecord, T),
         routed: Option<Routed>,
-    ) -> Result<(), Refusal<T>> {
+    ) -> Result<(), Unsent<T>> {
         let (producer, early) = (self.sender.producer.clone(), self.ticket.take());
         let is_early = early.is_some();
         let send = async move {
@@ -162,11 +162,11 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
 impl<T, A: Accumulator> Unpin for TrackedSink<T, A> {}
 
 impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
-    type Error = Refusal<T>;
+    type Error = Unsent<T>;
 
     /// It never fails. An error is left for `start_send`, which has the record to hand back.
     #[inline]
-    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {
+    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Unsent<T>>> {
         if !self.is_ready() {
             if self.ticket.is_none() {
                 self.ticket = ticket(self.sender.producer.shared());
@@ -180,7 +180,7 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
     }
 
     #[inline]
-    fn start_send(mut self: Pin<&mut Self>, item: (OwnedRecord, T)) -> Result<(), Refusal<T>> {
+    fn start_send(mut self: Pin<&mut Self>, item: (OwnedRecord, T)) -> Result<(), Unsent<T>> {
         if !self.is_ready() {
             return Err(self.refuse(item));
         }
@@ -190,7 +190,7 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
         let (sender, owned) = (&mut self.sender, &item.0);
         let (shared, mut slot) = (
             sender.producer.shared(),
-            Slot::new(&mut sender.tail, item.1),
+            ValueToQueue::new(&mut sender.tail, item.1),
         );
         let route = sender.routes.get(shared, owned.topic());
         let Err(routed) = route.append_if_no_wait(shared, &owned.as_record(), &mut slot) else {
@@ -201,12 +201,12 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
         self.send_slowly((item.0, value), routed)
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Unsent<T>>> {
         ready!(self.poll_waiting(cx));
         Poll::Ready(self.take_refusal())
     }
 
-    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Refusal<T>>> {
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Unsent<T>>> {
         let flushed = ready!(self.as_mut().poll_flush(cx));
         self.stage = Stage::Closed;
         self.sender.tail.end();

@@ -6,13 +6,13 @@ use crate::accumulator::{Delivered, SealedBatch};
 use crate::error::Result;
 use crate::record::{BatchHeader, DecodedBatch};
 
-/// How one batch ended, as given to the [batch handler](super::ProducerBuilder::on_batch).
+/// How one batch ended, as given to the [batch handler](crate::ProducerBuilder::on_batch).
 pub struct BatchOutcome<'a> {
-    pub(super) source: Source<'a>,
-    pub(super) result: &'a Result<Delivered>,
+    pub(crate) source: Source<'a>,
+    pub(crate) result: &'a Result<Delivered>,
 }
 
-pub(super) enum Source<'a> {
+pub(crate) enum Source<'a> {
     Batch(&'a SealedBatch),
     /// Records that failed before they had a partition.
     Unbatched {

@@ -12,7 +12,7 @@ use super::{Parking, Readiness};
 use crate::accumulator::{Accumulator, Writer, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::routing::{Routed, Routing, Unroutable};
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::sync::wait;
 
 /// Parked records may cost half the budget, and one topic's a quarter, so that neither a known
@@ -276,7 +276,7 @@ impl Lines {
     }
 
     /// Deals a known topic's line out to its partitions, until a parked record has to wait.
-    pub fn deal_out<A: Accumulator>(
+    pub fn serve<A: Accumulator>(
         &mut self,
         writer: &mut Writer<A>,
         routing: &Routing,

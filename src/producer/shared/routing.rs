@@ -8,7 +8,7 @@ use crate::partitioner::Partitioning;
 use crate::record::Record;
 use crate::sync::wait;
 
-pub(super) struct Routing {
+pub(crate) struct Routing {
     pub topic: Arc<str>,
     partitioning: Partitioning,
     pinned: Option<u32>,
@@ -16,11 +16,11 @@ pub(super) struct Routing {
 }
 
 /// A record's partition, or `None` if any will do.
-pub(super) type Routed = Result<Option<u32>, Unroutable>;
+pub(crate) type Routed = Result<Option<u32>, Unroutable>;
 
 /// Why a record has no partition.
 #[derive(Clone)]
-pub(super) enum Unroutable {
+pub(crate) enum Unroutable {
     /// It needs more partitions than `count`. Newer metadata may show that the topic has them.
     NeedsPartitions {
         needed: u32,

@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::route::Route;
+use super::topic_sender::TopicSender;
 use crate::accumulator::Accumulator;
 use crate::producer::shared::Shared;
 
-/// Routes to forgotten topics are weeded out whenever their number has doubled, from this many.
+/// SendersByTopic to forgotten topics are weeded out whenever their number has doubled, from this many.
 const MIN_ROUTES_TO_WEED: usize = 64;
 
-pub(super) struct Routes<A: Accumulator> {
-    all: Vec<Route<A>>,
+pub(super) struct SendersByTopic<A: Accumulator> {
+    all: Vec<TopicSender<A>>,
     by_name: HashMap<Arc<str>, usize>,
     last: usize,
     weed_at: usize,
 }
 
-impl<A: Accumulator> Routes<A> {
+impl<A: Accumulator> SendersByTopic<A> {
     pub fn new() -> Self {
         Self {
             all: Vec::new(),
@@ -28,7 +28,7 @@ impl<A: Accumulator> Routes<A> {
     }
 
     #[inline(always)]
-    pub fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut Route<A> {
+    pub fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut TopicSender<A> {
         if self
             .all
             .get(self.last)
@@ -39,7 +39,7 @@ impl<A: Accumulator> Routes<A> {
         &mut self.all[self.last]
     }
 
-    pub fn remove(&mut self, topic: &str) -> Option<Route<A>> {
+    pub fn remove(&mut self, topic: &str) -> Option<TopicSender<A>> {
         let at = self.by_name.remove(topic)?;
         let route = self.all.swap_remove(at);
         (self.by_name).extend(
@@ -64,7 +64,7 @@ impl<A: Accumulator> Routes<A> {
                 .collect();
             self.weed_at = MIN_ROUTES_TO_WEED.max(2 * self.all.len());
         }
-        let route = Route::new(shared, topic);
+        let route = TopicSender::new(shared, topic);
         self.by_name
             .insert(route.routing.topic.clone(), self.all.len());
         self.all.push(route);

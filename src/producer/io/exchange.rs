@@ -5,32 +5,32 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use super::outcome::PartitionChange;
-use super::routing::Routing;
-use super::send::ThreadCaches;
-use super::shared::Shared;
-use super::steward::Steward;
-use super::topics;
+use super::transactions::TransactionTurns;
 use crate::accumulator::Accumulator;
 use crate::error::{Error, ErrorKind};
+use crate::producer::report::outcome::PartitionChange;
+use crate::producer::send::ThreadCaches;
+use crate::producer::shared::Shared;
+use crate::producer::shared::pending;
+use crate::producer::shared::routing::Routing;
 use crate::sender::{Notice, Sender};
 use crate::sync::wait;
 
 /// How many forgotten topics keep their partition count, so that growth meanwhile is still reported.
 const MAX_REMEMBERED_COUNTS: usize = 10_000;
 
-pub(super) type PartitionHandler = Box<dyn Fn(&PartitionChange) + Send>;
+pub(crate) type PartitionHandler = Box<dyn Fn(&PartitionChange) + Send>;
 
-pub(crate) struct Liaison<A: Accumulator> {
+pub(crate) struct Exchange<A: Accumulator> {
     shared: Arc<Shared<A>>,
-    pub(super) thread_caches: Weak<ThreadCaches<A>>,
+    pub(crate) thread_caches: Weak<ThreadCaches<A>>,
     on_partition_change: Vec<PartitionHandler>,
     partition_counts: HashMap<Arc<str>, u32>,
-    deal_out_at: Option<Instant>,
+    serve_pending_at: Option<Instant>,
     /// The latest of the flushes for which the sender is having its writes confirmed.
     confirming: Option<u64>,
     stage: Stage,
-    steward: Option<Steward<A>>,
+    transactions: Option<TransactionTurns<A>>,
 }
 
 #[derive(PartialEq)]
@@ -42,7 +42,7 @@ enum Stage {
     Stopped,
 }
 
-impl<A: Accumulator> Liaison<A> {
+impl<A: Accumulator> Exchange<A> {
     pub fn new(
         shared: Arc<Shared<A>>,
         sender: &Sender<A>,
@@ -50,12 +50,14 @@ impl<A: Accumulator> Liaison<A> {
     ) -> Self {
         shared.status.lock().brokers = sender.brokers();
         Self {
-            steward: sender.transactions().map(|_| Steward::new(shared.clone())),
+            transactions: sender
+                .transactions()
+                .map(|_| TransactionTurns::new(shared.clone())),
             shared,
             on_partition_change,
             thread_caches: Weak::new(),
             partition_counts: HashMap::new(),
-            deal_out_at: None,
+            serve_pending_at: None,
             confirming: None,
             stage: Stage::Open,
         }
@@ -63,22 +65,22 @@ impl<A: Accumulator> Liaison<A> {
 
     /// To be called between the sender's turns. Returns when it must next be called.
     pub fn exchange(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
-        let mut must_deal_out = self.deal_out_at.is_some_and(|at| at <= now);
-        if let Some(asks) = self.shared.topics.take_asks() {
-            must_deal_out = true;
+        let mut must_serve_pending = self.serve_pending_at.is_some_and(|at| at <= now);
+        if let Some(asks) = self.shared.pending.take_asks() {
+            must_serve_pending = true;
             for (topic, (partitions, until)) in asks {
                 sender.want_topic(&topic, partitions, until, now);
             }
         }
         while let Some(notice) = sender.next_notice() {
-            must_deal_out = true;
+            must_serve_pending = true;
             self.handle(notice, sender, now);
         }
         self.report(sender);
         let shared = &*self.shared;
         sender.set_waiters(shared.is_flushing(), shared.is_closing(), now);
-        if must_deal_out {
-            self.deal_out_at = shared.topics.deal_out(
+        if must_serve_pending {
+            self.serve_pending_at = shared.pending.serve(
                 &shared.accumulator,
                 &shared.config,
                 &shared.ledger,
@@ -87,15 +89,15 @@ impl<A: Accumulator> Liaison<A> {
             );
         }
         let close_deadline = shared.is_closing().then(|| self.close(sender, now));
-        let of_steward = self
-            .steward
+        let of_transactions = self
+            .transactions
             .as_mut()
             .and_then(|it| it.exchange(sender, now));
         close_deadline
             .flatten()
             .into_iter()
-            .chain(self.deal_out_at)
-            .chain(of_steward)
+            .chain(self.serve_pending_at)
+            .chain(of_transactions)
             .min()
     }
 
@@ -128,25 +130,25 @@ impl<A: Accumulator> Liaison<A> {
                 partitions,
                 previous,
             } => {
-                shared.topics.note_change(&topic);
+                shared.pending.note_change(&topic);
                 let remembered = self.partition_counts.insert(topic.clone(), partitions);
                 if let Some(old_count) = previous.or(remembered).filter(|old| *old != partitions) {
                     self.announce(&topic, old_count, partitions);
                 }
             }
             Notice::TopicRefused { topic, error } => {
-                shared.topics.fail(Some(&topic), &error, &shared.ledger)
+                shared.pending.fail(Some(&topic), &error, &shared.ledger)
             }
             Notice::TopicForgotten { topic } => {
                 (self.thread_caches.upgrade()).inspect(|caches| caches.forget(&topic));
                 shared
-                    .topics
+                    .pending
                     .ask_again(&topic, now + shared.config.delivery_timeout);
                 if self.partition_counts.len() > MAX_REMEMBERED_COUNTS {
                     self.partition_counts.remove(&topic);
                 }
             }
-            // The steward looks at every exchange.
+            // The transactions looks at every exchange.
             Notice::TransactionChanged => {}
             Notice::Stopped(error) => self.abort(sender, &error),
             Notice::Unconfirmed { records, error } => {
@@ -177,15 +179,15 @@ impl<A: Accumulator> Liaison<A> {
         if self.stage == Stage::Open {
             self.stage = Stage::Unparking;
             // Seeing `closing` is not yet seeing the door shut on parking, so shut it here too.
-            shared.refuse_sends(topics::closed());
+            shared.refuse_sends(pending::closed());
             shared.accumulator.flush();
         }
         if self.stage == Stage::Unparking
             && !sender.awaits_spooled_topics()
-            && !shared.topics.has_parked()
+            && !shared.pending.has_parked()
         {
             self.stage = Stage::Draining;
-            (shared.topics).fail(None, &shared.topics.closed_error(), &shared.ledger);
+            (shared.pending).fail(None, &shared.pending.closed_error(), &shared.ledger);
             shared.accumulator.close();
         }
         let deadline =
@@ -196,7 +198,7 @@ impl<A: Accumulator> Liaison<A> {
         let message = "the producer was closed, and its time limit passed before delivery";
         let error = Error::new(ErrorKind::Closed, message);
         self.stage = Stage::Stopped;
-        shared.topics.fail(None, &error, &shared.ledger);
+        shared.pending.fail(None, &error, &shared.ledger);
         sender.give_up(error);
         None
     }
@@ -205,7 +207,7 @@ impl<A: Accumulator> Liaison<A> {
     pub fn abort(&mut self, sender: &mut Sender<A>, error: &Error) {
         self.stage = Stage::Stopped;
         self.shared.refuse_sends(error.clone());
-        self.shared.topics.fail(None, error, &self.shared.ledger);
+        self.shared.pending.fail(None, error, &self.shared.ledger);
         sender.abort(error.clone());
     }
 }

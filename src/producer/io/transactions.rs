@@ -7,17 +7,17 @@ use std::sync::Arc;
 use std::task::Context;
 use std::time::Instant;
 
-use super::desk::{Call, Promise, Ticket, TransactionError};
-use super::failures::Mark;
-use super::shared::Shared;
 use crate::accumulator::Accumulator;
 use crate::error::{Error, ErrorKind};
+use crate::producer::report::failures::Mark;
+use crate::producer::shared::Shared;
+use crate::producer::shared::transaction::{Call, Promise, TransactionError, TransactionState};
 use crate::sender::{Command, Fate, Phase, Progress, Sender};
 
-pub(super) struct Steward<A: Accumulator> {
+pub(crate) struct TransactionTurns<A: Accumulator> {
     shared: Arc<Shared<A>>,
     /// Those that wait to begin. All get the same time, so the first is the next to run out.
-    line: VecDeque<(Arc<Ticket>, Waiter)>,
+    line: VecDeque<(Arc<TransactionState>, WaitingCall)>,
     /// How many have given up since the line was last swept. Each has its outcome.
     withdrawn: usize,
     current: Option<Current>,
@@ -27,16 +27,16 @@ pub(super) struct Steward<A: Accumulator> {
     is_dropped: bool,
 }
 
-struct Waiter {
+struct WaitingCall {
     promise: Promise,
     until: Instant,
 }
 
 struct Current {
-    ticket: Arc<Ticket>,
+    transaction: Arc<TransactionState>,
     began_at: Instant,
     stage: Stage,
-    waiters: VecDeque<Waiter>,
+    waiters: VecDeque<WaitingCall>,
 }
 
 enum Stage {
@@ -52,7 +52,7 @@ enum End {
     Abort,
 }
 
-impl<A: Accumulator> Steward<A> {
+impl<A: Accumulator> TransactionTurns<A> {
     pub fn new(shared: Arc<Shared<A>>) -> Self {
         Self {
             shared,
@@ -68,8 +68,8 @@ impl<A: Accumulator> Steward<A> {
     pub fn exchange(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
         // Read first, so that a commit which was asked for before the close is seen before it.
         let is_closing = self.shared.is_closing();
-        for (ticket, call) in self.shared.desk.take_calls() {
-            self.serve(ticket, call, sender, now);
+        for (transaction, call) in self.shared.transactions.take_calls() {
+            self.serve(transaction, call, sender, now);
         }
         if is_closing
             && self
@@ -77,12 +77,12 @@ impl<A: Accumulator> Steward<A> {
                 .as_ref()
                 .is_some_and(|it| matches!(it.stage, Stage::Open))
         {
-            sender.transact(Command::Abort(self.shared.topics.closed_error()), now);
+            sender.transact(Command::Abort(self.shared.pending.closed_error()), now);
         }
         self.move_on(sender, now);
         self.serve_line(is_closing, sender, now);
         if is_closing {
-            self.tend_close(sender, now);
+            self.limit_close(sender, now);
         }
         let of_current = self.current.as_ref().and_then(|it| it.waiters.front());
         let waiters = of_current
@@ -92,7 +92,7 @@ impl<A: Accumulator> Steward<A> {
     }
 
     /// A drop has no deadline. Records have their own, but an end would be repeated for ever.
-    fn tend_close(&mut self, sender: &Sender<A>, now: Instant) {
+    fn limit_close(&mut self, sender: &Sender<A>, now: Instant) {
         let (shared, stage) = (&self.shared, self.current.as_ref().map(|it| &it.stage));
         let has_deadline = shared.status.lock().close_deadline.is_some();
         if !has_deadline && !matches!(stage, Some(Stage::Flushing(..))) {
@@ -100,22 +100,33 @@ impl<A: Accumulator> Steward<A> {
         }
         self.is_dropped |= !has_deadline;
         if let Some(error) = state(sender).left_open()
-            && shared.desk.left_open.set(error.clone()).is_ok()
+            && shared.transactions.left_open.set(error.clone()).is_ok()
             && self.is_dropped
         {
             tracing::warn!("{error}");
         }
     }
 
-    fn serve(&mut self, ticket: Arc<Ticket>, call: Call, sender: &mut Sender<A>, now: Instant) {
+    fn serve(
+        &mut self,
+        transaction: Arc<TransactionState>,
+        call: Call,
+        sender: &mut Sender<A>,
+        now: Instant,
+    ) {
         let until = now + self.shared.config.max_block;
         let current = self.current.as_mut();
-        let (current, end) = match (call, current.filter(|it| Arc::ptr_eq(&it.ticket, &ticket))) {
+        let (current, end) = match (
+            call,
+            current.filter(|it| Arc::ptr_eq(&it.transaction, &transaction)),
+        ) {
             (Call::Begin(promise), _) => {
-                return self.line.push_back((ticket, Waiter { promise, until }));
+                return self
+                    .line
+                    .push_back((transaction, WaitingCall { promise, until }));
             }
-            (Call::Abort, None) if ticket.has_begun.get().is_none() => {
-                ticket.outcome.get_or_init(|| Ok(()));
+            (Call::Abort, None) if transaction.has_begun.get().is_none() => {
+                transaction.outcome.get_or_init(|| Ok(()));
                 self.withdrawn += 1;
                 // A sweep for each would take quadratic time.
                 if 2 * self.withdrawn > self.line.len() {
@@ -124,10 +135,12 @@ impl<A: Accumulator> Steward<A> {
                 }
                 return;
             }
-            (Call::Wait(promise), Some(current)) if ticket.outcome.get().is_none() => {
-                return current.waiters.push_back(Waiter { promise, until });
+            (Call::Wait(promise), Some(current)) if transaction.outcome.get().is_none() => {
+                return current.waiters.push_back(WaitingCall { promise, until });
             }
-            (Call::Doom(cause), Some(_)) => return sender.transact(Command::Abort(cause), now),
+            (Call::SendRefused(cause), Some(_)) => {
+                return sender.transact(Command::Abort(cause), now);
+            }
             (Call::Commit(offsets), Some(current)) => {
                 sender.transact(Command::SendOffsets(offsets), now);
                 (current, End::Commit)
@@ -148,13 +161,16 @@ impl<A: Accumulator> Steward<A> {
         let (shared, Some(current)) = (&self.shared, &mut self.current) else {
             return;
         };
-        if let Some(cause) = state(sender).cause().filter(|_| shared.topics.has_parked()) {
-            shared.topics.fail(None, cause, &shared.ledger);
+        if let Some(cause) = state(sender)
+            .cause()
+            .filter(|_| shared.pending.has_parked())
+        {
+            shared.pending.fail(None, cause, &shared.ledger);
         }
         if let Stage::Flushing(end, flush) = &mut current.stage
             && (flush
                 .as_mut()
-                .poll(&mut Context::from_waker(shared.desk.waker())))
+                .poll(&mut Context::from_waker(shared.transactions.waker())))
             .is_ready()
         {
             let (report, mark) = shared.ledger.report(&self.mark);
@@ -166,10 +182,10 @@ impl<A: Accumulator> Steward<A> {
             (current.stage, self.mark) = (Stage::Ending(*end), mark);
         }
 
-        let (state, ticket) = (state(sender), &current.ticket);
+        let (state, transaction) = (state(sender), &current.transaction);
         let failure = state.cause().map(|cause| failure(state, cause));
         if let Some(failure) = &failure {
-            ticket.doom.get_or_init(|| failure.clone());
+            transaction.failure.get_or_init(|| failure.clone());
         }
         // An abort is seen through, as it may show that the producer is fenced.
         let is_at_rest = matches!(state.phase(), Phase::Ready | Phase::Fenced | Phase::Failed);
@@ -181,13 +197,13 @@ impl<A: Accumulator> Steward<A> {
             _ => None,
         };
         if let Some(outcome) = outcome {
-            ticket.outcome.get_or_init(|| outcome);
+            transaction.outcome.get_or_init(|| outcome);
             return self.current = None;
         }
         while let Some(waiter) = pop_if(&mut current.waiters, |it| it.until <= now) {
             match (&current.stage, &failure) {
                 (Stage::Flushing(End::Commit, _) | Stage::Ending(End::Commit), Some(failure)) => {
-                    ticket.outcome.get_or_init(|| Err(failure.clone()));
+                    transaction.outcome.get_or_init(|| Err(failure.clone()));
                 }
                 (Stage::Flushing(..), _) => {
                     let cause = Error::new(ErrorKind::TimedOut, "records have no result yet");
@@ -201,19 +217,20 @@ impl<A: Accumulator> Steward<A> {
     }
 
     fn serve_line(&mut self, is_closing: bool, sender: &mut Sender<A>, now: Instant) {
-        let closed = is_closing.then(|| TransactionError::Fatal(self.shared.topics.closed_error()));
+        let closed =
+            is_closing.then(|| TransactionError::Fatal(self.shared.pending.closed_error()));
         if let Some(refusal) = halt(state(sender)).or(closed) {
             return (self.line.drain(..)).for_each(|(_, it)| it.promise.refuse(refusal.clone()));
         }
         while pop_if(&mut self.line, |it| it.0.outcome.get().is_some()).is_some() {}
         if self.current.is_none()
             && state(sender).phase() == Phase::Ready
-            && let Some((ticket, _released)) = self.line.pop_front()
+            && let Some((transaction, _released)) = self.line.pop_front()
         {
             sender.transact(Command::Begin, now);
-            ticket.has_begun.get_or_init(|| ());
+            transaction.has_begun.get_or_init(|| ());
             self.current = Some(Current {
-                ticket,
+                transaction,
                 began_at: now,
                 stage: Stage::Open,
                 waiters: VecDeque::new(),
@@ -277,20 +294,26 @@ fn late<A>(shared: &Shared<A>, cause: &Error) -> TransactionError {
     TransactionError::Retry(cause.with_message(message))
 }
 
-impl<A: Accumulator> Drop for Steward<A> {
+impl<A: Accumulator> Drop for TransactionTurns<A> {
     /// After a close, or a panic that leaves the sender's state in doubt.
     fn drop(&mut self) {
-        let error = self.shared.topics.closed_error();
-        if let Some(Current { ticket, stage, .. }) = &self.current {
-            let failure = match (ticket.doom.get(), stage) {
+        let error = self.shared.pending.closed_error();
+        if let Some(Current {
+            transaction, stage, ..
+        }) = &self.current
+        {
+            let failure = match (transaction.failure.get(), stage) {
                 (None, Stage::Ending(End::Commit)) => TransactionError::Unknown(error.clone()),
                 _ => TransactionError::Fatal(error.clone()),
             };
-            ticket.outcome.get_or_init(|| Err(failure));
+            transaction.outcome.get_or_init(|| Err(failure));
             if error.kind() != ErrorKind::Closed {
-                self.shared.desk.left_open.get_or_init(|| error.clone());
+                self.shared
+                    .transactions
+                    .left_open
+                    .get_or_init(|| error.clone());
             }
         }
-        self.shared.desk.close(error);
+        self.shared.transactions.close(error);
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::accumulator::host::Patience;
 use crate::accumulator::host::Waiting;
 use crate::error::Error;
-use crate::producer::routing::{Routed, Routing, Unroutable};
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::{Header, Record};
 use crate::stops::Ticket;
 
@@ -22,7 +22,7 @@ pub(super) struct Request {
 
 pub(super) enum Purpose {
     Count,
-    Send(Draft, Patience),
+    Send(WaitingRecord, Patience),
 }
 
 pub(super) enum Answer {
@@ -45,7 +45,7 @@ impl Request {
     pub fn needs(&self) -> u32 {
         match &self.purpose {
             Purpose::Send(
-                Draft {
+                WaitingRecord {
                     routed: Some(Err(Unroutable::NeedsPartitions { needed, .. })),
                     ..
                 },
@@ -58,7 +58,7 @@ impl Request {
 
 /// As much of a record as routing it takes, so that its caller can be given a place without being
 /// polled. Otherwise one that is never polled again would hold up every partition.
-pub(super) struct Draft {
+pub(super) struct WaitingRecord {
     pub copy: Arc<RecordCopy>,
     pub routed: Option<Routed>,
     ticket: Option<Ticket>,
@@ -75,7 +75,7 @@ pub(super) struct RecordCopy {
     partition: Option<u32>,
 }
 
-impl Draft {
+impl WaitingRecord {
     pub fn new(
         routing: &Routing,
         record: &Record<'_>,

@@ -1,5 +1,9 @@
 //! What a producer's handles and its I/O thread have in common.
 
+pub(super) mod pending;
+pub(super) mod routing;
+pub(super) mod transaction;
+
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,10 +13,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::desk::Desk;
-use super::ledger::Ledger;
-use super::routing::Routing;
-use super::topics::{self, Topics};
+use super::report::ledger::Ledger;
 use crate::accumulator::{Accumulator, host};
 use crate::config::{Acks, Config};
 use crate::error::{Error, ErrorKind, Result};
@@ -21,6 +22,9 @@ use crate::sender::{BrokerStatus, HealthCheck};
 use crate::sync::CachePadded;
 use crate::sync::watermark::Watermark;
 use crate::time::Now;
+use pending::Pending;
+use routing::Routing;
+use transaction::TransactionCalls;
 
 /// The level of [`Shared::confirmed`] once the I/O thread has ended.
 const STOPPED: u64 = u64::MAX;
@@ -28,10 +32,10 @@ const STOPPED: u64 = u64::MAX;
 pub(crate) struct Shared<A> {
     pub config: Config,
     pub accumulator: A,
-    pub topics: Topics,
+    pub pending: Pending,
     pub ledger: Arc<Ledger>,
     /// Unused without a `transactional.id`.
-    pub desk: Arc<Desk>,
+    pub transactions: Arc<TransactionCalls>,
     pub status: Mutex<Status>,
     /// With `acks=0`, how many flushes have heard whether the brokers read their records.
     pub confirmed: Watermark,
@@ -64,8 +68,8 @@ pub(crate) struct Status {
 impl<A: Accumulator> Shared<A> {
     pub fn new(config: Config, accumulator: A, ledger: Arc<Ledger>, io_thread: Waker) -> Self {
         Self {
-            topics: Topics::new(io_thread.clone(), &config),
-            desk: Desk::new(io_thread.clone()),
+            pending: Pending::new(io_thread.clone(), &config),
+            transactions: TransactionCalls::new(io_thread.clone()),
             confirmed: Watermark::default(),
             send_waits: CachePadded::default(),
             status: Mutex::default(),
@@ -80,7 +84,7 @@ impl<A: Accumulator> Shared<A> {
     }
 
     /// Refuses what the accumulator would, for a topic that it does not have yet.
-    pub(super) fn check(&self, routing: &Routing, record: &Record<'_>, now: &Now) -> Result<()> {
+    pub(crate) fn check(&self, routing: &Routing, record: &Record<'_>, now: &Now) -> Result<()> {
         host::check_topic_name(&routing.topic)?;
         host::check_record(
             record,
@@ -111,13 +115,13 @@ impl<A: Accumulator> Shared<A> {
         let mut status = self.status.lock();
         status.close_deadline = status.close_deadline.into_iter().chain(deadline).min();
         drop(status);
-        self.refuse_sends(topics::closed());
+        self.refuse_sends(pending::closed());
     }
 
     pub fn refuse_sends(&self, error: Error) {
         self.closing.store(true, Ordering::Relaxed);
         self.is_diverted.store(true, Ordering::Relaxed);
-        self.topics.close(error);
+        self.pending.close(error);
     }
 
     pub fn note_stopped(&self) {
@@ -140,7 +144,7 @@ impl<A: Accumulator> Shared<A> {
             .iter()
             .try_for_each(|it| host::check_topic_name(it))?;
         if self.is_closing() {
-            return Err(self.topics.closed_error());
+            return Err(self.pending.closed_error());
         }
         let result = Arc::new(Watermark::<Option<Result<()>>>::default());
         let slot = result.clone();
@@ -163,7 +167,7 @@ impl<A: Accumulator> Shared<A> {
             ready => ready,
         })
         .await;
-        (result.read(|_, it| it.clone())).unwrap_or_else(|| Err(self.topics.closed_error()))
+        (result.read(|_, it| it.clone())).unwrap_or_else(|| Err(self.pending.closed_error()))
     }
 
     pub async fn resume(&self, topic: &str) -> Result<()> {
@@ -179,7 +183,7 @@ impl<A: Accumulator> Shared<A> {
     /// broker has read them or hung up.
     pub async fn flush(&self) {
         let _waiting = Flushing::begin(self);
-        if let Some(unparked) = self.topics.flush() {
+        if let Some(unparked) = self.pending.flush() {
             // Batches must not linger while the parked records wait for their topic.
             self.accumulator.flush();
             unparked.await;

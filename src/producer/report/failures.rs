@@ -7,16 +7,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::report::Cause;
+use super::summary::Cause;
 use crate::error::{Error, ErrorKind};
 
 /// Past this many, further topics are counted together.
 const MAX_CAUSES: usize = 10_000;
 
 /// A point in the history, by the number of the period that begins there. `None` is the start.
-pub(super) type Mark = Option<Arc<u64>>;
+pub(crate) type Mark = Option<Arc<u64>>;
 
-pub(super) struct Failures {
+pub(crate) struct Failures {
     /// Never empty. Each begins at its mark.
     periods: Vec<(Mark, Tally)>,
     /// Where the latest report to anyone ended, and what has failed since.

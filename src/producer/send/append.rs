@@ -1,10 +1,10 @@
 //! One attempt to append a job's next run of records, and why it can fail.
 
-use super::job::{Results, starts_run};
+use super::job::{Deliveries, starts_run};
 use crate::accumulator::{Accumulator, Appended, Writer};
 use crate::error::{Error, Result};
-use crate::producer::routing::{Routed, Unroutable};
 use crate::producer::shared::Shared;
+use crate::producer::shared::routing::{Routed, Unroutable};
 use crate::record::Record;
 use crate::time::Now;
 
@@ -32,7 +32,7 @@ pub(super) fn append_singles<A: Accumulator>(
     writer: &mut Writer<A>,
     (records, targets): (&[Record<'_>], &[Option<u32>]),
     now: &Now,
-    results: &mut impl Results,
+    results: &mut impl Deliveries,
 ) -> usize {
     for (done, (record, target)) in records.iter().zip(targets).enumerate() {
         if done % 4 == 0 && starts_run(&targets[done..]) {
@@ -54,7 +54,7 @@ pub(super) fn append_run<A: Accumulator>(
     (target, run): (Option<u32>, &[Record<'_>]),
     mode: Mode,
     now: &Now,
-    results: &mut impl Results,
+    results: &mut impl Deliveries,
 ) -> Result<(usize, bool), Stuck> {
     let mut accept = |appended: Appended<'_>| {
         results.add(&appended);

@@ -8,16 +8,16 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use super::attempt::{Mode, Stuck, append_run, append_singles};
+use super::append::{Mode, Stuck, append_run, append_singles};
 use super::clock::Clock;
 use super::delivery_outcome;
-use super::job::{Job, Results, Wait};
+use super::job::{Deliveries, Job, Queued};
 use crate::accumulator::host::{Caller, Patience};
 use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::error::Result;
-use crate::producer::routing::{Routed, Routing, Unroutable};
 use crate::producer::shared::Shared;
-use crate::producer::topics::{Parking, Readiness};
+use crate::producer::shared::pending::{Parking, Readiness};
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
 use crate::sync::wait;
 
@@ -25,7 +25,7 @@ use crate::sync::wait;
 const GIVING_WAY_LIMIT: Duration = Duration::from_millis(20);
 
 /// What one thread keeps for one topic.
-pub(super) struct Route<A: Accumulator> {
+pub(super) struct TopicSender<A: Accumulator> {
     pub routing: Routing,
     /// Given only while nobody was in the topic's line, with the partition count at that time.
     /// Sends may have waited for any other count, so a change means asking again.
@@ -43,7 +43,7 @@ enum Kind {
     UsedLane,
 }
 
-impl<A: Accumulator> Route<A> {
+impl<A: Accumulator> TopicSender<A> {
     pub fn new(shared: &Shared<A>, topic: &str) -> Self {
         Self {
             routing: Routing::new(&shared.config, topic),
@@ -87,7 +87,7 @@ impl<A: Accumulator> Route<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<(), Option<Routed>> {
         shared.ledger.note_sending_thread();
         let (writer, count) = self.writer.as_mut().ok_or(None)?;
@@ -111,7 +111,7 @@ impl<A: Accumulator> Route<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<(), Option<Routed>> {
         match self.append_one(shared, record, results) {
             Err(None) => self.append_as_job(shared, record, results),
@@ -125,7 +125,7 @@ impl<A: Accumulator> Route<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<(), Option<Routed>> {
         let mut job = Job::of_one(record, None);
         job.ticket = shared.ledger.stops.as_ref().map(|stops| stops.ticket());
@@ -143,7 +143,7 @@ impl<A: Accumulator> Route<A> {
         shared: &Shared<A>,
         record: &Record<'_>,
         mode: Mode,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         match self.append_one(shared, record, results) {
             Ok(()) => Ok(()),
@@ -173,7 +173,7 @@ impl<A: Accumulator> Route<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         let Err(routed) = self.append_if_no_wait(shared, record, results) else {
             return Ok(());
@@ -191,7 +191,7 @@ impl<A: Accumulator> Route<A> {
         record: &Record<'_>,
         routed: Option<Routed>,
         mode: Mode,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         self.finish(shared, &mut Job::of_one(record, routed), mode, results)
     }
@@ -202,15 +202,15 @@ impl<A: Accumulator> Route<A> {
         shared: &'r Shared<A>,
         job: &mut Job<'r>,
         mode: Mode,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         let mut block = || loop {
             self.proceed(shared, job, mode, results)?;
             let deadline = match job.wait {
                 None => return Ok(()),
                 // Only the I/O thread can say why a topic has not come.
-                Some(Wait::Topic(_)) => None,
-                Some(Wait::Partition(_)) => job.deadline,
+                Some(Queued::Topic(_)) => None,
+                Some(Queued::Partition(_)) => job.deadline,
             };
             wait::block_until(deadline, |cx| self.poll_wait(shared, job, cx, results))?
                 .unwrap_or_else(|| Err(shared.accumulator.pool().out_of_time()))?;
@@ -224,7 +224,7 @@ impl<A: Accumulator> Route<A> {
         shared: &'r Shared<A>,
         job: &mut Job<'r>,
         cx: &Context<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Poll<Result<()>> {
         let mut poll = || loop {
             self.proceed(shared, job, Mode::Async, results)?;
@@ -243,7 +243,7 @@ impl<A: Accumulator> Route<A> {
         shared: &'r Shared<A>,
         job: &mut Job<'r>,
         mode: Mode,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         shared.ledger.note_sending_thread();
         if let Some(stops) = &shared.ledger.stops {
@@ -272,7 +272,7 @@ impl<A: Accumulator> Route<A> {
                 Stuck::Partition(target) => {
                     let (writer, _) = self.writer.as_mut().expect("it has just been used");
                     match writer.begin_wait(target, patience, Waker::noop().clone(), now) {
-                        Ok(waiting) => job.wait = Some(Wait::Partition(waiting)),
+                        Ok(waiting) => job.wait = Some(Queued::Partition(waiting)),
                         Err(error) => job.recover(shared, error)?,
                     }
                 }
@@ -284,7 +284,7 @@ impl<A: Accumulator> Route<A> {
                 Stuck::Topic(routed) => {
                     let record = (&job.rest()[0], routed, job.ticket.clone());
                     let limit = (deadline, max_block);
-                    job.wait = Some(Wait::Topic(shared.topics.wait_to_send(
+                    job.wait = Some(Queued::Topic(shared.pending.wait_to_send(
                         &self.routing,
                         record,
                         patience,
@@ -306,18 +306,18 @@ impl<A: Accumulator> Route<A> {
         shared: &Shared<A>,
         job: &mut Job<'_>,
         cx: &Context<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Poll<Result<()>> {
         let outcome = match job.wait.as_mut().expect("the job has a wait") {
-            Wait::Topic(wait) => match ready!(wait.poll_place(cx)) {
+            Queued::Topic(wait) => match ready!(wait.poll_place(cx)) {
                 Ok(waiting) => {
                     job.set_routed(Ok(Some(waiting.partition())));
-                    job.wait = Some(Wait::Partition(waiting));
+                    job.wait = Some(Queued::Partition(waiting));
                     return Poll::Ready(Ok(()));
                 }
                 Err(error) => return Poll::Ready(Err(error)),
             },
-            Wait::Partition(_) => ready!(self.poll_append(shared, job, cx, results)),
+            Queued::Partition(_) => ready!(self.poll_append(shared, job, cx, results)),
         };
         outcome.or_else(|error| job.recover(shared, error))?;
         job.wait = None;
@@ -329,11 +329,11 @@ impl<A: Accumulator> Route<A> {
         shared: &Shared<A>,
         job: &mut Job<'_>,
         cx: &Context<'_>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Poll<Result<()>> {
         self.resolve(shared);
         let (target, run) = job.run().expect("it waits with a routed record");
-        let Some(Wait::Partition(waiting)) = &mut job.wait else {
+        let Some(Queued::Partition(waiting)) = &mut job.wait else {
             unreachable!("the caller has checked");
         };
         // Its place is ahead of anything in the topic's line, so any writer will do.
@@ -364,10 +364,10 @@ impl<A: Accumulator> Route<A> {
         shared: &Shared<A>,
         job: &mut Job<'_>,
         mode: Mode,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<(), Stuck> {
         if shared.is_closing() {
-            return Err(Stuck::Failed(shared.topics.closed_error()));
+            return Err(Stuck::Failed(shared.pending.closed_error()));
         }
         let backlogged = self.resolve(shared);
         let Some((writer, count)) = &mut self.writer else {
@@ -417,7 +417,7 @@ impl<A: Accumulator> Route<A> {
             .take_if(|(writer, count)| !writer.is_current(*count));
         if self.writer.is_none() {
             match shared
-                .topics
+                .pending
                 .readiness(&shared.accumulator, &self.routing.topic)
             {
                 Readiness::Ready(ready) => self.adopt(ready),
@@ -465,7 +465,7 @@ impl<A: Accumulator> Route<A> {
         shared: &Shared<A>,
         job: &mut Job<'_>,
         routed: Option<Routed>,
-        results: &mut impl Results,
+        results: &mut impl Deliveries,
     ) -> Result<()> {
         let topic = &self.routing.topic;
         let target = match routed.transpose() {
@@ -474,7 +474,7 @@ impl<A: Accumulator> Route<A> {
             Err(Unroutable::NeedsPartitions { needed, count }) => {
                 // The next try may find that the topic has grown.
                 let until = Instant::now() + shared.config.retry_backoff.max;
-                shared.topics.ask(topic, needed, until);
+                shared.pending.ask(topic, needed, until);
                 return Err((self.routing.too_few_partitions(needed, count)).with_retriable(true));
             }
         };
@@ -482,7 +482,7 @@ impl<A: Accumulator> Route<A> {
             (&job.rest()[0], target, job.ticket.as_ref()),
             self.clock.now(),
         );
-        match (shared.topics).park(&shared.accumulator, topic, record, now, results.wanted())? {
+        match (shared.pending).park(&shared.accumulator, topic, record, now, results.wanted())? {
             Parking::NotNeeded(ready) => self.adopt(ready),
             Parking::Behind => self.give_way(shared)?,
             Parking::Parked(delivery) => {

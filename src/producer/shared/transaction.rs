@@ -106,7 +106,7 @@ impl From<TransactionError> for Error {
 /// A commit or an abort that is under way. It goes on whether or not this is kept.
 #[derive(Clone)]
 pub struct Ending {
-    ticket: Arc<Ticket>,
+    transaction: Arc<TransactionState>,
     is_commit: bool,
     cause: Error,
 }
@@ -124,19 +124,19 @@ impl Ending {
 
     /// [`wait`](Self::wait), without blocking. Safe to cancel.
     pub async fn wait_async(&self) -> Result<(), TransactionError> {
-        let ticket = &self.ticket;
-        let late = match ticket.outcome.get() {
+        let transaction = &self.transaction;
+        let late = match transaction.outcome.get() {
             Some(_) => None,
-            None => ticket.ask(Call::Wait).await,
+            None => transaction.ask(Call::Wait).await,
         };
-        match (ticket.outcome.get(), late) {
+        match (transaction.outcome.get(), late) {
             (Some(outcome), _) => {
-                ticket.is_heard.get_or_init(|| ());
+                transaction.is_heard.get_or_init(|| ());
                 outcome.clone()
             }
             (None, Some(late)) => Err(self.pending(late.cause().clone())),
             // The I/O thread ended before it saw the call.
-            (None, None) => Err(ticket.desk.closed()),
+            (None, None) => Err(transaction.transactions.closed()),
         }
     }
 
@@ -154,7 +154,7 @@ impl fmt::Debug for Ending {
     }
 }
 
-pub(crate) struct Desk {
+pub(crate) struct TransactionCalls {
     /// Once the I/O thread has ended, why.
     calls: Mutex<Result<Calls>>,
     io_thread: Waker,
@@ -164,12 +164,12 @@ pub(crate) struct Desk {
     pub unheard: Mutex<Option<TransactionError>>,
 }
 
-pub(super) type Calls = Vec<(Arc<Ticket>, Call)>;
+pub(crate) type Calls = Vec<(Arc<TransactionState>, Call)>;
 
-pub(super) enum Call {
+pub(crate) enum Call {
     Begin(Promise),
     /// A send has been refused.
-    Doom(Error),
+    SendRefused(Error),
     Commit(Vec<GroupOffsets>),
     Abort,
     /// For the outcome.
@@ -177,18 +177,18 @@ pub(super) enum Call {
 }
 
 /// One transaction, as its handle and the I/O thread both see it.
-pub(super) struct Ticket {
-    desk: Arc<Desk>,
+pub(crate) struct TransactionState {
+    transactions: Arc<TransactionCalls>,
     pub has_begun: OnceLock<()>,
     /// Why it cannot be committed.
-    pub doom: OnceLock<TransactionError>,
+    pub failure: OnceLock<TransactionError>,
     pub outcome: OnceLock<Result<(), TransactionError>>,
     is_commit: OnceLock<()>,
     /// A caller has been given the outcome.
     is_heard: OnceLock<()>,
 }
 
-impl Drop for Ticket {
+impl Drop for TransactionState {
     fn drop(&mut self) {
         let is_unheard = self.is_commit.get().is_some() && self.is_heard.get().is_none();
         let Some(Err(mut failure)) = self.outcome.take().filter(|_| is_unheard) else {
@@ -204,15 +204,15 @@ impl Drop for Ticket {
             *cause = cause.with_message(message);
         }
         tracing::warn!("{failure}");
-        self.desk.unheard.lock().get_or_insert(failure);
+        self.transactions.unheard.lock().get_or_insert(failure);
     }
 }
 
-/// A caller who waits until this is dropped, and then reads the ticket.
-pub(super) struct Promise(Arc<Watermark<Option<TransactionError>>>);
+/// A caller who waits until this is dropped, and then reads the transaction.
+pub(crate) struct Promise(Arc<Watermark<Option<TransactionError>>>);
 
 impl Promise {
-    /// Says why the ticket has nothing to read.
+    /// Says why the transaction has nothing to read.
     pub fn refuse(self, error: TransactionError) {
         self.0.raise(|level, refusal| {
             *refusal = Some(error);
@@ -227,16 +227,16 @@ impl Drop for Promise {
     }
 }
 
-impl Ticket {
+impl TransactionState {
     fn post(self: &Arc<Self>, call: Call) {
-        let mut calls = self.desk.calls.lock();
+        let mut calls = self.transactions.calls.lock();
         let Ok(waiting) = &mut *calls else {
             // The call is dropped after the lock, which may wake its caller.
             return drop(calls);
         };
         waiting.push((self.clone(), call));
         drop(calls);
-        self.desk.io_thread.wake_by_ref();
+        self.transactions.io_thread.wake_by_ref();
     }
 
     async fn ask(self: &Arc<Self>, call: fn(Promise) -> Call) -> Option<TransactionError> {
@@ -247,7 +247,7 @@ impl Ticket {
     }
 }
 
-impl Desk {
+impl TransactionCalls {
     pub fn new(io_thread: Waker) -> Arc<Self> {
         Arc::new(Self {
             calls: Mutex::new(Ok(Vec::new())),
@@ -257,31 +257,31 @@ impl Desk {
         })
     }
 
-    pub async fn begin(self: &Arc<Self>) -> Result<Claim, TransactionError> {
-        let ticket = Arc::new(Ticket {
-            desk: self.clone(),
+    pub async fn begin(self: &Arc<Self>) -> Result<TransactionGuard, TransactionError> {
+        let transaction = Arc::new(TransactionState {
+            transactions: self.clone(),
             has_begun: OnceLock::new(),
-            doom: OnceLock::new(),
+            failure: OnceLock::new(),
             outcome: OnceLock::new(),
             is_commit: OnceLock::new(),
             is_heard: OnceLock::new(),
         });
         // Made first, so that a cancelled wait gives up its place or its turn.
-        let claim = Claim { ticket };
-        let refusal = claim.ticket.ask(Call::Begin).await;
+        let guard = TransactionGuard { transaction };
+        let refusal = guard.transaction.ask(Call::Begin).await;
         let unheard = self.unheard.lock().take();
-        match (unheard, claim.ticket.has_begun.get()) {
+        match (unheard, guard.transaction.has_begun.get()) {
             (Some(failure), _) => Err(failure),
-            (None, Some(())) => Ok(claim),
+            (None, Some(())) => Ok(guard),
             (None, None) => Err(refusal.unwrap_or_else(|| self.closed())),
         }
     }
 
-    pub(super) fn waker(&self) -> &Waker {
+    pub(crate) fn waker(&self) -> &Waker {
         &self.io_thread
     }
 
-    pub(super) fn take_calls(&self) -> Calls {
+    pub(crate) fn take_calls(&self) -> Calls {
         self.calls
             .lock()
             .as_mut()
@@ -290,7 +290,7 @@ impl Desk {
     }
 
     /// No call is served any more.
-    pub(super) fn close(&self, error: Error) {
+    pub(crate) fn close(&self, error: Error) {
         let _dropped_after_the_lock = std::mem::replace(&mut *self.calls.lock(), Err(error));
     }
 
@@ -302,16 +302,16 @@ impl Desk {
 }
 
 /// The right to add to a transaction and to end it. Dropping it aborts, unless it has been ended.
-pub(crate) struct Claim {
-    ticket: Arc<Ticket>,
+pub(crate) struct TransactionGuard {
+    transaction: Arc<TransactionState>,
 }
 
-impl Claim {
+impl TransactionGuard {
     #[inline(always)]
     pub fn check(&self) -> Result<(), TransactionError> {
-        match self.ticket.doom.get() {
+        match self.transaction.failure.get() {
             None => Ok(()),
-            Some(doom) => Err(doom.clone()),
+            Some(failure) => Err(failure.clone()),
         }
     }
 
@@ -333,18 +333,18 @@ impl Claim {
     }
 
     #[cold]
-    fn doom(&self, cause: Error) -> TransactionError {
-        self.ticket.post(Call::Doom(cause.clone()));
-        let doom = match cause.kind() {
+    fn failure(&self, cause: Error) -> TransactionError {
+        self.transaction.post(Call::SendRefused(cause.clone()));
+        let failure = match cause.kind() {
             ErrorKind::Closed => TransactionError::Fatal(cause),
             _ => TransactionError::Abort(cause),
         };
-        self.ticket.doom.get_or_init(|| doom).clone()
+        self.transaction.failure.get_or_init(|| failure).clone()
     }
 
     pub fn commit(self, offsets: Vec<GroupOffsets>) -> Ending {
-        self.ticket.is_commit.get_or_init(|| ());
-        self.ticket.post(Call::Commit(offsets));
+        self.transaction.is_commit.get_or_init(|| ());
+        self.transaction.post(Call::Commit(offsets));
         self.ending(true)
     }
 
@@ -354,7 +354,7 @@ impl Claim {
 
     fn ending(self, is_commit: bool) -> Ending {
         Ending {
-            ticket: self.ticket.clone(),
+            transaction: self.transaction.clone(),
             is_commit,
             cause: Error::new(ErrorKind::TimedOut, "it has only just been asked for"),
         }
@@ -363,30 +363,30 @@ impl Claim {
 
 /// A send that is under way. It is dropped only by a panic or a cancellation, which leave a record
 /// out as a refusal does.
-struct Unfinished<'c>(&'c Claim);
+struct Unfinished<'c>(&'c TransactionGuard);
 
 impl Unfinished<'_> {
     #[inline(always)]
     fn finish<T>(self, sent: Result<T>) -> Result<T, TransactionError> {
-        let claim = self.0;
+        let guard = self.0;
         std::mem::forget(self);
-        sent.map_err(|cause| claim.doom(cause))
+        sent.map_err(|cause| guard.failure(cause))
     }
 }
 
 impl Drop for Unfinished<'_> {
     #[cold]
     fn drop(&mut self) {
-        self.0.doom(match std::thread::panicking() {
+        self.0.failure(match std::thread::panicking() {
             true => Error::new(ErrorKind::Abandoned, "a send panicked"),
             false => Error::new(ErrorKind::Aborted, "a send was cancelled"),
         });
     }
 }
 
-impl Drop for Claim {
+impl Drop for TransactionGuard {
     /// After a commit this changes nothing: only the first end counts.
     fn drop(&mut self) {
-        self.ticket.post(Call::Abort);
+        self.transaction.post(Call::Abort);
     }
 }

@@ -3,10 +3,10 @@
 use std::task::{Context, Waker};
 use std::time::Instant;
 
-use super::network::Network;
 use crate::accumulator::Accumulator;
 use crate::config::Config;
 use crate::error::Result;
+use crate::net::Network;
 use crate::sender::Sender;
 use crate::spool::Recovered;
 use crate::time::Now;

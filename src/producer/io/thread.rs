@@ -1,22 +1,23 @@
-//! The I/O thread: turns the network loop and the liaison, and contains a panic in either.
+//! The I/O thread: turns the network loop and the exchange, and contains a panic in either.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::liaison::Liaison;
-use super::shared::Shared;
+use super::driver::Driver;
+use super::exchange::Exchange;
 use crate::accumulator::Accumulator;
 use crate::error::{Error, ErrorKind};
-use crate::net::{self, Driver};
+use crate::net;
+use crate::producer::shared::Shared;
 use crate::sync::MUST_NOT_BLOCK;
 use crate::sync::wait;
 
 /// However it ends, every record has a result before a close returns.
-pub(super) fn run<A: Accumulator>(
+pub(crate) fn run<A: Accumulator>(
     shared: &Arc<Shared<A>>,
-    mut liaison: Liaison<A>,
+    mut exchange: Exchange<A>,
     mut driver: Driver<A>,
 ) {
     MUST_NOT_BLOCK.set(true);
@@ -24,7 +25,7 @@ pub(super) fn run<A: Accumulator>(
     let serve = || {
         loop {
             let sender = driver.sender_mut();
-            let deadline = liaison.exchange(sender, Instant::now());
+            let deadline = exchange.exchange(sender, Instant::now());
             if sender.is_finished() && !sender.has_notices() {
                 return;
             }
@@ -38,9 +39,9 @@ pub(super) fn run<A: Accumulator>(
         );
         let error = Error::new(ErrorKind::Abandoned, message);
         // The sender's state is in doubt. What it cannot fail by name fails when dropped.
-        wait::isolate(|| liaison.abort(driver.sender_mut(), &error));
+        wait::isolate(|| exchange.abort(driver.sender_mut(), &error));
     }
-    wait::isolate(|| drop((driver, liaison)));
+    wait::isolate(|| drop((driver, exchange)));
     shared.accumulator.pool().close();
     if shared.status.lock().detached {
         shared.ledger.print_unheard();

@@ -15,13 +15,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::ledger::Ledger;
 use super::routing::{Routed, Routing};
 use crate::accumulator::host::Patience;
 use crate::accumulator::host::Waiting;
 use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
+use crate::producer::report::ledger::Ledger;
 use crate::record::Record;
 use crate::stops::Ticket;
 use crate::sync::wait;
@@ -29,12 +29,12 @@ use crate::sync::watermark::Watermark;
 use crate::time::Now;
 use lines::Lines;
 use parked::Failure;
-use request::{Answer, Draft, Purpose, Request};
+use request::{Answer, Purpose, Request, WaitingRecord};
 
 /// How soon parked records try their partition again.
 const RETRY: Duration = Duration::from_millis(2);
 
-pub(crate) struct Topics {
+pub(crate) struct Pending {
     lines: Mutex<Lines>,
     /// Every chunk of parked records with a lower id has been appended or reported as failed.
     unparked: Watermark,
@@ -60,7 +60,7 @@ pub(crate) enum Parking<A: Accumulator> {
     NotNeeded((Writer<A>, u32)),
 }
 
-impl Topics {
+impl Pending {
     pub fn new(io_thread: Waker, config: &Config) -> Self {
         Self {
             lines: Mutex::new(Lines::new(config)),
@@ -100,14 +100,17 @@ impl Topics {
     }
 
     /// Joins the topic's line with `record`, which is `routed` if the topic's count is known.
-    pub(super) fn wait_to_send(
+    pub(crate) fn wait_to_send(
         &self,
         routing: &Routing,
         (record, routed, ticket): (&Record<'_>, Option<Routed>, Option<Ticket>),
         patience: Patience,
         (deadline, timeout): (Instant, Duration),
     ) -> Result<TopicWait<'_>> {
-        let purpose = Purpose::Send(Draft::new(routing, record, routed, ticket), patience);
+        let purpose = Purpose::Send(
+            WaitingRecord::new(routing, record, routed, ticket),
+            patience,
+        );
         self.wait(Request::new(
             routing.topic.clone(),
             purpose,
@@ -182,7 +185,7 @@ impl Topics {
 }
 
 /// The I/O thread's side.
-impl Topics {
+impl Pending {
     /// The topics that callers have asked for since the last call; `None` if nothing is new at all.
     pub fn take_asks(&self) -> Option<BTreeMap<Arc<str>, (u32, Instant)>> {
         let has_news = self.has_news.swap(false, Ordering::Relaxed);
@@ -203,7 +206,7 @@ impl Topics {
 
     /// Moves on the topics that have changed or been asked for, fails what is out of time, and
     /// returns when to call again. `why_unknown` explains a topic that has not come within a limit.
-    pub fn deal_out<A: Accumulator>(
+    pub fn serve<A: Accumulator>(
         &self,
         accumulator: &A,
         config: &Config,
@@ -221,7 +224,7 @@ impl Topics {
             // The partitioner is the user's code, so it runs between two holds of the lock. Sends
             // that come meanwhile know the count and route themselves, so this ends.
             while let Err(mut unrouted) =
-                self.with_lines(|lines| lines.deal_out(&mut writer, &routing, now, &mut failures))
+                self.with_lines(|lines| lines.serve(&mut writer, &routing, now, &mut failures))
             {
                 unrouted.route(&routing, count);
                 self.lines.lock().accept_routes(&topic, unrouted);
@@ -267,8 +270,8 @@ impl Topics {
 }
 
 /// A caller in a topic's line. The I/O thread keeps its time, so it needs no timer.
-pub(super) struct TopicWait<'t> {
-    topics: &'t Topics,
+pub(crate) struct TopicWait<'t> {
+    topics: &'t Pending,
     id: u64,
 }
 
@@ -294,7 +297,7 @@ impl Drop for TopicWait<'_> {
     }
 }
 
-pub(super) fn closed() -> Error {
+pub(crate) fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the producer is closed")
 }
 

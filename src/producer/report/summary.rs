@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 /// The most causes that a message spells out. The report has them all.
 const MAX_CAUSES_SHOWN: usize = 10;
 
-/// How records have fared, as of a [`flush`](super::Producer::flush) or [`close`](super::Producer::close).
+/// How records have fared, as of a [`flush`](crate::Producer::flush) or [`close`](crate::Producer::close).
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
@@ -31,7 +31,7 @@ pub struct Cause {
     pub error: Error,
     /// How many records.
     pub records: u64,
-    pub(super) topic: Option<Arc<str>>,
+    pub(crate) topic: Option<Arc<str>>,
 }
 
 impl Cause {
@@ -48,7 +48,7 @@ impl Report {
         self.failures.iter().map(|cause| cause.records).sum()
     }
 
-    pub(super) fn into_result(self, interrupted: Option<Error>) -> Result<Self, Undelivered> {
+    pub(crate) fn into_result(self, interrupted: Option<Error>) -> Result<Self, Undelivered> {
         match interrupted.or_else(|| Some(self.failures.first()?.error.clone())) {
             None => Ok(self),
             Some(first) => Err(Undelivered {

@@ -9,8 +9,8 @@ use crate::accumulator::host::Results;
 use crate::accumulator::{Accumulator, BatchBuilder, Delivery, Writer};
 use crate::error::{Error, Result};
 use crate::pool::{BOOKKEEPING, BufferPool};
-use crate::producer::ledger::Ledger;
-use crate::producer::routing::{Routed, Routing, Unroutable};
+use crate::producer::report::ledger::Ledger;
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::{DecodedBatch, HEADER_LEN, Record, RecordView, Stamp, encode};
 use crate::stops;
 use crate::time::Now;
@@ -18,7 +18,7 @@ use crate::time::Now;
 const FIRST_CHUNK_SIZE: usize = 2 << 10;
 const CHUNK_SIZE: usize = 16 << 10;
 /// What a parked record costs beside its bytes: its ticket, and its own result if it wants one.
-const TICKET_SIZE: usize = size_of::<Ticket>();
+const TICKET_SIZE: usize = size_of::<ParkedRecord>();
 const RESULT_SIZE: usize = BOOKKEEPING;
 
 /// A record to be parked.
@@ -53,7 +53,7 @@ struct Chunk {
     parked_at: Instant,
     cost: usize,
     bytes: Encoded,
-    tickets: Vec<Ticket>,
+    tickets: Vec<ParkedRecord>,
     /// How many records have left.
     done: usize,
 }
@@ -66,7 +66,7 @@ enum Encoded {
     Leaving(Arc<[u8]>),
 }
 
-struct Ticket {
+struct ParkedRecord {
     partition: Option<u32>,
     routed: Option<Routed>,
     result: Option<Results>,
@@ -128,7 +128,7 @@ impl Parked {
         let cost = TICKET_SIZE + result.as_ref().map_or(0, |_| RESULT_SIZE);
         chunk.cost += cost;
         (self.cost, self.records) = (self.cost + cost, self.records + 1);
-        chunk.tickets.push(Ticket {
+        chunk.tickets.push(ParkedRecord {
             partition: arrival.record.partition,
             routed: arrival.target.map(Ok),
             send: arrival.ticket.cloned(),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::failures::{Failures, Mark};
 
 use super::outcome::{BatchOutcome, Source};
-use super::report::Report;
+use super::summary::Report;
 use crate::accumulator::host::Readers;
 use crate::accumulator::{Delivered, SealedBatch};
 use crate::config::{Acks, Config};
@@ -19,7 +19,7 @@ use crate::record::BatchHeader;
 use crate::stops::Stops;
 use crate::sync::wait;
 
-pub(super) type BatchHandler = Box<dyn Fn(&BatchOutcome<'_>) + Send + Sync>;
+pub(crate) type BatchHandler = Box<dyn Fn(&BatchOutcome<'_>) + Send + Sync>;
 
 thread_local! {
     /// For each producer that this thread has sent to since it last flushed: the mark before the
@@ -130,7 +130,7 @@ impl Ledger {
     }
 
     #[inline]
-    pub(super) fn mark_for_new_handle(&self) -> Mark {
+    pub(crate) fn mark_for_new_handle(&self) -> Mark {
         self.mark_by(|failures| failures.reported())
     }
 
@@ -165,7 +165,7 @@ impl Ledger {
     }
 
     /// This thread's mark, if it has sent since it last took it.
-    pub(super) fn take_thread_mark(&self) -> Option<Mark> {
+    pub(crate) fn take_thread_mark(&self) -> Option<Mark> {
         LAST_MARKED.set(0);
         let take = |marks: &RefCell<Vec<(Weak<Self>, Mark)>>| {
             let mut marks = marks.borrow_mut();

@@ -1,0 +1,6 @@
+//! What runs on the I/O thread.
+
+pub(super) mod driver;
+pub(super) mod exchange;
+pub(super) mod thread;
+mod transactions;
