@@ -19,7 +19,9 @@ pub(crate) use std::sync::Arc;
 pub(crate) use crate::atomics::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
 use crate::parts::{self, COUNTS};
 use crate::record::HEADER_LEN;
-pub(crate) use crate::shipped_sync::{Gauge, counted, pile, signal, wait, watermark};
+pub(crate) use crate::shipped_sync::{
+    Blocked, Gauge, counted, fork, pile, signal, timer, wait, watermark,
+};
 
 /// All threads share one shard, which is where they can race.
 pub(crate) const POOL_SHARDS: usize = 1;
@@ -184,6 +186,11 @@ pub(crate) fn has_passed(_time: Duration, _since: Instant) -> bool {
     true
 }
 
+/// The models tell their pools the time themselves.
+pub(crate) fn wake_at(_: Instant, _: std::task::Waker) -> crate::error::Result<()> {
+    Ok(())
+}
+
 pub(crate) struct Mutex<T> {
     mutex: loom::sync::Mutex<T>,
     /// A try that fails is only a load, which may be stale. Loom's never is.
@@ -323,6 +330,7 @@ impl Parker {
 
 loom::thread_local! {
     pub(crate) static MUST_NOT_BLOCK: Cell<bool> = Cell::new(false);
+    pub(crate) static BLOCKED: Cell<Blocked> = Cell::new(Blocked::NOT);
 }
 
 /// Loom reports two touches of a cell unless one happens before the other.

@@ -92,7 +92,7 @@ proptest! {
 
     #[test]
     fn no_byte_is_lost_or_lent_twice(budget in prop_oneof![0..2000usize, 0..200_000usize], ops in ops()) {
-        let pool = BufferPool::new(budget);
+        let pool = BufferPool::with_timer(budget, Silent);
         let (mut holder, mut now) = (Holder::default(), Instant::now());
         let bytes = |thousandths: usize| budget * thousandths / 1000;
         for op in ops {
@@ -124,4 +124,15 @@ proptest! {
         prop_assert_eq!((stats.in_use, stats.waiters), (0, 0));
         prop_assert_eq!(pool.try_take(budget).unwrap().capacity(), budget);
     }
+}
+
+/// Only the steps tell the pool the time.
+struct Silent;
+
+impl batchwright::pool::Timer for Silent {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn wake_at(&self, _: Instant, _: std::task::Waker) {}
 }

@@ -6,12 +6,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::RwLock;
 
 use crate::accumulator::TopicPartition;
+use crate::accumulator::host::OnRefusal;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::wait;
 
@@ -35,6 +36,8 @@ struct Stop {
     cause: Cause,
     /// A number from when it began, or its cause changed.
     changed_at: u64,
+    /// The [notes](Ticket::refusal_note) of the refusals that it is for.
+    unheard: Vec<Weak<()>>,
     error: Error,
 }
 
@@ -79,6 +82,7 @@ impl State {
                 barred: from..IN_FORCE,
                 cause,
                 changed_at: self.number(),
+                unheard: Vec::new(),
                 error: Error::new(ErrorKind::Stopped, message),
             }
         };
@@ -87,7 +91,13 @@ impl State {
         match cause {
             // A send that was barred has been refused, perhaps after the resume.
             Cause::Refusal if stop.barred.contains(&from) => {}
-            _ if stop.barred.end != IN_FORCE || cause > stop.cause => *stop = new(start),
+            _ if stop.barred.end != IN_FORCE || cause > stop.cause => {
+                let unheard = std::mem::take(&mut stop.unheard);
+                *stop = Stop {
+                    unheard,
+                    ..new(start)
+                };
+            }
             _ => stop.barred.start = start,
         }
         stop.error.clone()
@@ -131,7 +141,12 @@ impl Stops {
                 return false;
             }
             let now = self.0.number();
-            (stops.values_mut()).for_each(|it| it.barred.end = it.barred.end.min(now));
+            for stop in stops.values_mut() {
+                stop.unheard.retain(|note| note.strong_count() > 0);
+                if stop.unheard.is_empty() {
+                    stop.barred.end = stop.barred.end.min(now);
+                }
+            }
         }
         // A ticket is counted before it is numbered, and one numbered from now on is past these.
         if Arc::strong_count(&self.0) == 1 {
@@ -187,6 +202,20 @@ impl Ticket {
         if !is_final {
             self.leave_gap(topic, partition, failure);
         }
+    }
+
+    /// [`refuse`](Self::refuse), for whoever turns a waiting future away. No resume lifts that stop
+    /// while the note lives, as the future's owner has yet to hear of the gap.
+    pub fn refusal_note(&self, topic: &str, partition: Option<u32>) -> OnRefusal {
+        let (ticket, topic) = (self.clone(), topic.to_owned());
+        let life = Arc::new(());
+        Arc::new(move |failure| {
+            ticket.refuse(&topic, partition, failure);
+            let mut topics = ticket.state.topics.write();
+            if let Some(stop) = topics.get_mut(&topic).and_then(|it| it.get_mut(&partition)) {
+                stop.unheard.push(Arc::downgrade(&life));
+            }
+        })
     }
 
     /// As [`refuse`](Self::refuse), for a failure that later sends may not meet, whatever its kind.

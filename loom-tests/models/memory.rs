@@ -8,10 +8,9 @@ use super::world::*;
 use crate::accumulator::Accumulator;
 use crate::error::{ErrorKind, Result};
 use crate::parts::STALE_TRIES;
-use crate::pool::{Buffer, BufferPool, Take};
+use crate::pool::{Buffer, BufferPool, Listener, Take};
 use crate::record::Record;
 use crate::sync::Arc;
-use crate::sync::signal::Signal;
 
 on_all!([close_against_a_writer_waiting_for_memory]);
 
@@ -200,7 +199,7 @@ impl std::task::Wake for Woken {
 fn a_partitions_return_against_its_waiter() {
     check_with(POOL, 3, || {
         let pool = BufferPool::new(8 * COST);
-        let share = pool.partition_share(pool.admit(Arc::new(Listener(Signal::new()))));
+        let share = pool.partition_share(pool.admit(Arc::new(Deaf)));
         let most = share.try_take(6 * COST).unwrap();
         let returner = thread::spawn(move || drop(most));
         drop(share.take(BUFFER, FOREVER).unwrap());
@@ -209,12 +208,12 @@ fn a_partitions_return_against_its_waiter() {
     });
 }
 
-struct Listener(Signal);
+struct Deaf;
 
-impl AsRef<Signal> for Listener {
-    fn as_ref(&self) -> &Signal {
-        &self.0
-    }
+impl Listener for Deaf {
+    fn on_shortage(&self) {}
+
+    fn tick(&self, _: Instant) {}
 }
 
 fn close_against_a_writer_waiting_for_memory<A: Accumulator>() {

@@ -20,6 +20,7 @@ on_all!([
     a_time_limit_against_a_return,
     a_thread_that_gives_up_against_a_return,
     the_limit_on_an_unpolled_future_against_its_poll,
+    a_roll_call_against_the_polls,
     close_against_a_waitlist,
 ]);
 
@@ -136,7 +137,7 @@ fn a_time_limit_against_a_return<A: Accumulator>() {
             drop(everything);
             finish(a)
         });
-        world.drainer.next_deadline(world.now.instant + LINGER);
+        world.pool.tick(world.now.instant + 2 * LINGER);
         finish(b).unwrap();
         let a = unless(ErrorKind::PoolFull, a.join().unwrap());
         assert_eq!(world.rest(), [a + "b"]);
@@ -162,14 +163,30 @@ fn a_thread_that_gives_up_against_a_return<A: Accumulator>() {
 fn the_limit_on_an_unpolled_future_against_its_poll<A: Accumulator>() {
     check_with(POOL, 3, || {
         let (mut world, everything) = exhausted::<A>();
-        let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
+        let a = queued(&world, "a", FOREVER);
         drop(everything);
-        world.drainer.next_deadline(world.now.instant);
+        world.pool.tick(world.now.instant);
+        world.pool.tick(world.now.instant + wait::ROLL_CALL_AFTER);
+        let b = queued(&world, "b", FOREVER);
         let a = spawn_finishing(a);
-        world.drainer.next_deadline(world.now.instant + LINGER);
+        world.pool.tick(world.now.instant + LINGER);
         finish(b).unwrap();
         let a = unless(ErrorKind::TimedOut, a.join().unwrap());
         assert_eq!(world.rest(), [a + "b"]);
+    });
+}
+
+/// It takes their wakers, so each must leave another.
+fn a_roll_call_against_the_polls<A: Accumulator>() {
+    check_with(POOL, 2, || {
+        let (mut world, everything) = exhausted::<A>();
+        let [a, b] = ["a", "b"].map(|letter| queued(&world, letter, FOREVER));
+        drop(everything);
+        world.pool.tick(world.now.instant);
+        let sends = [b, a].map(spawn_finishing);
+        world.pool.tick(world.now.instant + wait::ROLL_CALL_AFTER);
+        assert!(join_all(sends).iter().all(Result::is_ok));
+        assert_eq!(world.rest(), ["ab"]);
     });
 }
 

@@ -7,19 +7,22 @@ use std::time::Instant;
 pub(crate) use super::batch::Results;
 pub(crate) use super::kafka::admission::check_record;
 pub(crate) use super::results::Readers;
-pub(crate) use super::topics::waitlist::{Caller, Patience};
-pub(crate) use super::writer::waiting::Waiting;
+pub(crate) use super::topics::waitlist::OnRefusal;
+pub(crate) use super::writer::delivery::forked;
+pub(crate) use super::writer::waiting::{Limit, Waiting};
+pub(crate) use crate::pool::{BOOKKEEPING, Names};
 
 use super::designs::{Queue, Sharing};
 use super::results::{Completion, Recipient};
-use super::writer::{Otherwise, raw};
+use super::writer::raw;
 use super::{
     Accumulator, AccumulatorKind, Appended, Delivered, Delivery, Drainer, SealedBatch, Settings,
     TopicPartition, Writer, build,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::pool::BufferPool;
+use crate::pool::{Buffer, BufferPool, Size};
 use crate::record::Record;
+use crate::sync::wait::Wait;
 use crate::time::Now;
 
 /// As [`Accumulator::new`], but every writer keeps order across threads unless it is made
@@ -41,6 +44,28 @@ pub(crate) fn new_ordered<A: Accumulator>(
 
 pub(crate) fn find_writer<A: Accumulator>(accumulator: &A, topic: &str) -> Option<Writer<A>> {
     super::find_writer(accumulator, topic)
+}
+
+/// Whether an accumulator that follows `kind` can give a writer batches of its own.
+pub(crate) fn has_lanes<A: Accumulator>(kind: Option<AccumulatorKind>) -> bool {
+    let follows = |kind| A::following(kind).is_some();
+    follows(AccumulatorKind::Lanes)
+        && (kind == Some(AccumulatorKind::Lanes) || !follows(AccumulatorKind::default()))
+}
+
+/// A pool whose errors call its budget and the limit on a wait by these names.
+pub(crate) fn named_pool(budget: usize, names: Names) -> BufferPool {
+    BufferPool::named(budget, names, None)
+}
+
+/// A buffer at once. Only for a caller that will not wait does a failure count as a refusal.
+pub(crate) fn take_now(pool: &BufferPool, size: usize, wait: Wait) -> Result<Buffer> {
+    match wait {
+        Wait::Never => pool.try_take(size),
+        Wait::Block | Wait::Async => {
+            (pool.take_spare(Size::exactly(size))).ok_or_else(|| pool.out_of_time())
+        }
+    }
 }
 
 /// Just after a drain, whether a batch that can grow no more is next in the partition.
@@ -84,43 +109,45 @@ impl<A: Accumulator> Writer<A> {
         }
     }
 
-    /// As [`try_append_run`](Self::try_append_run), but where that would be refused for want of
-    /// memory this appends none, for the caller to [wait](Self::begin_wait).
+    /// As [`try_append_run`](Self::try_append_run), but a caller that can wait is not refused: none
+    /// is appended, for it to [begin](Self::begin_wait) its wait.
     #[inline(always)]
-    pub(crate) fn append_if_free(
+    pub(crate) fn append_now(
         &mut self,
+        wait: Wait,
         target: Option<u32>,
         records: &[Record<'_>],
         now: &Now,
     ) -> Result<Appended<'_>> {
-        self.0.append_or(Otherwise::Return, target, records, now)
+        self.0.append((wait, None), target, records, now)
     }
 
-    /// Takes a place for an append to come. `waker` is woken when its turn comes, or for
-    /// the error.
+    /// Takes a place for an append to come. `waker` is woken when its turn comes.
     pub(crate) fn begin_wait(
         &mut self,
         target: Option<u32>,
-        patience: Patience,
-        waker: Waker,
+        limit: Limit,
+        waker: &Waker,
         now: Instant,
     ) -> Result<Waiting> {
         let partition = target
             .or(self.0.current_target(now))
             .unwrap_or_else(|| self.0.next_target(now));
-        if let Err(error) = self.0.view.reach(partition) {
-            crate::sync::wait::wake_all([waker]);
-            return Err(error);
-        }
-        Ok(Waiting::begin(&self.0.view, partition, patience, waker))
+        self.0.view.reach(partition)?;
+        Waiting::begin(&self.0.view, partition, limit, waker)
     }
 
     pub(crate) fn can_serve(&mut self, waiting: &Waiting) -> bool {
         waiting.is_in(&mut self.0.view)
     }
 
-    pub(crate) fn pool(&self) -> &crate::pool::BufferPool {
-        &self.0.view.core.pool
+    pub(crate) fn shared_topic(&self) -> std::sync::Arc<str> {
+        self.0.view.topic.name.clone()
+    }
+
+    /// Has the drainer make every batch ready.
+    pub(crate) fn announce_shortage(&self) {
+        self.0.view.core.pool.announce_shortage();
     }
 
     /// Whether the topic is still open, with `count` partitions.
@@ -141,11 +168,6 @@ impl<A: Accumulator> Writer<A> {
         let polled = waiting.poll(&mut self.0.view, cx, records, now);
         polled.map_ok(|attempt| self.0.appended(raw::Step { partition, attempt }))
     }
-
-    /// For a thread that is about to wait, and would do better to try again in a moment.
-    pub(crate) fn wait_while_list_moves(&mut self, target: Option<u32>) {
-        self.0.wait_while_list_moves(target);
-    }
 }
 
 impl Delivery {
@@ -160,9 +182,9 @@ impl Delivery {
         self.completion.id()
     }
 
-    /// For the record at `index` in the same batch.
-    pub(crate) fn sibling(&self, index: u32) -> Self {
-        Self::new(self.completion.clone(), index)
+    /// For a record that is in no batch yet.
+    pub(crate) fn of_detached(results: Results) -> Self {
+        Self::new(results, 0).in_this_process()
     }
 
     /// That record's result, if the whole batch has been acknowledged in the usual way.
@@ -173,6 +195,12 @@ impl Delivery {
 }
 
 impl Appended<'_> {
+    /// In a forked child, waiting for it fails.
+    #[inline(always)]
+    pub(crate) fn delivery_in_this_process(&self) -> Delivery {
+        self.delivery().in_this_process()
+    }
+
     /// Equal to [`Delivery::batch_id`] for the records of one batch.
     #[inline]
     pub(crate) fn batch_id(&self) -> usize {

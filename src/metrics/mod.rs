@@ -56,12 +56,6 @@ pub struct Metrics {
     pub throttle_time: Duration,
     /// Produce requests answered.
     pub replies: u64,
-    /// From request to reply, summed over `replies`.
-    #[deprecated = "use `request_latency.sum()`"]
-    pub request_latency_total: Duration,
-    /// The longest time from a request to its reply.
-    #[deprecated = "use `request_latency.max()`"]
-    pub request_latency_max: Duration,
     /// The buffer pool's use and waits.
     pub pool: PoolStats,
     /// For each batch, from its first record to its first request. Replays from the spool are left out.
@@ -137,12 +131,6 @@ impl Metrics {
         ratio(self.bytes_acknowledged, self.bytes_uncompressed)
     }
 
-    /// The mean time from a request to its reply. `None` before the first.
-    #[deprecated = "divide `request_latency.sum()` by its `count()`"]
-    pub fn request_latency_mean(&self) -> Option<Duration> {
-        (self.replies > 0).then(|| self.request_latency.sum().div_f64(self.replies as f64))
-    }
-
     pub(crate) fn count_success(&mut self, batch: &SealedBatch, delivered: &Delivered) {
         let records = u64::from(batch.record_count());
         if delivered.is_spooled() {
@@ -180,12 +168,9 @@ impl Metrics {
     }
 
     /// A Produce request has been answered.
-    #[expect(deprecated, reason = "programs written for 0.1.0 read them")]
     pub(crate) fn count_latency(&mut self, broker: Option<i32>, latency: Duration) {
         self.replies += 1;
         self.request_latency.add(latency);
-        self.request_latency_total = self.request_latency.sum();
-        self.request_latency_max = self.request_latency.max();
         if let Some(broker) = self.broker(broker) {
             broker.request_latency.add(latency);
         }

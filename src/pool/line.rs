@@ -3,14 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::account::Account;
 use super::budget::{Denied, Shortfall, Size};
 use crate::sync::Arc;
-
-/// How long a woken waiter may leave its grant uncollected before the next in line gets it.
-const GRANT_LIFETIME: Duration = Duration::from_millis(100);
 
 /// Later requests have higher ones.
 pub(super) type WaiterId = u64;
@@ -20,12 +17,8 @@ pub(super) type Holder = Arc<dyn AsRef<Account> + Send + Sync>;
 
 pub(super) enum Turn {
     Waiting(Waker),
-    /// It has been charged for this capacity. The pool has no clock, so the grant's time starts at
-    /// the next tick.
-    Granted {
-        capacity: usize,
-        lapses_at: Option<Instant>,
-    },
+    /// It has been charged for this capacity.
+    Granted(usize),
     /// The grant went uncollected. The waiter keeps its place, should it ever be polled again.
     Lapsed,
     Denied(Denied),
@@ -36,6 +29,8 @@ pub(super) struct Waiter {
     pub size: Size,
     pub refusal: Shortfall,
     pub turn: Turn,
+    /// When it was woken, if it has not been polled since. A grant's time starts at the next tick.
+    pub woken_at: Option<Instant>,
 }
 
 impl Waiter {
@@ -43,15 +38,8 @@ impl Waiter {
         (*self.holder).as_ref()
     }
 
-    fn lapses_at(&self) -> Option<Instant> {
-        match self.turn {
-            Turn::Granted { lapses_at, .. } => lapses_at,
-            Turn::Waiting(_) | Turn::Lapsed | Turn::Denied(_) => None,
-        }
-    }
-
     fn is_live(&self) -> bool {
-        matches!(self.turn, Turn::Waiting(_) | Turn::Granted { .. })
+        matches!(self.turn, Turn::Waiting(_) | Turn::Granted(_))
     }
 }
 
@@ -64,8 +52,8 @@ pub(super) struct Line {
     /// Each account's first, by the free bytes that it is worth trying at: zero, unless it is over
     /// its share. So those that must be passed over are never walked over.
     fronts: BTreeSet<(usize, WaiterId)>,
-    lapses: BTreeSet<(Instant, WaiterId)>,
-    untimed_grants: BTreeSet<WaiterId>,
+    /// By when each was woken.
+    grants: BTreeSet<(Option<Instant>, WaiterId)>,
     live: usize,
 }
 
@@ -84,12 +72,9 @@ impl Line {
         self.withdraw_front(account);
         match waiter.turn {
             Turn::Waiting(_) => drop(self.waiting.insert((account, id))),
-            Turn::Granted {
-                lapses_at: None, ..
-            } => drop(self.untimed_grants.insert(id)),
-            _ => {}
+            Turn::Granted(_) => drop(self.grants.insert((waiter.woken_at, id))),
+            Turn::Lapsed | Turn::Denied(_) => {}
         }
-        self.lapses.extend(waiter.lapses_at().map(|at| (at, id)));
         self.live += usize::from(waiter.is_live());
         self.waiters.insert(id, waiter);
         self.fronts.extend(self.front_key(account));
@@ -100,10 +85,7 @@ impl Line {
         self.withdraw_front(account);
         let waiter = (self.waiters.remove(&id)).expect("it was there a moment ago");
         self.waiting.remove(&(account, id));
-        self.untimed_grants.remove(&id);
-        if let Some(at) = waiter.lapses_at() {
-            self.lapses.remove(&(at, id));
-        }
+        self.grants.remove(&(waiter.woken_at, id));
         self.live -= usize::from(waiter.is_live());
         self.fronts.extend(self.front_key(account));
         waiter
@@ -132,17 +114,14 @@ impl Line {
         worth_trying.map(|(_, id)| *id).min()
     }
 
-    /// The next whose grant has lapsed.
-    pub fn next_lapsed(&mut self, now: Instant) -> Option<WaiterId> {
-        while let Some(id) = self.untimed_grants.pop_first() {
-            self.edit(id, |waiter| {
-                if let Turn::Granted { lapses_at, .. } = &mut waiter.turn {
-                    *lapses_at = Some(now + GRANT_LIFETIME);
-                }
-            });
+    /// The holder of a grant who was woken longest ago, and when.
+    pub fn oldest_grant(&mut self, now: Instant) -> Option<(Instant, WaiterId)> {
+        loop {
+            match *self.grants.first()? {
+                (Some(woken_at), id) => return Some((woken_at, id)),
+                (None, id) => self.edit(id, |waiter| waiter.woken_at = Some(now)),
+            }
         }
-        let (at, id) = self.lapses.first()?;
-        (*at <= now).then_some(*id)
     }
 
     /// The first of each account that is being passed over.

@@ -12,6 +12,7 @@ mod memory;
 mod shared;
 mod state;
 mod take;
+mod timer;
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -21,6 +22,8 @@ pub use buffer::Buffer;
 pub(crate) use buffer::{Overdraft, SharedBuffer};
 pub(crate) use shared::{Listener, Names};
 pub use take::Take;
+pub(crate) use timer::Ticking;
+pub use timer::Timer;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{Arc, Gauge, wait};
@@ -28,6 +31,7 @@ use account::Account;
 use budget::{Asker, Denied, MAX_BUDGET, Shortfall};
 use shared::{Handle, Shared};
 use state::State;
+use timer::{Ticked, Ticker};
 
 /// Memory for batches. Capacity in use plus capacity kept for reuse never passes the budget, which
 /// also pays for a few hundred bytes of bookkeeping for each of an accumulator's batches. A buffer
@@ -68,18 +72,22 @@ pub struct PoolStats {
 
 impl BufferPool {
     /// A pool of at most `budget` bytes, whose pages are touched only as they are needed.
+    ///
+    /// The first future that has to wait for memory starts one timer thread for the process, which
+    /// ends when it has been idle for ten seconds.
     pub fn new(budget: usize) -> Self {
-        let names = Names {
-            budget: "the pool's budget",
-            wait: "the time allowed",
-        };
-        Self::named(budget, names)
+        Self::named(budget, Names::PLAIN, None)
     }
 
-    pub(crate) fn named(budget: usize, names: Names) -> Self {
+    /// As [`new`](Self::new), but `timer` keeps the time for the futures, and no thread is started.
+    pub fn with_timer(budget: usize, timer: impl Timer) -> Self {
+        Self::named(budget, Names::PLAIN, Some(Box::new(timer)))
+    }
+
+    pub(crate) fn named(budget: usize, names: Names, timer: Option<Box<dyn Timer>>) -> Self {
         let budget = (budget as u64).min(MAX_BUDGET) as usize;
         Self(Arc::new(Handle {
-            shared: Arc::new(Shared::new(budget, names)),
+            shared: Arc::new(Shared::new(budget, names, Ticker::new(timer))),
             account: Account::new(None),
         }))
     }
@@ -105,7 +113,7 @@ impl BufferPool {
 
     /// A buffer of at least `size` bytes, once its turn comes.
     pub fn take_async(&self, size: usize) -> Take {
-        self.take_sized(Size::exactly(size))
+        self.take_sized(Size::exactly(size)).with_ticks()
     }
 
     /// Gives the memory kept for reuse back to the system. Buffers in use are not affected.
@@ -135,12 +143,20 @@ impl BufferPool {
         }
     }
 
-    /// Tells the pool the time. It has no clock, and needs one to pass on
-    /// memory granted to a future that is no longer polled. A drainer
-    /// does this by itself; call it only if you use [`take_async`](Self::take_async) without one.
+    /// Applies the time limits of the futures that wait, as if it were `now`. The pool's [`Timer`]
+    /// does this by itself; call it to test on a clock of your own.
     pub fn tick(&self, now: Instant) {
-        self.shared()
-            .update(|state, budget| state.tick(budget, now));
+        self.shared().tick(now);
+    }
+
+    /// By the clock of its futures' time limits.
+    pub(crate) fn now(&self) -> Instant {
+        self.shared().ticker().now()
+    }
+
+    /// For a future that begins to wait.
+    pub(crate) fn keep_ticking(&self) -> Result<Ticking> {
+        Ticking::begin(self.0.shared.clone())
     }
 
     #[inline(always)]
@@ -203,8 +219,8 @@ impl BufferPool {
         &self.shared().figures.queued
     }
 
-    /// Registers an accumulator, whose signal is raised on every shortage.
-    pub(crate) fn admit(&self, listener: Listener) -> u64 {
+    /// Registers an accumulator, which hears of every shortage and tick.
+    pub(crate) fn admit(&self, listener: Arc<dyn Listener>) -> u64 {
         self.shared().update(|state, _| {
             let accumulator = state.admit();
             self.edit_listeners(|all| all.push((accumulator, listener)));
@@ -220,7 +236,7 @@ impl BufferPool {
     }
 
     /// The caller holds the pool's lock.
-    fn edit_listeners(&self, edit: impl FnOnce(&mut Vec<(u64, Listener)>)) {
+    fn edit_listeners(&self, edit: impl FnOnce(&mut Vec<(u64, Arc<dyn Listener>)>)) {
         let mut listeners = Vec::clone(&self.shared().listeners.load_full());
         edit(&mut listeners);
         self.shared().listeners.store(Arc::new(listeners));

@@ -1,12 +1,14 @@
 //! One pool: the budget and the blocks, which need no lock, and the line of waiters, which has one.
 #![forbid(unsafe_code)]
 
+use std::time::Instant;
+
 use super::account::Account;
 use super::blocks::Blocks;
 use super::budget::{Afterwards, Budget};
 use super::state::State;
+use super::timer::{Ticked, Ticker};
 use crate::error::{Error, ErrorKind};
-use crate::sync::signal::{self, Signal};
 use crate::sync::{self, Arc, ArcSwap, AtomicBool, CachePadded, Gauge, Mutex, Ordering, wait};
 
 /// What errors call the budget and the limit on a wait.
@@ -16,8 +18,18 @@ pub(crate) struct Names {
     pub wait: &'static str,
 }
 
-/// An open accumulator, which hears of every shortage.
-pub(crate) type Listener = Arc<dyn AsRef<Signal> + Send + Sync>;
+impl Names {
+    pub const PLAIN: Self = Self {
+        budget: "the pool's budget",
+        wait: "the time allowed",
+    };
+}
+
+/// An open accumulator.
+pub(crate) trait Listener: Send + Sync {
+    fn on_shortage(&self);
+    fn tick(&self, now: Instant);
+}
 
 /// Made in advance, so that a refusal does not go near the allocator's locks.
 pub(super) struct Refusals {
@@ -37,10 +49,11 @@ pub(super) struct Shared {
     pub budget: Budget,
     pub blocks: Blocks,
     pub names: Names,
+    ticker: Ticker,
     pub refusals: Refusals,
     pub figures: CachePadded<Figures>,
     /// By accumulator. It is replaced under the lock.
-    pub listeners: ArcSwap<Vec<(u64, Listener)>>,
+    pub listeners: ArcSwap<Vec<(u64, Arc<dyn Listener>)>>,
     /// Copies the line's state. Relaxed: a drainer is told of a new waiter by its signal, which is
     /// raised after the store and carries it.
     has_waiters: AtomicBool,
@@ -62,7 +75,7 @@ impl AsRef<Account> for Handle {
 }
 
 impl Shared {
-    pub fn new(budget: usize, names: Names) -> Self {
+    pub fn new(budget: usize, names: Names, ticker: Ticker) -> Self {
         let refusal = |cause: &str| {
             let name = names.budget;
             let message = format!("{cause} {name} ({budget} bytes), and this call does not wait");
@@ -72,6 +85,7 @@ impl Shared {
             budget: Budget::new(budget),
             blocks: Blocks::new(budget),
             names,
+            ticker,
             refusals: Refusals {
                 no_room: refusal("undelivered batches fill"),
                 over_share: refusal("this partition's undelivered batches fill its share of"),
@@ -94,7 +108,7 @@ impl Shared {
 
     pub fn announce_shortage(&self) {
         for (_, listener) in self.listeners.load_full().iter() {
-            (**listener).as_ref().raise(signal::SHORTAGE);
+            listener.on_shortage();
         }
     }
 
@@ -145,6 +159,17 @@ impl Shared {
             self.state.try_lock()
         });
         (locked.map(|state| self.update_locked(state, State::reconsider_all))).is_some()
+    }
+}
+
+impl Ticked for Shared {
+    fn ticker(&self) -> &Ticker {
+        &self.ticker
+    }
+
+    fn tick(&self, now: Instant) {
+        self.update(|state, budget| state.tick(budget, now));
+        (self.listeners.load_full().iter()).for_each(|(_, listener)| listener.tick(now));
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::account::Account;
 use super::budget::{Asker, Budget, Denied, Pressure, Shortfall, Size};
 use super::line::{Holder, Line, Turn, Waiter, WaiterId};
+use crate::sync::wait::{GRACE, ROLL_CALL_AFTER};
 
 /// The capacity that has been charged for, or why none has.
 pub(super) type Outcome = Result<usize, Denied>;
@@ -20,6 +21,7 @@ pub(super) struct State {
     accumulators: BTreeSet<u64>,
     last_accumulator: u64,
     line: Line,
+    last_roll_call: Option<Instant>,
     /// What the budget's word says.
     pressure: Pressure,
     closed: bool,
@@ -33,6 +35,7 @@ impl State {
             accumulators: BTreeSet::new(),
             last_accumulator: 0,
             line: Line::default(),
+            last_roll_call: None,
             pressure: Pressure::None,
             closed: false,
         }
@@ -89,6 +92,7 @@ impl State {
             size,
             refusal,
             turn: waiting(waker),
+            woken_at: None,
         };
         self.waits += 1;
         self.line.insert(self.waits, waiter);
@@ -123,14 +127,17 @@ impl State {
     /// longer needed, which may own a task that owns a buffer, and so must outlive the lock.
     pub fn poll(&mut self, budget: &Budget, id: WaiterId, waker: &mut Waker) -> Poll<Outcome> {
         let closed = self.is_closed_to(self.line.get(id).account());
-        self.line.edit(id, |waiter| match &mut waiter.turn {
-            Turn::Waiting(known) => std::mem::swap(known, waker),
-            Turn::Lapsed if closed => waiter.turn = Turn::Denied(Denied::Closed),
-            Turn::Lapsed => {
-                waiter.refusal.forget_threshold();
-                waiter.turn = waiting(waker);
+        self.line.edit(id, |waiter| {
+            waiter.woken_at = None;
+            match &mut waiter.turn {
+                Turn::Waiting(known) => std::mem::swap(known, waker),
+                Turn::Lapsed if closed => waiter.turn = Turn::Denied(Denied::Closed),
+                Turn::Lapsed => {
+                    waiter.refusal.forget_threshold();
+                    waiter.turn = waiting(waker);
+                }
+                Turn::Granted(_) | Turn::Denied(_) => {}
             }
-            Turn::Granted { .. } | Turn::Denied(_) => {}
         });
         self.serve(budget);
         match self.line.get(id).turn {
@@ -143,7 +150,7 @@ impl State {
     pub fn leave(&mut self, budget: &Budget, id: WaiterId) -> Outcome {
         let waiter = self.line.remove(id);
         match waiter.turn {
-            Turn::Granted { capacity, .. } => return Ok(capacity),
+            Turn::Granted(capacity) => return Ok(capacity),
             Turn::Denied(denied) => return Err(denied),
             Turn::Waiting(waker) => self.woken.push(waker),
             Turn::Lapsed => {}
@@ -160,16 +167,7 @@ impl State {
         while let Some(id) = self.line.next_within(budget.available()) {
             let waiter = self.line.get(id);
             match budget.charge(waiter.account(), waiter.size, Asker::Waiter) {
-                Ok(capacity) => {
-                    let lapses_at = None;
-                    self.end_wait(
-                        id,
-                        Turn::Granted {
-                            capacity,
-                            lapses_at,
-                        },
-                    );
-                }
+                Ok(capacity) => self.end_wait(id, Turn::Granted(capacity)),
                 Err(Denied::Closed) => self.end_wait(id, Turn::Denied(Denied::Closed)),
                 Err(Denied::Refused(refusal)) => {
                     self.line.edit(id, |waiter| waiter.refusal = refusal);
@@ -183,16 +181,36 @@ impl State {
 
     /// Takes back grants that nobody collects.
     pub fn tick(&mut self, budget: &Budget, now: Instant) {
-        while let Some(id) = self.line.next_lapsed(now) {
+        while let Some((woken_at, id)) = self.line.oldest_grant(now) {
+            if woken_at + ROLL_CALL_AFTER <= now && self.last_roll_call < Some(woken_at) {
+                self.call_roll(now);
+            }
+            if now < woken_at + GRACE {
+                return;
+            }
             let (holder, turn) = self.line.edit(id, |waiter| {
                 (
                     waiter.holder.clone(),
                     std::mem::replace(&mut waiter.turn, Turn::Lapsed),
                 )
             });
-            if let Turn::Granted { capacity, .. } = turn {
+            if let Turn::Granted(capacity) = turn {
                 self.refund(budget, (*holder).as_ref(), capacity);
             }
+        }
+    }
+
+    /// Wakes all who wait, so that those who are never polled again do not each hold a grant in turn.
+    fn call_roll(&mut self, now: Instant) {
+        self.last_roll_call = Some(now);
+        for id in Vec::from_iter(self.line.all_waiting()) {
+            self.line.edit(id, |waiter| {
+                if let Turn::Waiting(waker) = &mut waiter.turn {
+                    self.woken
+                        .push(std::mem::replace(waker, Waker::noop().clone()));
+                    waiter.woken_at.get_or_insert(now);
+                }
+            });
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::budget::{Denied, Size};
 use super::line::WaiterId;
 use super::state::Outcome;
-use super::{Buffer, BufferPool, closed};
+use super::{Buffer, BufferPool, Ticking, closed};
 use crate::error::Result;
 use crate::sync::wait;
 
@@ -20,6 +20,16 @@ pub struct Take {
     pool: BufferPool,
     size: Size,
     id: Option<WaiterId>,
+    ticks: Ticks,
+}
+
+enum Ticks {
+    /// A thread waits for it, or an append that has the pool ticking already.
+    NotNeeded,
+    Needed,
+    Running {
+        _ticking: Ticking,
+    },
 }
 
 impl Take {
@@ -28,7 +38,13 @@ impl Take {
             pool,
             size,
             id: None,
+            ticks: Ticks::NotNeeded,
         }
+    }
+
+    pub(super) fn with_ticks(mut self) -> Self {
+        self.ticks = Ticks::Needed;
+        self
     }
 
     /// Blocks for the buffer.
@@ -57,12 +73,21 @@ impl Future for Take {
     type Output = Result<Buffer>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { pool, size, id } = &mut *self;
+        let Self {
+            pool,
+            size,
+            id,
+            ticks,
+        } = &mut *self;
         pool.check_fits(*size)?;
         if id.is_none()
             && let Some(buffer) = pool.take_spare(*size)
         {
             return Poll::Ready(Ok(buffer));
+        }
+        if let Ticks::Needed = ticks {
+            let _ticking = pool.keep_ticking()?;
+            *ticks = Ticks::Running { _ticking };
         }
         // Cloning and dropping a waker run foreign code, so both happen outside the lock.
         let mut waker = cx.waker().clone();
@@ -85,6 +110,9 @@ impl Future for Take {
         }
         polled.map(|result| {
             self.id = None;
+            if let Ticks::Running { .. } = self.ticks {
+                self.ticks = Ticks::Needed;
+            }
             self.finish(result)
         })
     }

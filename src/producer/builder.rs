@@ -8,16 +8,16 @@ use super::io::driver::Driver;
 use super::io::exchange::{Exchange, PartitionHandler};
 use super::report::ledger::{BatchHandler, Ledger};
 use super::report::outcome::{BatchOutcome, PartitionChange};
+use super::send::ThreadCaches;
 use super::shared::Shared;
 use super::{DefaultAccumulator, Producer, io, send};
 use crate::accumulator::{Accumulator, Settings, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pool::{BufferPool, Names};
 use crate::sender::Sender;
 use crate::time::Now;
 
-const POOL_NAMES: Names = Names {
+const POOL_NAMES: host::Names = host::Names {
     budget: "buffer.memory",
     wait: "max.block.ms",
 };
@@ -127,7 +127,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
             first_keyless_partition: fastrand::u32(..),
             ..Settings::default()
         };
-        let pool = BufferPool::named(config.buffer_memory, POOL_NAMES);
+        let pool = host::named_pool(config.buffer_memory, POOL_NAMES);
         let (accumulator, mut drainer) =
             host::new_ordered::<A>(settings, pool, config.accumulator)?;
         let ledger = Arc::new(Ledger::new(on_batch, &config));
@@ -141,10 +141,15 @@ impl<A: Accumulator> ProducerBuilder<A> {
             Sender::new(&config, halves, books, found, seed, Now::read())
         })?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
-        shared.status.lock().spool = spool;
-        let mut exchange = Exchange::new(shared.clone(), driver.sender_mut(), on_partition_change);
-        let thread_caches = Arc::default();
-        exchange.thread_caches = Arc::downgrade(&thread_caches);
+        let thread_caches = Arc::<ThreadCaches<A>>::default();
+        let (mut exchange, caches) = (
+            Exchange::new(shared.clone(), driver.sender_mut()),
+            Arc::downgrade(&thread_caches),
+        );
+        exchange.on_partition_change = on_partition_change;
+        exchange.on_topic_forgotten = Box::new(move |topic| {
+            caches.upgrade().inspect(|caches| caches.forget(topic));
+        });
         let of_thread = shared.clone();
         let thread = std::thread::Builder::new()
             .name("batchwright-io".into())
@@ -157,7 +162,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
                 .with_source(cause)
             })?;
         send::warm_up();
-        Ok(Producer::owning(shared, thread, thread_caches))
+        Ok(Producer::owning(shared, thread, thread_caches, spool))
     }
 }
 

@@ -11,13 +11,10 @@ mod shared;
 pub mod transaction;
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
 
 pub use builder::ProducerBuilder;
 
@@ -37,14 +34,16 @@ pub use crate::sender::{BrokerState, BrokerStatus};
 pub(crate) use {
     io::exchange::Exchange,
     report::ledger::Ledger,
-    shared::pending::{Parking, Readiness},
+    shared::pending::{Arrival, Parking, Readiness},
     shared::transaction::TransactionGuard,
 };
 
 use crate::accumulator::{Accumulator, AnyAccumulator, host};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::spool::SharedStatus;
 use crate::sync::wait;
 use report::failures::Mark;
+use report::marks::HandleMarks;
 use send::ThreadCaches;
 pub(crate) use shared::Shared;
 
@@ -80,10 +79,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 /// [`close_async`](Self::close_async) to set a limit and learn the outcome.
 pub struct Producer<A: Accumulator = DefaultAccumulator> {
     owner: Arc<Owner<A>>,
-    /// Where its last report ended. Threads that share it have marks of their own as well.
-    reported: Mutex<Mark>,
-    /// The same, for a caller that had it to itself. Tasks cannot be told apart, so they go by this.
-    reported_to_owner: Mark,
+    marks: HandleMarks,
 }
 
 /// Closes the producer when its last handle goes.
@@ -91,6 +87,7 @@ struct Owner<A: Accumulator> {
     shared: Arc<Shared<A>>,
     io_thread: Option<JoinHandle<()>>,
     thread_caches: Arc<ThreadCaches<A>>,
+    spool: Option<SharedStatus>,
 }
 
 impl<A: Accumulator> Producer<A> {
@@ -98,22 +95,16 @@ impl<A: Accumulator> Producer<A> {
         shared: Arc<Shared<A>>,
         io_thread: JoinHandle<()>,
         thread_caches: Arc<ThreadCaches<A>>,
+        spool: Option<SharedStatus>,
     ) -> Self {
-        Self::handle_on(Arc::new(Owner {
+        let owner = Arc::new(Owner {
             shared,
             io_thread: Some(io_thread),
             thread_caches,
-        }))
-    }
-
-    #[inline]
-    fn handle_on(owner: Arc<Owner<A>>) -> Self {
-        let mark = owner.shared.ledger.mark_for_new_handle();
-        Self {
-            owner,
-            reported: Mutex::new(mark.clone()),
-            reported_to_owner: mark,
-        }
+            spool,
+        });
+        let marks = HandleMarks::first();
+        Self { owner, marks }
     }
 
     #[inline(always)]
@@ -127,34 +118,43 @@ impl<A: Accumulator> Producer<A> {
     ///
     /// It fails if any record has failed since this handle last reported, or since the first send
     /// that this thread has made after its last flush. So threads may share a handle, and one's
-    /// flush hides nothing from another's. A new clone starts after the failures that have already
-    /// been reported to someone.
+    /// flush hides nothing from another's.
+    ///
+    /// A new clone starts early enough to report every failure of a record that was sent through its
+    /// parent. A clone of a handle that never sends starts after the failures already reported to someone.
     pub fn flush(&self) -> Result<Report, Undelivered> {
-        self.block_for_report(self.shared().flush())
+        self.block_for_report(async {
+            self.shared().flush().await;
+            Ok(())
+        })
     }
 
     /// [`flush`](Self::flush), without blocking. Tasks move between threads, so each that flushes
-    /// needs a handle to itself: give it a clone, made before it sends.
+    /// needs a handle to itself: a clone will do, made before or after it sends.
     pub async fn flush_async(&mut self) -> Result<Report, Undelivered> {
+        self.check_process()?;
         self.shared().flush().await;
-        let (outcome, mark) = self.report_since(&self.reported_to_owner);
-        (*self.reported.get_mut(), self.reported_to_owner) = (mark.clone(), mark);
+        let (outcome, mark) = self.report_since(&self.marks.reported_to_owner, None);
+        (*self.marks.reported.get_mut(), self.marks.reported_to_owner) = (mark.clone(), mark);
         outcome
     }
 
     /// Stops accepting records on every clone, delivers what it can within `timeout`, fails the
     /// rest, and ends the I/O thread. It reports as [`flush`](Self::flush) does.
+    ///
+    /// If slow callbacks keep that thread busy past the limit, it fails with
+    /// [`TimedOut`](crate::ErrorKind::TimedOut). They go on, and the last handle's drop waits for them.
     pub fn close(&self, timeout: Duration) -> Result<Report, Undelivered> {
-        self.shared().begin_close(wait::deadline_after(timeout));
-        self.block_for_report(self.shared().stopped())
+        self.block_for_report(self.shared().close(wait::deadline_after(timeout)))
     }
 
     /// [`close`](Self::close), without blocking. Once polled, the close goes on even if this is
     /// dropped. It reports what has failed since this handle's last [`flush_async`](Self::flush_async).
     pub async fn close_async(&self, timeout: Duration) -> Result<Report, Undelivered> {
-        self.shared().begin_close(wait::deadline_after(timeout));
-        self.shared().stopped().await;
-        self.report_since(&self.reported_to_owner).0
+        self.check_process()?;
+        let closed = self.shared().close(wait::deadline_after(timeout)).await;
+        self.report_since(&self.marks.reported_to_owner, closed.err())
+            .0
     }
 
     /// The topic's partition count, waiting up to `timeout` if it is not known yet. As a start-up
@@ -164,17 +164,15 @@ impl<A: Accumulator> Producer<A> {
     /// that the spool remembers, is given even with the cluster down. Like a send, it lets the
     /// broker create the topic unless `allow.auto.create.topics` is off.
     pub fn partitions_for(&self, topic: &str, timeout: Duration) -> Result<u32> {
-        let mut count = pin!(self.partitions_for_async(topic, timeout));
-        wait::block(|cx| count.as_mut().poll(cx))?
+        wait::block_on(self.partitions_for_async(topic, timeout))?
     }
 
     /// [`partitions_for`](Self::partitions_for), without blocking.
     pub async fn partitions_for_async(&self, topic: &str, timeout: Duration) -> Result<u32> {
         host::check_topic_name(topic)?;
         let shared = self.shared();
-        if !shared.is_closing()
-            && let Ok(writer) = shared.accumulator.writer(topic)
-        {
+        shared.lifecycle.check_open()?;
+        if let Ok(writer) = shared.accumulator.writer(topic) {
             return Ok(writer.partition_count());
         }
         let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
@@ -188,8 +186,7 @@ impl<A: Accumulator> Producer<A> {
     /// A topic that is missing or denied fails it at once, as does a login that keeps being refused.
     /// Otherwise it keeps trying for `timeout`, and its error names the obstacle.
     pub fn check_health(&self, topics: &[&str], timeout: Duration) -> Result<()> {
-        let mut check = pin!(self.check_health_async(topics, timeout));
-        wait::block(|cx| check.as_mut().poll(cx))?
+        wait::block_on(self.check_health_async(topics, timeout))?
     }
 
     /// [`check_health`](Self::check_health), without blocking.
@@ -207,8 +204,7 @@ impl<A: Accumulator> Producer<A> {
     /// those, and send again from each partition's first failure. Let nothing else send to the topic
     /// until then, or its record would take the failed ones' place.
     pub fn resume(&self, topic: &str) -> Result<()> {
-        let mut resume = pin!(self.resume_async(topic));
-        wait::block(|cx| resume.as_mut().poll(cx))?
+        wait::block_on(self.resume_async(topic))?
     }
 
     /// [`resume`](Self::resume), without blocking. If it is dropped early, the topic stays stopped.
@@ -218,13 +214,12 @@ impl<A: Accumulator> Producer<A> {
 
     /// Each broker, and the state of the connection to it as the producer last saw it.
     pub fn brokers(&self) -> Vec<BrokerStatus> {
-        self.shared().status.lock().brokers.clone()
+        self.shared().brokers.lock().clone()
     }
 
     /// What is waiting in the spool, and how replay is going. `None` unless `spool.dir` is set.
     pub fn spool_status(&self) -> Option<crate::spool::Status> {
-        let status = self.shared().status.lock().spool.clone()?;
-        Some(status.lock().clone())
+        Some(self.owner.spool.as_ref()?.lock().clone())
     }
 
     /// The producer's figures now.
@@ -239,29 +234,50 @@ impl<A: Accumulator> Producer<A> {
         }
     }
 
-    fn block_for_report(&self, work: impl Future<Output = ()>) -> Result<Report, Undelivered> {
+    fn check_process(&self) -> Result<(), Undelivered> {
+        let forked = self.shared().lifecycle.check_process().err();
+        Report::default().into_result(forked).map(drop)
+    }
+
+    fn block_for_report(
+        &self,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<Report, Undelivered> {
+        self.check_process()?;
         // Taken first, so that calls that overlap on one handle all hear of a failure.
-        let (handles, mut work) = (self.reported.lock().clone(), pin!(work));
-        if let Err(refused) = wait::block(|cx| work.as_mut().poll(cx)) {
-            return Report::default().into_result(Some(refused));
-        }
+        let handles = self.marks.reported.lock().clone();
+        let cut_short = match wait::block_on(work) {
+            Ok(finished) => finished.err(),
+            Err(refused) => return Report::default().into_result(Some(refused)),
+        };
         let threads = self.shared().ledger.take_thread_mark();
-        let (outcome, mark) = self.report_since(&threads.into_iter().fold(handles, Mark::min));
-        let mut reported = self.reported.lock();
+        let (outcome, mark) =
+            self.report_since(&threads.into_iter().fold(handles, Mark::min), cut_short);
+        let mut reported = self.marks.reported.lock();
         *reported = mark.max(reported.take());
         outcome
     }
 
-    fn report_since(&self, mark: &Mark) -> (Result<Report, Undelivered>, Mark) {
+    fn report_since(
+        &self,
+        mark: &Mark,
+        cut_short: Option<Error>,
+    ) -> (Result<Report, Undelivered>, Mark) {
         let (report, after) = self.shared().ledger.report(mark);
-        (report.into_result(self.shared().pending.fault()), after)
+        (
+            report.into_result(self.shared().lifecycle.fault().or(cut_short)),
+            after,
+        )
     }
 }
 
 impl<A: Accumulator> Clone for Producer<A> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::handle_on(self.owner.clone())
+        Self {
+            owner: self.owner.clone(),
+            marks: self.marks.for_clone(&self.shared().ledger),
+        }
     }
 }
 
@@ -275,6 +291,10 @@ impl<A: Accumulator> fmt::Debug for Producer<A> {
 
 impl<A: Accumulator> Drop for Owner<A> {
     fn drop(&mut self) {
+        if self.shared.lifecycle.check_process().is_err() {
+            // The thread is the parent's, and so are the records and any lock that was held.
+            return std::mem::forget((self.io_thread.take(), self.thread_caches.clone()));
+        }
         // Each record's own delivery timeout is the limit.
         self.shared.begin_close(None);
         // A callback cannot wait for the thread that it runs on; that thread finishes alone.
@@ -287,7 +307,7 @@ impl<A: Accumulator> Drop for Owner<A> {
             let _ = thread.join();
             self.shared.ledger.print_unheard();
         } else {
-            self.shared.status.lock().detached = true;
+            self.shared.lifecycle.detach();
         }
     }
 }

@@ -55,6 +55,17 @@ impl OwnedRecord {
         Self::with_value(topic.into(), None).key(key)
     }
 
+    /// With no topic.
+    pub(crate) fn copy_of(record: &Record<'_>) -> Self {
+        Self {
+            key: record.key.map(Bytes::copy_from_slice),
+            timestamp: record.timestamp,
+            partition: record.partition,
+            ..Self::with_value("".into(), record.value.map(Bytes::copy_from_slice))
+        }
+        .headers(record.headers)
+    }
+
     fn with_value(topic: Cow<'static, str>, value: Option<Bytes>) -> Self {
         Self {
             topic,

@@ -65,7 +65,7 @@ impl<A: Accumulator> Client<A> {
             woken.clone().into(),
         ));
         Self {
-            exchange: Exchange::new(shared.clone(), &sender, Vec::new()),
+            exchange: Exchange::new(shared.clone(), &sender),
             sender,
             shared,
             config,

@@ -13,11 +13,12 @@ use super::settings::secs;
 use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::{Parking, Readiness};
+use crate::producer::{Arrival, Parking, Readiness};
 use crate::record::{Compressor, Record, Stamp};
 use crate::sender::probe::Sabotage;
 use crate::sender::{Action, Chunk, Event, Notice};
 use crate::stops::Ticket;
+use crate::sync::wait::Wait;
 use crate::testing::cluster::Cluster;
 use crate::time::Now;
 
@@ -156,19 +157,21 @@ impl<A: Accumulator> World<A> {
         let park = || {
             let (ticket, name) = (ticket.as_ref(), &topic.into());
             ticket.map_or(Ok(()), |it| it.admit(topic, Some(partition), || ()))?;
-            match (shared.pending).park(
-                &shared.accumulator,
-                name,
-                (&record, None, ticket),
-                &clock,
-                true,
-            )? {
+            let arrival = Arrival {
+                record: &record,
+                routed: None,
+                ticket,
+                now: &clock,
+                wait: Wait::Never,
+                wants_result: true,
+            };
+            match shared.pending.park(&shared.accumulator, name, &arrival)? {
                 Parking::Parked(delivery) => {
                     Ok((partition, delivery.expect("a result was asked for")))
                 }
-                Parking::Behind => unreachable!("no send waits here"),
-                Parking::NotNeeded((mut writer, _)) => {
-                    append(&mut writer, ticket, Some(partition), &record, &clock)
+                Parking::NoRoom(error) => Err(error),
+                Parking::NotNeeded(mut clear) => {
+                    append(&mut clear.writer, ticket, Some(partition), &record, &clock)
                 }
             }
         };

@@ -6,12 +6,14 @@
 mod append_lock;
 mod backoff;
 pub(crate) mod counted;
+pub(crate) mod fork;
 mod parker;
 pub(crate) mod per_thread;
 pub(crate) mod pile;
 mod primitives;
 pub(crate) mod signal;
 mod table;
+pub(crate) mod timer;
 pub(crate) mod wait;
 pub(crate) mod watermark;
 
@@ -21,3 +23,4 @@ pub(crate) use parker::Parker;
 pub(crate) use per_thread::declare_per_thread;
 pub(crate) use primitives::*;
 pub(crate) use table::Table;
+pub(crate) use timer::wake_at;

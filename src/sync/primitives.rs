@@ -117,9 +117,29 @@ pub(crate) fn has_passed(time: Duration, since: Instant) -> bool {
     since.elapsed() > time
 }
 
+/// What a thread that blocks on a future knows of that future's deadlines.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocked {
+    /// The address in the thread's waker.
+    pub waker: usize,
+    /// The earliest that the current poll has met.
+    pub next: Option<Instant>,
+    /// The latest that it has slept until.
+    pub reached: Option<Instant>,
+}
+
+impl Blocked {
+    pub const NOT: Self = Self {
+        waker: usize::MAX,
+        next: None,
+        reached: None,
+    };
+}
+
 thread_local! {
     /// Set while this thread runs callbacks or delivers batches.
     pub(crate) static MUST_NOT_BLOCK: Cell<bool> = const { Cell::new(false) };
+    pub(crate) static BLOCKED: Cell<Blocked> = const { Cell::new(Blocked::NOT) };
 }
 
 /// Stands for a buffer's bytes. Nothing here; in the models, a checked cell for each byte.

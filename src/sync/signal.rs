@@ -12,13 +12,11 @@ pub(crate) const SEALED: u64 = 2;
 pub(crate) const SHORTAGE: u64 = 4;
 /// The accumulator is closed.
 pub(crate) const CLOSED: u64 = 8;
-/// An append has begun to wait, and none was before.
-pub(crate) const WAITING: u64 = 16;
 /// A flush has begun.
-pub(crate) const FLUSHED: u64 = 32;
+pub(crate) const FLUSHED: u64 = 16;
 /// A batch that was counted will not be opened after all.
-pub(crate) const WITHDRAWN: u64 = 64;
-pub(crate) const ANY: u64 = 127;
+pub(crate) const WITHDRAWN: u64 = 32;
+pub(crate) const ANY: u64 = 63;
 
 const WANTED_SHIFT: u32 = 8;
 /// A call to the waker has returned during this sleep.

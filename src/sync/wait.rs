@@ -1,12 +1,26 @@
 //! Blocking on anything that can be polled, so that each wait is written once, for wakers.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{MUST_NOT_BLOCK, Parker};
+use crate::sync::{BLOCKED, Blocked, MUST_NOT_BLOCK, Parker};
+
+/// How long a future that has been woken keeps its turn without being polled.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// Once one has been this slow, all that wait with it are woken, so that their graces run together.
+pub(crate) const ROLL_CALL_AFTER: Duration = Duration::from_millis(100);
+
+/// What a call does when it cannot go ahead at once.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wait {
+    Never,
+    Block,
+    Async,
+}
 
 impl Wake for Parker {
     fn wake(self: std::sync::Arc<Self>) {
@@ -24,25 +38,63 @@ pub(crate) fn block_until<T>(
     deadline: Option<Instant>,
     mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
 ) -> Result<Option<T>> {
+    block(|cx| match poll(cx) {
+        Poll::Ready(value) => Poll::Ready(Some(value)),
+        Poll::Pending => (deadline.and_then(|at| poll_if_blocked(at, cx.waker())))
+            .map_or(Poll::Pending, |passed| passed.map(|()| None)),
+    })
+}
+
+/// Polls until ready. The thread itself keeps the time for any [`Deadline`](super::timer::Deadline).
+pub(crate) fn block<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Result<T> {
     Parker::with(|parker| {
         let waker = Waker::from(parker.clone());
+        let mut blocked = Blocked {
+            waker: waker.data().addr(),
+            ..Blocked::NOT
+        };
         loop {
+            let outer = RestoreBlocked(BLOCKED.with(|it| it.replace(blocked)));
             if let Poll::Ready(value) = poll(&mut Context::from_waker(&waker)) {
-                return Ok(Some(value));
+                return Ok(value);
             }
+            let next = BLOCKED.with(|it| it.get().next);
+            drop(outer);
             if !may_block() {
                 return Err(would_deadlock());
             }
-            if !parker.park(deadline) {
-                return Ok(None);
+            if !parker.park(next) {
+                blocked.reached = next;
             }
         }
     })
 }
 
-/// Polls until ready, with no time limit.
-pub(crate) fn block<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Result<T> {
-    Ok(block_until(None, poll)?.expect("there is no deadline to miss"))
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
+    let mut future = std::pin::pin!(future);
+    block(|cx| future.as_mut().poll(cx))
+}
+
+/// One wait can be inside another's poll.
+struct RestoreBlocked(Blocked);
+
+impl Drop for RestoreBlocked {
+    fn drop(&mut self) {
+        BLOCKED.with(|it| it.set(self.0));
+    }
+}
+
+/// Whether `at` has come, if `waker` is that of a thread in [`block`], which then wakes by that time.
+pub(super) fn poll_if_blocked(at: Instant, waker: &Waker) -> Option<Poll<()>> {
+    let blocked = BLOCKED.with(Cell::get);
+    (blocked.waker == waker.data().addr()).then(|| {
+        if blocked.reached >= Some(at) {
+            return Poll::Ready(());
+        }
+        let next = Some(blocked.next.map_or(at, |next| next.min(at)));
+        BLOCKED.with(|it| it.set(Blocked { next, ..blocked }));
+        Poll::Pending
+    })
 }
 
 pub(crate) fn may_block() -> bool {
@@ -60,15 +112,33 @@ pub(crate) fn would_deadlock() -> Error {
 /// the panic hook has already reported, ends here as `None`.
 pub(crate) fn isolate<T>(code: impl FnOnce() -> T) -> Option<T> {
     let outer = MUST_NOT_BLOCK.with(|flag| flag.replace(true));
+    let was_isolated = show_isolated(true);
     let result = catch_unwind(AssertUnwindSafe(code)).map_err(|payload| {
         // Its drop is foreign code too, and may panic in turn.
         catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget)
     });
+    show_isolated(was_isolated);
     MUST_NOT_BLOCK.with(|flag| flag.set(outer));
     result.ok()
 }
 
+/// From now on, `flag` is set whenever this thread is inside [`isolate`].
+pub(crate) fn show_isolation_in(flag: std::sync::Arc<AtomicBool>) {
+    IS_ISOLATED.with(|own| _ = own.set(flag));
+}
+
+/// Returns what it showed before. Relaxed: only this thread stores, and others only take samples.
+fn show_isolated(is_isolated: bool) -> bool {
+    let replace = |flag: &std::sync::Arc<AtomicBool>| {
+        let before = flag.load(Ordering::Relaxed);
+        flag.store(is_isolated, Ordering::Relaxed);
+        before
+    };
+    IS_ISOLATED.try_with(|own| own.get().is_some_and(replace)) == Ok(true)
+}
+
 thread_local! {
+    static IS_ISOLATED: OnceCell<std::sync::Arc<AtomicBool>> = const { OnceCell::new() };
     /// The wakers that [`waking_afterwards`] is holding back.
     static HELD_BACK: Cell<Option<Vec<Waker>>> = const { Cell::new(None) };
 }

@@ -4,13 +4,12 @@ use std::thread;
 use std::time::Duration;
 
 use batchwright::ErrorKind;
-use batchwright::pool::BufferPool;
 
 use crate::rig::*;
 
 #[test]
 fn freed_memory_is_joined_for_other_sizes() {
-    let pool = BufferPool::new(4096);
+    let pool = untimed_pool(4096);
     let small: Vec<_> = (0..32).map(|_| pool.try_take(128).unwrap()).collect();
     drop(small);
     assert_eq!(pool.stats().cached, 4096);
@@ -22,7 +21,7 @@ fn freed_memory_is_joined_for_other_sizes() {
 
 #[test]
 fn small_buffers_all_over_the_pool_keep_out_nothing_that_fits() {
-    let pool = BufferPool::new(4 * MIB);
+    let pool = untimed_pool(4 * MIB);
     let mut small = Vec::from_iter(std::iter::from_fn(|| pool.try_take(1024).ok()));
     assert_eq!(small.len(), 4096);
     let mut turn = (0..4).cycle();
@@ -38,13 +37,13 @@ fn small_buffers_all_over_the_pool_keep_out_nothing_that_fits() {
 
 #[test]
 fn a_budget_far_beyond_the_machine_costs_nothing_until_it_is_used() {
-    let pool = BufferPool::new(usize::MAX);
+    let pool = untimed_pool(usize::MAX);
     assert_eq!(pool.try_take(MIB).unwrap().capacity(), MIB);
 }
 
 #[test]
 fn what_can_never_fit_is_refused_at_once() {
-    let pool = BufferPool::new(4096);
+    let pool = untimed_pool(4096);
     for size in [4097, usize::MAX] {
         for refused in [
             pool.try_take(size),
@@ -58,7 +57,7 @@ fn what_can_never_fit_is_refused_at_once() {
 
 #[test]
 fn waiters_are_served_in_order_and_newcomers_do_not_pass_them() {
-    let pool = BufferPool::new(4096);
+    let pool = untimed_pool(4096);
     let _half = pool.try_take(2048).unwrap();
     let quarter = pool.try_take(1024).unwrap();
     let (first, second) = (Task::new(), Task::new());
@@ -76,7 +75,7 @@ fn waiters_are_served_in_order_and_newcomers_do_not_pass_them() {
 
 #[test]
 fn a_waiter_that_moves_to_another_task_wakes_that_one() {
-    let pool = BufferPool::new(128);
+    let pool = untimed_pool(128);
     let held = pool.try_take(128).unwrap();
     let (task, mut waiter) = (Task::new(), pool.take_async(128));
     assert!(Task::new().poll(&mut waiter).is_pending() && task.poll(&mut waiter).is_pending());
@@ -86,7 +85,7 @@ fn a_waiter_that_moves_to_another_task_wakes_that_one() {
 
 #[test]
 fn a_waiter_that_times_out_as_memory_is_freed_leaks_nothing() {
-    let pool = BufferPool::new(4096);
+    let pool = untimed_pool(4096);
     for round in 0..100 {
         let held = pool.try_take(4096).unwrap();
         let waits = pool.stats().waits;
@@ -109,7 +108,7 @@ fn a_waiter_that_times_out_as_memory_is_freed_leaks_nothing() {
 
 #[test]
 fn close_fails_waiters_and_frees_memory_as_it_returns() {
-    let pool = BufferPool::new(4096);
+    let pool = untimed_pool(4096);
     let held = pool.try_take(2048).unwrap();
     drop(pool.try_take(1024));
     let (task, mut waiter) = (Task::new(), pool.take_async(4096));
@@ -125,7 +124,7 @@ fn close_fails_waiters_and_frees_memory_as_it_returns() {
 
 #[test]
 fn spare_buffers_of_idle_threads_count_against_the_budget_and_are_taken_back() {
-    let pool = BufferPool::new(MIB);
+    let pool = untimed_pool(MIB);
     for _ in 0..4 {
         let take_four = || drop([(); 4].map(|()| pool.try_take(16 << 10).unwrap()));
         thread::scope(|scope| drop(scope.spawn(take_four)));
@@ -139,7 +138,7 @@ fn spare_buffers_of_idle_threads_count_against_the_budget_and_are_taken_back() {
 
 #[test]
 fn a_buffer_returned_by_another_thread_is_used_again() {
-    let pool = BufferPool::new(32 * MIB);
+    let pool = untimed_pool(32 * MIB);
     for _ in 0..100 {
         let buffer = pool.try_take(4096).unwrap();
         thread::spawn(|| drop(buffer)).join().unwrap();
@@ -150,7 +149,7 @@ fn a_buffer_returned_by_another_thread_is_used_again() {
 /// A walk over the line for each of them would take minutes.
 #[test]
 fn a_hundred_thousand_waiters_are_served_in_order() {
-    let pool = BufferPool::new(128);
+    let pool = untimed_pool(128);
     let (task, held) = (Task::new(), pool.try_take(128).unwrap());
     let mut line = Vec::from_iter((0..100_000).map(|_| pool.take_async(128)));
     assert!(line.iter_mut().all(|take| task.poll(take).is_pending()));

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use batchwright::accumulator::{Accumulator, Drainer, SealedBatch, Settings, Writer};
-use batchwright::pool::BufferPool;
+use batchwright::pool::{BufferPool, Timer};
 use batchwright::record::Stamp;
 use batchwright::{Delivery, Error, ErrorKind, Now, Record};
 use kafka_protocol::records::{self, RecordBatchDecoder};
@@ -50,13 +50,28 @@ pub fn fixed_size(size: usize) -> Settings {
     }
 }
 
+/// Its time passes only when the test calls `tick`.
+pub fn untimed_pool(budget: usize) -> BufferPool {
+    struct Stopped(Instant);
+
+    impl Timer for Stopped {
+        fn now(&self) -> Instant {
+            self.0
+        }
+
+        fn wake_at(&self, _: Instant, _: Waker) {}
+    }
+
+    BufferPool::with_timer(budget, Stopped(Instant::now()))
+}
+
 impl<A: Accumulator> Rig<A> {
     pub fn new(partitions: u32) -> Self {
         Self::with(long_linger(), 32 * MIB, partitions)
     }
 
     pub fn with(settings: Settings, budget: usize, partitions: u32) -> Self {
-        Self::on(settings, BufferPool::new(budget), partitions)
+        Self::on(settings, untimed_pool(budget), partitions)
     }
 
     pub fn on(settings: Settings, pool: BufferPool, partitions: u32) -> Self {

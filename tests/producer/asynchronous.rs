@@ -5,6 +5,9 @@ use std::task::{Context, Waker};
 
 use super::*;
 
+/// In a small pool that is full.
+const TOO_LARGE_TO_PARK: [u8; 20_000] = [0; _];
+
 pub fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
     future
         .poll(&mut Context::from_waker(Waker::noop()))
@@ -48,7 +51,7 @@ async fn a_single_threaded_executor_runs_on_while_sends_wait() {
     let (mut producer, _) = with_full_pool(&broker, config(&broker));
     let (cold, full, ()) = tokio::join!(
         biased;
-        async { producer.send_async("later", Record::new("x")).await?.await },
+        async { producer.send_async("later", Record::new(&TOO_LARGE_TO_PARK)).await?.await },
         async { producer.send_async("t", Record::new(&LARGE)).await?.await },
         async {
             broker.create_topic("later", 1);
@@ -75,11 +78,13 @@ fn waits_time_out_on_an_executor_with_no_timer() {
             ErrorKind::PoolFull,
             "max.block.ms",
         );
-        assert!(
-            producer
-                .send_async("missing", Record::new("x"))
-                .await
-                .is_err()
+        let missing = producer
+            .send_async("missing", Record::new(&TOO_LARGE_TO_PARK))
+            .await;
+        assert_error(
+            &missing.unwrap_err(),
+            ErrorKind::UnknownTopic,
+            "max.block.ms",
         );
         broker.hold_writes(false);
         producer.close_async(PATIENCE).await.unwrap();
@@ -98,7 +103,7 @@ fn a_cancelled_send_is_never_delivered() {
         writer.send_some_async(&[Record::new(&LARGE); 2], None)
     )));
     assert!(is_pending(pin!(
-        producer.send_async("later", Record::new("x"))
+        producer.send_async("later", Record::new(&TOO_LARGE_TO_PARK))
     )));
     broker.create_topic("later", 1);
     broker.hold_writes(false);
@@ -133,10 +138,16 @@ fn a_bulk_send_returns_early_rather_than_wait_with_records_accepted() {
 #[test]
 fn a_send_that_is_never_polled_again_holds_up_no_other_partition_and_then_fails() {
     let broker = broker(2);
-    let producer = start(config(&broker));
-    let to = |partition| Record::new("x").partition(partition);
+    let producer = start(cramped(config(&broker)));
+    let to = |partition| Record::new(&LARGE).partition(partition);
+    producer.partitions_for("t", PATIENCE).unwrap();
+    broker.hold_writes(true);
+    let filled = (0..)
+        .take_while(|_| producer.try_enqueue("t", to(0)).is_ok())
+        .count();
     let mut forgotten = pin!(producer.send_async("t", to(0)));
     assert!(is_pending(forgotten.as_mut()));
+    broker.hold_writes(false);
     producer.send("t", to(1)).unwrap().wait().unwrap();
     let refused = producer.try_enqueue("t", to(0)).unwrap_err();
     assert_error(&refused, ErrorKind::PoolFull, "earlier sends");
@@ -144,5 +155,5 @@ fn a_send_that_is_never_polled_again_holds_up_no_other_partition_and_then_fails(
     producer.send("t", to(0)).unwrap().wait().unwrap();
     let error = futures_executor::block_on(forgotten).unwrap_err();
     assert_error(&error, ErrorKind::TimedOut, "not polled");
-    assert_eq!(values(&broker, "t", 0).len(), 1);
+    assert_eq!(values(&broker, "t", 0).len(), filled + 1);
 }

@@ -6,13 +6,18 @@ mod callbacks;
 mod cold_topics;
 mod errors;
 mod fake_cluster;
+mod flushes;
+#[cfg(unix)]
+mod forked;
 mod lifecycle;
 mod memory;
 mod order;
+mod polling;
 mod reports;
 mod sends;
 mod serializing;
 mod stops;
+mod time_limits;
 mod tracked;
 mod transactions;
 mod user_code;
@@ -68,6 +73,13 @@ fn with_full_pool(broker: &FakeCluster, config: ConfigBuilder) -> (Producer, usi
         .take_while(|_| producer.try_enqueue("t", Record::new(&LARGE)).is_ok())
         .count();
     (producer, accepted)
+}
+
+/// Parks records for a topic that is not known, until no more may be. Returns how many.
+fn fill_parking(producer: &Producer, topic: &str) -> usize {
+    (0..)
+        .take_while(|_| producer.try_enqueue(topic, Record::new("parked")).is_ok())
+        .count()
 }
 
 /// A small pool that stays full: a batch that had grown would give back a buffer when it was taken.

@@ -38,8 +38,12 @@ fn one_clones_flush_hides_nothing_from_another() {
         assert!(handle.flush().is_ok(), "a handle reports a failure once");
     }
     assert!(
-        first.clone().flush().is_ok(),
-        "a new clone starts after what has been reported"
+        first.clone().flush().is_err(),
+        "they were sent through its parent"
+    );
+    assert!(
+        second.clone().flush().is_ok(),
+        "its parent has sent nothing"
     );
 
     fail_records(&broker, &first, 2);
@@ -244,4 +248,36 @@ fn a_report_counts_each_topic_apart() {
         undelivered.to_string().contains("2 for t because"),
         "{undelivered}"
     );
+}
+
+#[test]
+fn half_a_choice_of_lanes_draws_one_warning() {
+    let said = stderr_of(|| {
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .init();
+        for (design, uses_lane) in [
+            ("lanes", false),
+            ("lanes", true),
+            ("cas", true),
+            ("cas", false),
+        ] {
+            let broker = broker(1);
+            let producer = start(config(&broker).set("accumulator", design));
+            for _ in 0..2 {
+                match uses_lane {
+                    true => producer.lane("t").enqueue(Record::new("x")).unwrap(),
+                    false => producer.writer("t").enqueue(Record::new("x")).unwrap(),
+                }
+            }
+        }
+    });
+    for said in said.iter() {
+        let warnings = ["accumulator=lanes gains nothing", "lane() gains nothing"];
+        assert_eq!(
+            warnings.map(|it| said.matches(it).count()),
+            [1, 1],
+            "{said}"
+        );
+    }
 }

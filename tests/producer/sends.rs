@@ -261,12 +261,7 @@ fn metrics_and_broker_states_follow_the_records() {
     );
     assert_eq!(done.compression_ratio(), Some(1.0));
     assert!(done.batch_fill().unwrap() > 0.9);
-    #[expect(deprecated, reason = "programs written for 0.1.0 read them")]
-    {
-        assert_eq!(done.request_latency_total, done.request_latency.sum());
-        assert_eq!(done.request_latency_max, done.request_latency.max());
-        assert!(done.request_latency_mean().unwrap() <= done.request_latency_max);
-    }
+    assert_eq!(done.request_latency.count(), done.replies);
     let states: Vec<_> = producer
         .brokers()
         .iter()

@@ -138,9 +138,17 @@ async fn nothing_passes_a_send_that_has_run_out_of_time_and_has_not_been_polled(
 fn nothing_passes_a_send_whose_topic_came_too_late_for_it() {
     let broker = broker(1);
     let limit = Duration::from_millis(50);
-    let producer = start(stopping(&broker).max_block(limit));
+    let producer = start(stopping(&broker).max_block(limit).buffer_memory(32 << 10));
+    // With the pool half full of parked records, the next has no room to be parked.
+    let half = [0; 10 << 10];
+    for topic in ["one", "other"] {
+        producer.try_enqueue(topic, Record::new(&half)).unwrap();
+    }
     let mut first = pin!(producer.enqueue_async("new", Record::new("first")));
     assert!(is_pending(first.as_mut()));
+    broker.create_topic("one", 1);
+    broker.create_topic("other", 1);
+    producer.flush().unwrap();
     let second = producer.try_send("new", Record::new("second"));
     assert!(producer.partitions_for("new", limit).is_err());
     broker.create_topic("new", 1);

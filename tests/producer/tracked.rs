@@ -328,8 +328,9 @@ async fn a_sink_hands_back_what_is_refused_and_goes_on() {
 async fn a_sink_hands_back_the_record_that_brings_the_news_of_an_earlier_refusal() {
     let broker = broker(1);
     let config = config(&broker).max_block(Duration::from_millis(500));
-    let producer = start(config);
+    let producer = start(cramped(config));
     producer.partitions_for("t", PATIENCE).unwrap();
+    fill_parking(&producer, "unknown");
     let (sender, results) = producer.tracked(10);
     let mut sink = sender.into_sink();
     let items = [("unknown", 0), ("t", 1)].map(|(topic, row)| (OwnedRecord::new(topic, "x"), row));
@@ -341,6 +342,7 @@ async fn a_sink_hands_back_the_record_that_brings_the_news_of_an_earlier_refusal
     drop(sink);
     assert_eq!(results.map(|it| it.0).collect::<Vec<_>>().await, [1]);
     assert_eq!(values(&broker, "t", 0), ["x"]);
+    broker.create_topic("unknown", 1);
 }
 
 #[tokio::test]

@@ -46,11 +46,12 @@ fn a_partitioner_may_call_the_producer_for_parked_and_waiting_records() {
     let producer = start(config(&broker).partitioning(Partitioning::Custom(meddler.clone())));
     *meddler.producer.lock().unwrap() = Some(producer.clone());
     producer.try_enqueue("t", Record::new("parked")).unwrap();
-    let mut waiting = pin!(producer.enqueue_async("t", Record::new("waited")));
-    assert!(asynchronous::is_pending(waiting.as_mut()));
-    broker.create_topic("side", 1);
-    broker.create_topic("t", 1);
-    futures_executor::block_on(waiting).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| producer.enqueue("t", Record::new("waited")).unwrap());
+        wait_until(|| producer.metrics().send_waits == 1);
+        broker.create_topic("side", 1);
+        broker.create_topic("t", 1);
+    });
     producer.enqueue("t", Record::new("warm")).unwrap();
     producer.close(PATIENCE).unwrap();
     assert_eq!(values(&broker, "t", 0), ["parked", "waited", "warm"]);

@@ -238,8 +238,8 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "rely on a seated writer to wake the drainer",
         "accumulator/drain/drainer.rs",
-        "self.next_waiters_tick, second_look]",
-        "self.next_waiters_tick]",
+        "[linger_end, second_look]",
+        "[linger_end]",
     ],
     [
         "pass a waiter on the steady path",
@@ -250,7 +250,7 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "leave a waitlist without calling the next",
         "accumulator/topics/waitlist.rs",
-        "if first > key {",
+        "if first > key.1 {",
         "if false {",
     ],
     [
@@ -262,8 +262,20 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "time out a waiter in the middle of its append",
         "accumulator/topics/waitlist.rs",
-        ".filter(is_asleep)",
-        ".filter(|key| is_asleep(key) || true)",
+        "is_asleep.then(",
+        "(is_asleep || true).then(",
+    ],
+    [
+        "let the next go before a refusal is noted",
+        "accumulator/topics/waitlist.rs",
+        "|state| state.refuse_overdue(now)",
+        "|state| { let all = state.refuse_overdue(now); all.iter().for_each(|it| state.remove_and_wake(it.0)); all }",
+    ],
+    [
+        "wait for room in a stream without looking again",
+        "producer/send/tracked/queue.rs",
+        "match self.has_room() {",
+        "match false {",
     ],
     [
         "close without ending the waitlists",

@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::scratch::files_in;
 use crate::{Mutant, Result};
 
-const MODELLED: [&str; 3] = ["src/accumulator", "src/pool", "src/sync"];
+const MODELLED: [&str; 4] = [
+    "src/accumulator",
+    "src/pool",
+    "src/sync",
+    "src/producer/send/tracked/queue.rs",
+];
 /// The models have stand-ins for these.
 const REPLACED: [&str; 2] = ["parker.rs", "per_thread.rs"];
 /// The two halves of one pair, by the text after each and its weakening. They order two changes to

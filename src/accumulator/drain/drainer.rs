@@ -15,8 +15,6 @@ use crate::error::Result;
 use crate::sync::{self, Arc};
 use crate::sync::{signal, wait};
 
-/// How often the pool and the waitlists are told the time while anyone waits.
-const WAITERS_TICK: Duration = Duration::from_millis(25);
 /// How soon to look again at a batch that has a writer inside. The writer nearly always wakes us
 /// as it leaves; this bounds the delay when its leaving and our asking cross.
 const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
@@ -67,7 +65,6 @@ pub struct Drainer<A: Drainable> {
     /// The one that the signal has.
     waker: Waker,
     sleeps: u16,
-    next_waiters_tick: Option<Instant>,
     /// The slots that `fill_request` has taken off the schedule. They are kept here, not on the stack,
     /// so that a panic in the caller's `choose` cannot lose them.
     passed: Vec<usize>,
@@ -95,7 +92,6 @@ impl<A: Drainable> Drainer<A> {
             ever_taken: 0,
             waker: Waker::noop().clone(),
             sleeps: 0,
-            next_waiters_tick: None,
             passed: Vec::new(),
             served: Vec::new(),
             announced: Vec::new(),
@@ -188,16 +184,16 @@ impl<A: Drainable> Drainer<A> {
     }
 
     /// When to look again even if nothing [`changed`](Self::changed): the end of the next linger,
-    /// or sooner while someone waits for the pool or a writer is inside a sealed batch. Batches
+    /// or sooner while a writer is inside a sealed batch. Batches
     /// that you have already seen ready and left do not count.
     pub fn next_deadline(&mut self, now: Instant) -> Option<Instant> {
-        if self.advance(now, self.due_by(now)) {
+        if self.advance(self.due_by(now)) {
             return Some(now);
         }
         let linger_end =
             (self.schedule.oldest_lingering()).map(|since| since + self.core.settings.linger);
         let second_look = (self.schedule.set_aside().first()).map(|_| now + SET_ASIDE_TICK);
-        let deadlines = [linger_end, self.next_waiters_tick, second_look];
+        let deadlines = [linger_end, second_look];
         deadlines.into_iter().flatten().min()
     }
 
@@ -369,7 +365,7 @@ impl<A: Drainable> Drainer<A> {
         let due_by = self.due_by(now);
         self.look_again_at_set_aside();
         self.collect(due_by);
-        self.advance(now, due_by);
+        self.advance(due_by);
     }
 
     /// Catches up with what writers have announced.
@@ -390,7 +386,7 @@ impl<A: Drainable> Drainer<A> {
 
     fn hear(&mut self, events: u64, due_by: Option<Instant>) {
         self.closed |= events & signal::CLOSED != 0;
-        self.news |= events & (signal::CLOSED | signal::SHORTAGE | signal::WAITING) != 0
+        self.news |= events & (signal::CLOSED | signal::SHORTAGE) != 0
             || (self.closed && events & signal::WITHDRAWN != 0);
         if events & signal::WITHDRAWN != 0 {
             self.core.hub.tickets.end_withdrawn();
@@ -429,14 +425,7 @@ impl<A: Drainable> Drainer<A> {
 
     /// Applies the passing of time. Returns whether a batch became ready.
     #[inline]
-    fn advance(&mut self, now: Instant, due_by: Option<Instant>) -> bool {
-        if !self.core.pool.has_waiters() && !self.core.waitlists.any() {
-            self.next_waiters_tick = None;
-        } else if self.next_waiters_tick.is_none_or(|tick| tick <= now) {
-            self.core.waitlists.tick(now);
-            self.core.pool.tick(now);
-            self.next_waiters_tick = Some(now + WAITERS_TICK);
-        }
+    fn advance(&mut self, due_by: Option<Instant>) -> bool {
         let promoted = self
             .schedule
             .promote(SealReason::Linger, |since| Some(since) <= due_by);

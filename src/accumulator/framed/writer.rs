@@ -10,9 +10,10 @@ use super::item::{Framed, Item};
 use crate::accumulator::designs::Queue;
 use crate::accumulator::format::Bounds;
 use crate::accumulator::scratch::{self, Refusal, Scratch};
-use crate::accumulator::writer::{Otherwise, RawWriter};
+use crate::accumulator::writer::{RawWriter, Waits};
 use crate::accumulator::{Accumulator, CasAccumulator};
 use crate::error::Result;
+use crate::sync::wait::Wait;
 use crate::time::Now;
 
 /// A stream is a topic with this one partition.
@@ -69,17 +70,18 @@ impl<F: Framing, T, A: Accumulator> Writer<F, T, A> {
     /// Appends an item, waiting up to `timeout` for pool memory.
     #[inline(always)]
     pub fn append(&mut self, item: impl AsRef<[u8]>, timeout: Duration) -> Result<Appended<'_, T>> {
-        self.framer.append(item.as_ref(), Otherwise::Block(timeout))
+        self.framer
+            .append(item.as_ref(), (Wait::Block, Some(timeout)))
     }
 
     /// Appends an item, or fails with [`PoolFull`](crate::ErrorKind::PoolFull) rather than wait.
     #[inline(always)]
     pub fn try_append(&mut self, item: impl AsRef<[u8]>) -> Result<Appended<'_, T>> {
-        self.framer.append(item.as_ref(), Otherwise::Refuse)
+        self.framer.append(item.as_ref(), (Wait::Never, None))
     }
 
-    /// As [`append`](Self::append), without blocking. The drainer enforces `timeout`, so no
-    /// runtime's timer is needed. Safe to cancel: the item is appended only in the last poll.
+    /// As [`append`](Self::append), without blocking. The pool's [`Timer`](crate::pool::Timer) keeps
+    /// `timeout`. Safe to cancel: the item is appended only in the last poll.
     pub async fn append_async(
         &mut self,
         item: impl AsRef<[u8]>,
@@ -105,7 +107,7 @@ impl<F: Framing, T, A: Accumulator> Writer<F, T, A> {
         timeout: Duration,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Appended<'_, T>> {
-        (self.framer).append(self.scratch.fill(serialize)?, Otherwise::Block(timeout))
+        (self.framer).append(self.scratch.fill(serialize)?, (Wait::Block, Some(timeout)))
     }
 
     /// As [`append_with`](Self::append_with), but it fails rather than wait.
@@ -114,7 +116,7 @@ impl<F: Framing, T, A: Accumulator> Writer<F, T, A> {
         &mut self,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Appended<'_, T>> {
-        (self.framer).append(self.scratch.fill(serialize)?, Otherwise::Refuse)
+        (self.framer).append(self.scratch.fill(serialize)?, (Wait::Never, None))
     }
 
     /// As [`append_with`](Self::append_with), without blocking. `serialize` runs in the first poll.
@@ -130,9 +132,9 @@ impl<F: Framing, T, A: Accumulator> Writer<F, T, A> {
 
 impl<F: Framing, T, Q: Queue<Format = Framed>> Framer<F, T, Q> {
     #[inline(always)]
-    fn append(&mut self, item: &[u8], otherwise: Otherwise) -> Result<Appended<'_, T>> {
+    fn append(&mut self, item: &[u8], how: Waits) -> Result<Appended<'_, T>> {
         let item = framed(&*self.framing, &mut self.frame, &self.bounds, item)?;
-        let appended = self.raw.append_untimed(otherwise, PARTITION, item)?;
+        let appended = self.raw.append_untimed(how, PARTITION, item)?;
         Ok(Appended(appended, PhantomData))
     }
 

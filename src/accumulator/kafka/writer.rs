@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use crate::accumulator::Accumulator;
 use crate::accumulator::topics::partition::TopicPartition;
+use crate::accumulator::writer::RawWriter;
 use crate::accumulator::writer::appended::Appended;
-use crate::accumulator::writer::{Otherwise, RawWriter};
 use crate::error::Result;
 use crate::record::Record;
+use crate::sync::wait::Wait;
 use crate::time::Now;
 
 /// One thread's way into one topic. It caches the partition table and each partition's open
@@ -82,7 +83,7 @@ impl<A: Accumulator> Writer<A> {
         now: &Now,
     ) -> Result<Appended<'_>> {
         self.0
-            .append_or(Otherwise::Refuse, partition.into(), records, now)
+            .append((Wait::Never, None), partition.into(), records, now)
     }
 
     /// As [`try_append_run`](Self::try_append_run), waiting up to `timeout` for pool memory.
@@ -95,15 +96,15 @@ impl<A: Accumulator> Writer<A> {
         timeout: Duration,
     ) -> Result<Appended<'_>> {
         self.0
-            .append_or(Otherwise::Block(timeout), partition.into(), records, now)
+            .append((Wait::Block, Some(timeout)), partition.into(), records, now)
     }
 
     /// As [`try_append_run`](Self::try_append_run), waiting for pool memory without blocking.
-    /// `clock` is read at the start and after a wait. The drainer enforces `timeout`, so no
-    /// runtime's timer is needed.
+    /// `clock` is read at the start and after a wait. The pool's [`Timer`](crate::pool::Timer) keeps
+    /// `timeout`, so no runtime's is needed.
     ///
     /// Safe to cancel: records are appended only in the poll that returns `Ready`. A future that is
-    /// woken and then not polled for five seconds fails, so that those behind it can go on.
+    /// woken and then not polled for a second fails, if others wait behind it.
     pub async fn append_async(
         &mut self,
         partition: impl Into<Option<u32>>,

@@ -19,9 +19,3 @@ impl Hub {
         }
     }
 }
-
-impl AsRef<Signal> for Hub {
-    fn as_ref(&self) -> &Signal {
-        &self.signal
-    }
-}

@@ -17,7 +17,8 @@ const WATCHED: u64 = 1;
 
 #[repr(C)]
 pub(crate) struct Tickets {
-    /// Relaxed: the word's own order is all that is needed.
+    /// A flush's Release pairs with the Acquire in `give`: whoever opens a batch that a flush has missed
+    /// sees what came before that flush. Otherwise the word's own order is all that is needed.
     given: AtomicU64,
     ended: AtomicU64,
     /// Those that ended with no batch. Relaxed, as is the next: the drainer's signal carries them.
@@ -53,7 +54,7 @@ impl Tickets {
         let give = |word| (word & CLOSED == 0).then_some(word + ONE);
         let before = self
             .given
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, give);
+            .fetch_update(Ordering::Acquire, Ordering::Relaxed, give);
         before.ok().map(|word| word / ONE)
     }
 
@@ -126,7 +127,7 @@ impl Tickets {
         self.flushes.raise(|_, awaited| {
             // Acquire pairs with `end_unwatched`.
             let ended = self.ended.fetch_or(WATCHED, Ordering::Acquire) / ONE;
-            end = self.given.load(Ordering::Relaxed) / ONE;
+            end = self.given.fetch_add(0, Ordering::Release) / ONE;
             self.flushed_below.store(end, Ordering::Relaxed);
             let left = end - ended - awaited.left_in_all;
             if left > 0 {

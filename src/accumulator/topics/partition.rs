@@ -26,6 +26,8 @@ pub(crate) struct Identity {
     pub discarded: Arc<Discarded>,
     /// See [`Waitlists`](super::waitlist::Waitlists) for its ordering.
     pub has_waitlist: AtomicBool,
+    /// An append that does not wait has met the waitlist. Relaxed: it is a hint, and each repeats it.
+    pub was_blocked: std::sync::atomic::AtomicBool,
 }
 
 impl TopicPartition {
@@ -58,6 +60,16 @@ impl TopicPartition {
 
     pub(crate) fn set_has_waitlist(&self, has_waitlist: bool) {
         self.0.has_waitlist.store(has_waitlist, Ordering::Relaxed);
+    }
+
+    pub(crate) fn was_blocked(&self) -> bool {
+        self.0.was_blocked.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_was_blocked(&self, was_blocked: bool) {
+        if self.was_blocked() != was_blocked {
+            self.0.was_blocked.store(was_blocked, Ordering::Relaxed);
+        }
     }
 }
 

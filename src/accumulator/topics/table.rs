@@ -87,9 +87,10 @@ impl<Q: Queue> Core<Q> {
         common: Q::Common,
     ) -> Self {
         let hub = Arc::new(Hub::new());
+        let waitlists = Arc::new(Waitlists::new(hub.clone()));
         Self {
             settings: settings.fitted_to(pool.budget()),
-            id_in_pool: pool.admit(hub.clone()),
+            id_in_pool: pool.admit(waitlists.clone()),
             pool,
             topics: ArcSwap::from_pointee(Topics::new_sync()),
             announcements: Announcements::new(),
@@ -97,7 +98,7 @@ impl<Q: Queue> Core<Q> {
                 partitions: Vec::new(),
                 free: Vec::new(),
             }),
-            waitlists: Arc::new(Waitlists::new(hub.clone())),
+            waitlists,
             hub,
             discarded: Arc::default(),
             sharing,
@@ -175,6 +176,7 @@ impl<Q: Queue> Core<Q> {
             hub: self.hub.clone(),
             discarded: self.discarded.clone(),
             has_waitlist: AtomicBool::new(false),
+            was_blocked: Default::default(),
         };
         slots.partitions[slot]
             .insert(Partition::new(queue, id))

@@ -1,8 +1,12 @@
 //! Appends that must wait, in the order in which they began: one list for each partition.
 //!
 //! Only a list's first asks the pool for memory. When it has appended it calls the next, which
-//! mostly finds room in the batch just opened. No step costs more than a logarithm of the number
-//! that wait, and nobody appends for another, so a dropped future has appended nothing.
+//! mostly finds room in the batch just opened. Nobody appends for another, so a dropped future has
+//! appended nothing.
+//!
+//! A future may never be polled again. When a first is slow to answer its call, every future behind
+//! it is called too, so that all their [graces](GRACE) run together. One that has used up its grace
+//! is turned away, but only if it is in somebody's way.
 #![forbid(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,33 +16,27 @@ use std::time::{Duration, Instant};
 use super::partition::TopicPartition;
 use crate::accumulator::lifecycle::hub::Hub;
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::signal;
-use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Ordering, wait};
+use crate::pool::Listener;
+use crate::sync::wait::{GRACE, ROLL_CALL_AFTER};
+use crate::sync::{self, Arc, AtomicUsize, CachePadded, Mutex, Ordering, signal, wait};
 
-/// How long a future that has been called may go unpolled before it loses its place.
-const UNPOLLED_LIMIT: Duration = Duration::from_secs(5);
 /// Longer than waking a thread takes.
 const MOVING_LIST_LIMIT: Duration = Duration::from_millis(2);
 
 /// A partition's address, and a number that rises with each arrival.
 type Key = (usize, u64);
 
-/// Who waits, and until when.
-#[derive(Clone, Copy)]
-pub(crate) struct Patience {
-    pub deadline: Option<Instant>,
-    pub caller: Caller,
-}
+/// Hears that a future has been turned away, before any later append can pass it. It is kept
+/// until that future has heard too.
+pub(crate) type OnRefusal = Arc<dyn Fn(&Error) + Send + Sync>;
 
-#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Caller {
-    /// It runs as soon as it can once it is called.
+    /// It runs as soon as it is called, and keeps its own time.
     Thread,
-    /// It may never be polled again.
-    Future,
-    /// It keeps its place when its time is up, until it is dropped, so that nobody passes it
-    /// before it has acted on its failure.
-    Holding,
+    Future {
+        deadline: Option<Instant>,
+        on_refusal: Option<OnRefusal>,
+    },
 }
 
 enum Stage {
@@ -55,9 +53,99 @@ enum Stage {
 }
 
 struct Entry {
-    partition: TopicPartition,
-    patience: Patience,
+    caller: Caller,
     stage: Stage,
+}
+
+impl Entry {
+    fn deadline(&self) -> Option<Instant> {
+        match self.caller {
+            Caller::Future { deadline, .. } => deadline,
+            Caller::Thread => None,
+        }
+    }
+
+    fn is_called(&self) -> bool {
+        matches!(self.stage, Stage::Called { .. })
+    }
+
+    fn is_unanswered_future(&self) -> bool {
+        self.is_called() && matches!(self.caller, Caller::Future { .. })
+    }
+}
+
+/// It is never empty.
+struct List {
+    partition: TopicPartition,
+    entries: BTreeMap<u64, Entry>,
+    /// How many entries are [called](Stage::Called).
+    called: usize,
+    last_roll_call: Option<Instant>,
+}
+
+impl List {
+    fn first(&self) -> (u64, &Entry) {
+        let (number, entry) = self.entries.first_key_value().expect("it has one");
+        (*number, entry)
+    }
+
+    /// Returns the stage before, whose waker must outlive the lock.
+    fn set_stage(&mut self, number: u64, stage: Stage) -> Stage {
+        let entry = self.entries.get_mut(&number).expect("it has its place");
+        self.called -= usize::from(entry.is_called());
+        let before = std::mem::replace(&mut entry.stage, stage);
+        self.called += usize::from(entry.is_called());
+        before
+    }
+
+    fn call(&mut self, number: u64, since: Option<Instant>, woken: &mut Vec<Waker>) {
+        match self.entries.get_mut(&number).map(|entry| &mut entry.stage) {
+            Some(Stage::Running { is_called }) => *is_called = true,
+            Some(Stage::Asleep(_)) => wake(self.set_stage(number, Stage::Called { since }), woken),
+            Some(Stage::Called { .. }) | None => {}
+        }
+    }
+
+    /// The leading futures that have used up their grace, if they are in somebody's way.
+    fn find_unpolled(&mut self, now: Instant, woken: &mut Vec<Waker>) -> Vec<u64> {
+        let first = self.entries.values_mut().next();
+        let Some(Stage::Called { since }) =
+            (first.filter(|it| it.is_unanswered_future())).map(|it| &mut it.stage)
+        else {
+            return Vec::new();
+        };
+        let since = *since.get_or_insert_with(|| {
+            self.partition.set_was_blocked(false);
+            now
+        });
+        if since + ROLL_CALL_AFTER <= now && self.last_roll_call < Some(since) {
+            self.last_roll_call = Some(now);
+            let futures = (self.entries.iter()).filter(|it| !matches!(it.1.caller, Caller::Thread));
+            for number in Vec::from_iter(futures.map(|(number, _)| *number)) {
+                self.call(number, Some(now), woken);
+            }
+            // Those that are awake have yet to show it.
+            return Vec::new();
+        }
+        if self.called == self.entries.len() && !self.partition.was_blocked() {
+            return Vec::new();
+        }
+        let is_overdue = |(_, entry): &(&u64, &Entry)| {
+            entry.is_unanswered_future()
+                && matches!(entry.stage, Stage::Called { since: Some(at) } if at + GRACE <= now)
+        };
+        let overdue = self.entries.iter().take_while(is_overdue);
+        overdue.map(|(number, _)| *number).collect()
+    }
+
+    fn why_out_of_time(&self, number: u64) -> Error {
+        let (pool, (first, entry)) = (&self.partition.0.pool, self.first());
+        if first != number && entry.is_unanswered_future() && pool.is_plentiful() {
+            let message = "the time ran out behind an earlier append, whose future was woken and has not been polled";
+            return Error::new(ErrorKind::TimedOut, message);
+        }
+        pool.out_of_time()
+    }
 }
 
 pub(crate) struct Waitlists {
@@ -70,15 +158,14 @@ pub(crate) struct Waitlists {
 
 #[derive(Default)]
 struct State {
-    entries: BTreeMap<Key, Entry>,
+    lists: BTreeMap<usize, List>,
     deadlines: BTreeSet<(Instant, Key)>,
-    /// Why each of those that may not append was turned away, until it asks.
+    /// Why each of those that may not append was turned away, until it is dropped.
     turned_away: BTreeMap<Key, Error>,
     arrivals: u64,
     closed: Option<Error>,
     /// Wakers run foreign code, so they are collected here and woken after the lock is released.
     woken: Vec<Waker>,
-    lists: usize,
 }
 
 impl Waitlists {
@@ -102,14 +189,14 @@ impl Waitlists {
         while partition.has_waitlist() {
             let state = self.state.lock();
             let last_before_us = *arrivals.get_or_insert(state.arrivals);
-            let moving = state.first_from(address(partition)).filter(|(key, entry)| {
-                *key <= (address(partition), last_before_us)
-                    && !matches!(entry.stage, Stage::Asleep(_))
+            let first = state.lists.get(&address(partition)).map(List::first);
+            let moving = first.filter(|(number, entry)| {
+                *number <= last_before_us && !matches!(entry.stage, Stage::Asleep(_))
             });
-            let Some((key, _)) = moving else { return };
+            let Some((number, _)) = moving else { return };
             drop(state);
-            seen.take_if(|(first, _)| *first != key);
-            let (_, since) = *seen.get_or_insert_with(|| (key, Instant::now()));
+            seen.take_if(|(first, _)| *first != number);
+            let (_, since) = *seen.get_or_insert_with(|| (number, Instant::now()));
             if sync::has_passed(MOVING_LIST_LIMIT, since) {
                 return;
             }
@@ -117,37 +204,13 @@ impl Waitlists {
         }
     }
 
-    /// Ends the waits that are past their deadlines, and those that do not answer a call.
-    pub fn tick(&self, now: Instant) {
-        self.update(|state| {
-            let overdue = state.deadlines.range(..=(now, (usize::MAX, u64::MAX)));
-            let is_asleep = |key: &Key| matches!(state.entries[key].stage, Stage::Asleep(_));
-            // Last first, so that none is called just before it is turned away.
-            for key in Vec::from_iter(overdue.rev().map(|(_, key)| *key).filter(is_asleep)) {
-                let entry = &state.entries[&key];
-                let error = entry.partition.0.pool.out_of_time();
-                if entry.patience.caller == Caller::Holding {
-                    state.turned_away.insert(key, error);
-                    state.call(key);
-                } else {
-                    state.turn_away(key, error);
-                }
-            }
-            let mut from = 0;
-            while let Some((key, _)) = state.first_from(from) {
-                if state.has_ignored_its_call(key, now) {
-                    state.turn_away(key, unpolled());
-                }
-                from = key.0 + 1;
-            }
-        });
-    }
-
     /// Ends every wait, and any later one.
     pub fn close(&self, error: Error) {
         self.update(|state| {
-            while let Some((&key, _)) = state.entries.last_key_value() {
-                state.turn_away(key, error.clone());
+            while let Some((&address, list)) = state.lists.last_key_value() {
+                let key = (address, *list.entries.keys().last().expect("it has one"));
+                state.turned_away.entry(key).or_insert(error.clone());
+                state.remove_and_wake(key);
             }
             state.closed = Some(error);
         });
@@ -155,10 +218,10 @@ impl Waitlists {
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        let lists = state.lists;
+        let lists = state.lists.len();
         let result = change(&mut state);
-        if state.lists != lists {
-            self.in_use.store(state.lists, Ordering::Relaxed);
+        if state.lists.len() != lists {
+            self.in_use.store(state.lists.len(), Ordering::Relaxed);
         }
         let woken = std::mem::take(&mut state.woken);
         drop(state);
@@ -167,95 +230,106 @@ impl Waitlists {
     }
 }
 
+impl Listener for Waitlists {
+    fn on_shortage(&self) {
+        self.hub.signal.raise(signal::SHORTAGE);
+    }
+
+    /// Turns away the futures that are past their deadlines, and those that do not answer a call.
+    fn tick(&self, now: Instant) {
+        if !self.any() {
+            return;
+        }
+        let mut refused = self.update(|state| state.refuse_overdue(now));
+        // They keep their places meanwhile, so nothing passes them before this is known.
+        (refused.iter().flat_map(|it| &it.1)).for_each(|(tell, error)| tell(error));
+        if !refused.is_empty() {
+            // Last first, so that none is called just before it goes.
+            refused.sort_by_key(|(key, _)| std::cmp::Reverse(*key));
+            self.update(|state| refused.iter().for_each(|it| state.remove_and_wake(it.0)));
+        }
+    }
+}
+
 impl State {
-    /// The first in the list of the partition at `address`, or else in the next list.
-    fn first_from(&self, address: usize) -> Option<(Key, &Entry)> {
-        let (key, entry) = self.entries.range((address, 0)..).next()?;
-        Some((*key, entry))
-    }
-
-    fn first_beside(&self, (address, _): Key) -> Option<Key> {
-        (self.first_from(address).map(|(key, _)| key)).filter(|key| key.0 == address)
-    }
-
-    fn insert(&mut self, entry: Entry) -> Key {
+    fn insert(&mut self, partition: &TopicPartition, entry: Entry) -> Key {
         self.arrivals += 1;
-        let key = (address(&entry.partition), self.arrivals);
+        let key = (address(partition), self.arrivals);
         if let Some(error) = &self.closed {
             self.turned_away.insert(key, error.clone());
-            self.wake(entry.stage);
+            wake(entry.stage, &mut self.woken);
             return key;
         }
-        match entry.partition.has_waitlist() {
-            true => entry.partition.0.pool.queued().add(1),
-            false => {
-                entry.partition.set_has_waitlist(true);
-                self.lists += 1;
-            }
+        self.deadlines.extend(entry.deadline().map(|at| (at, key)));
+        let list = self.lists.entry(key.0).or_insert_with(|| List {
+            partition: partition.clone(),
+            entries: BTreeMap::new(),
+            called: 0,
+            last_roll_call: None,
+        });
+        list.entries.insert(key.1, entry);
+        if list.entries.len() > 1 {
+            partition.0.pool.queued().add(1);
+        } else {
+            partition.set_has_waitlist(true);
+            list.call(key.1, None, &mut self.woken);
         }
-        self.deadlines
-            .extend(entry.patience.deadline.map(|at| (at, key)));
-        self.entries.insert(key, entry);
         key
     }
 
     /// If it was first, the next is called.
     fn remove(&mut self, key: Key) -> Option<Entry> {
-        let entry = self.entries.remove(&key)?;
-        if let Some(at) = entry.patience.deadline {
+        let list = self.lists.get_mut(&key.0)?;
+        let entry = list.entries.remove(&key.1)?;
+        list.called -= usize::from(entry.is_called());
+        if let Some(at) = entry.deadline() {
             self.deadlines.remove(&(at, key));
         }
-        match self.first_beside(key) {
-            Some(first) => {
-                entry.partition.0.pool.queued().subtract(1);
-                if first > key {
-                    self.call(first);
+        match list.entries.keys().next() {
+            Some(&first) => {
+                list.partition.0.pool.queued().subtract(1);
+                if first > key.1 {
+                    list.call(first, None, &mut self.woken);
                 }
             }
             None => {
-                entry.partition.set_has_waitlist(false);
-                self.lists -= 1;
+                list.partition.set_has_waitlist(false);
+                self.lists.remove(&key.0);
             }
         }
         Some(entry)
     }
 
-    fn call(&mut self, key: Key) {
-        match self.entries.get_mut(&key).map(|entry| &mut entry.stage) {
-            Some(Stage::Running { is_called }) => *is_called = true,
-            Some(stage @ Stage::Asleep(_)) => {
-                let asleep = std::mem::replace(stage, Stage::Called { since: None });
-                self.wake(asleep);
-            }
-            Some(Stage::Called { .. }) | None => {}
-        }
-    }
-
-    fn has_ignored_its_call(&mut self, key: Key, now: Instant) -> bool {
-        match self.entries.get_mut(&key) {
-            Some(Entry {
-                stage: Stage::Called { since },
-                patience,
-                ..
-            }) => {
-                patience.caller == Caller::Future
-                    && *since.get_or_insert(now) + UNPOLLED_LIMIT <= now
-            }
-            _ => false,
-        }
-    }
-
-    fn turn_away(&mut self, key: Key, error: Error) {
+    fn remove_and_wake(&mut self, key: Key) {
         if let Some(entry) = self.remove(key) {
-            self.turned_away.insert(key, error);
-            self.wake(entry.stage);
+            wake(entry.stage, &mut self.woken);
         }
     }
 
-    fn wake(&mut self, stage: Stage) {
-        if let Stage::Asleep(waker) = stage {
-            self.woken.push(waker);
+    /// Bars them from appending, and leaves them in their lists.
+    fn refuse_overdue(&mut self, now: Instant) -> Vec<(Key, Option<(OnRefusal, Error)>)> {
+        let overdue = self.deadlines.range(..=(now, (usize::MAX, u64::MAX)));
+        let mut causes = Vec::from_iter(overdue.filter_map(|&(_, key)| {
+            let list = &self.lists[&key.0];
+            let is_asleep = matches!(list.entries[&key.1].stage, Stage::Asleep(_));
+            is_asleep.then(|| (key, list.why_out_of_time(key.1)))
+        }));
+        for (&address, list) in &mut self.lists {
+            let numbers = list.find_unpolled(now, &mut self.woken).into_iter();
+            causes.extend(numbers.map(|number| ((address, number), unpolled())));
         }
+        let refuse = |(key, error): (Key, Error)| {
+            let list = self.lists.get_mut(&key.0)?;
+            let Caller::Future { on_refusal, .. } = &mut list.entries.get_mut(&key.1)?.caller
+            else {
+                return None;
+            };
+            // Another tick may be in the middle of turning it away.
+            let is_new = !self.turned_away.contains_key(&key);
+            let error = self.turned_away.entry(key).or_insert(error);
+            is_new.then(|| (key, on_refusal.take().map(|tell| (tell, error.clone()))))
+        };
+        causes.into_iter().filter_map(refuse).collect()
     }
 }
 
@@ -263,80 +337,82 @@ impl State {
 pub(crate) struct Place {
     lists: Arc<Waitlists>,
     key: Key,
+    _on_refusal: Option<OnRefusal>,
 }
 
 impl Place {
     /// Joins the list's end. If that makes it first, it is called at once.
-    pub(crate) fn new(
+    pub fn new(
         lists: &Arc<Waitlists>,
         partition: &TopicPartition,
-        patience: Patience,
+        caller: Caller,
         waker: Waker,
     ) -> Self {
-        let (key, is_only_list) = lists.update(|state| {
-            let (partition, stage) = (partition.clone(), Stage::Asleep(waker));
-            let key = state.insert(Entry {
-                partition,
-                patience,
-                stage,
-            });
-            let is_first = state.first_beside(key) == Some(key);
-            if is_first {
-                state.call(key);
-            }
-            (key, is_first && state.lists == 1)
-        });
-        if is_only_list {
-            // The drainer keeps the time for all of them.
-            lists.hub.signal.raise(signal::WAITING);
-        }
+        let _on_refusal = match &caller {
+            Caller::Future { on_refusal, .. } => on_refusal.clone(),
+            Caller::Thread => None,
+        };
+        let stage = Stage::Asleep(waker);
+        let key = lists.update(|state| state.insert(partition, Entry { caller, stage }));
         let lists = lists.clone();
-        Self { lists, key }
+        Self {
+            lists,
+            key,
+            _on_refusal,
+        }
     }
 
-    pub(crate) fn is_for(&self, partition: &TopicPartition) -> bool {
+    pub fn is_for(&self, partition: &TopicPartition) -> bool {
         self.key.0 == address(partition)
     }
 
     /// Ready when it is first. The caller must then drop it, or [`sleep`](Self::sleep).
-    pub(crate) fn poll_turn(&self, waker: &Waker) -> Poll<Result<()>> {
+    pub fn poll_turn(&self, waker: &Waker) -> Poll<Result<()>> {
         // Cloning and dropping a waker run foreign code, so both happen outside the lock.
         let mut waker = Some(waker.clone());
+        let (address, number) = self.key;
         let (polled, _stage_before) = self.lists.update(|state| {
             if let Some(error) = state.turned_away.get(&self.key) {
                 return (Poll::Ready(Err(error.clone())), None);
             }
-            let is_first = state.first_beside(self.key) == Some(self.key);
-            let entry = state.entries.get_mut(&self.key).expect("it has its place");
-            let (polled, stage) = match waker.take_if(|_| !is_first) {
+            let list = state.lists.get_mut(&address).expect("it has its place");
+            let (polled, stage) = match waker.take_if(|_| list.first().0 != number) {
                 Some(waker) => (Poll::Pending, Stage::Asleep(waker)),
                 None => (Poll::Ready(Ok(())), Stage::Running { is_called: false }),
             };
-            (polled, Some(std::mem::replace(&mut entry.stage, stage)))
+            (polled, Some(list.set_stage(number, stage)))
         });
         polled
     }
 
-    /// Stays first, until its [`caller`](Self::caller) is woken.
-    pub(crate) fn sleep(&self, waker: &Waker) {
-        let stage = Stage::Asleep(waker.clone());
-        self.lists
-            .update(|state| match state.entries.get_mut(&self.key) {
-                Some(entry) => {
-                    if let Stage::Running { is_called: true } =
-                        std::mem::replace(&mut entry.stage, stage)
-                    {
-                        state.call(self.key);
-                    }
-                }
-                // The lists have been closed.
-                None => state.wake(stage),
-            });
+    /// Stays first, until its [`waker`](Self::waker) is woken.
+    pub fn sleep(&self, waker: &Waker) {
+        let (stage, (address, number)) = (Stage::Asleep(waker.clone()), self.key);
+        self.lists.update(|state| {
+            // There is none if the lists have been closed.
+            let Some(list) = state.lists.get_mut(&address) else {
+                return wake(stage, &mut state.woken);
+            };
+            if let Stage::Running { is_called: true } = list.set_stage(number, stage) {
+                list.call(number, None, &mut state.woken);
+            }
+        });
     }
 
     /// A waker for the pool, by way of which the list knows that its first has been woken.
-    pub(crate) fn caller(&self) -> Waker {
-        std::sync::Arc::new(Call(self.lists.clone(), self.key)).into()
+    pub fn waker(&self) -> Waker {
+        std::sync::Arc::new(PlaceWaker(self.lists.clone(), self.key)).into()
+    }
+
+    pub fn why_turned_away(&self) -> Option<Error> {
+        self.lists.state.lock().turned_away.get(&self.key).cloned()
+    }
+
+    /// For a thread whose time is up.
+    pub fn why_out_of_time(&self) -> Error {
+        let state = self.lists.state.lock();
+        (state.turned_away.get(&self.key).cloned())
+            .unwrap_or_else(|| state.lists[&self.key.0].why_out_of_time(self.key.1))
     }
 }
 
@@ -349,11 +425,22 @@ impl Drop for Place {
     }
 }
 
-struct Call(Arc<Waitlists>, Key);
+struct PlaceWaker(Arc<Waitlists>, Key);
 
-impl Wake for Call {
+impl Wake for PlaceWaker {
     fn wake(self: std::sync::Arc<Self>) {
-        self.0.update(|state| state.call(self.1));
+        let (address, number) = self.1;
+        self.0.update(|state| {
+            if let Some(list) = state.lists.get_mut(&address) {
+                list.call(number, None, &mut state.woken);
+            }
+        });
+    }
+}
+
+fn wake(stage: Stage, woken: &mut Vec<Waker>) {
+    if let Stage::Asleep(waker) = stage {
+        woken.push(waker);
     }
 }
 
@@ -363,7 +450,7 @@ fn address(partition: &TopicPartition) -> usize {
 
 fn unpolled() -> Error {
     let message = format!(
-        "the send's future was woken and then not polled for {UNPOLLED_LIMIT:?}, so it lost its place in line"
+        "this future had to wait for memory, was woken, and was then not polled for {GRACE:?} while others waited behind it, so it lost its place"
     );
     Error::new(ErrorKind::TimedOut, message)
 }

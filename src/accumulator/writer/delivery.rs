@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::accumulator::batch::Results;
 use crate::accumulator::results::{Completion, Delivered, Recipient};
-use crate::error::Result;
-use crate::sync::wait;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{fork, wait};
 
 /// The result of one accepted record, to come. Await it on any executor, [`wait`](Self::wait)
 /// for it, or give it a [callback](Self::on_result).
@@ -19,7 +19,7 @@ use crate::sync::wait;
 #[must_use = "this is the record's only result: read it, or use `enqueue`, which makes none"]
 pub struct Delivery {
     pub(crate) completion: Results,
-    /// From the lowest bit: its index, [`POSITION_SHIFT`] and [`WAS_READ`]. In one word, a delivery
+    /// From the lowest bit: its index, [`POSITION_SHIFT`], [`PROCESS_SHIFT`] and [`WAS_READ`]. In one word, a delivery
     /// moves in two registers; small fields would stall each copy on the stores that made them.
     /// Relaxed: all that changes while it is shared only keeps a failure from being counted twice.
     state: AtomicU64,
@@ -27,9 +27,36 @@ pub struct Delivery {
 
 /// One more than its position among the batch's waiters, or zero.
 const POSITION_SHIFT: u32 = 32;
+/// Zero, or a [mark](process_mark) of the only process in which the result can come.
+const PROCESS_SHIFT: u32 = 59;
+const PROCESS: u64 = 15 << PROCESS_SHIFT;
 const WAS_READ: u64 = 1 << 63;
 
+#[inline(always)]
+fn process_mark() -> u64 {
+    u64::from(fork::depth() & 7 | 8) << PROCESS_SHIFT
+}
+
+pub(crate) fn forked() -> Error {
+    let message = "the producer was made before this process was forked, and its I/O thread is in the parent: make a new producer in the child";
+    Error::new(ErrorKind::Closed, message)
+}
+
 impl Delivery {
+    /// For a result that comes from a thread which a forked child does not have.
+    #[inline(always)]
+    pub(crate) fn in_this_process(mut self) -> Self {
+        *self.state.get_mut() |= process_mark();
+        self
+    }
+
+    /// For the record at `index` in the same batch.
+    pub(crate) fn sibling(&self, index: u32) -> Self {
+        let state = (self.state.load(Ordering::Relaxed) & PROCESS | u64::from(index)).into();
+        let completion = self.completion.clone();
+        Self { completion, state }
+    }
+
     #[inline]
     pub(crate) fn new(completion: Results, index: u32) -> Self {
         let state = AtomicU64::new(index.into());
@@ -106,7 +133,11 @@ impl Delivery {
     /// The result if there is one. Otherwise `waiter` takes the place of any that it left before.
     fn result_or_wait(&mut self, waiter: &mut Option<Recipient>) -> Option<Result<Delivered>> {
         let (index, state) = (self.index(), self.state.get_mut());
-        let mut position = (((*state & !WAS_READ) >> POSITION_SHIFT) as u32).checked_sub(1);
+        if ![0, process_mark()].contains(&(*state & PROCESS)) {
+            return Some(Err(forked().with_may_be_written(true)));
+        }
+        let mut position =
+            (((*state & !(WAS_READ | PROCESS)) >> POSITION_SHIFT) as u32).checked_sub(1);
         let result = self.completion.result_or_wait(index, &mut position, waiter);
         *state |= position.map_or(0, |at| u64::from(at + 1) << POSITION_SHIFT);
         result

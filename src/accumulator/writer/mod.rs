@@ -8,4 +8,4 @@ pub(super) mod raw;
 mod view;
 pub(super) mod waiting;
 
-pub(crate) use raw::{Otherwise, RawWriter};
+pub(crate) use raw::{RawWriter, Waits};

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::appended::Appended;
 use super::view::{Offer, View};
-use super::waiting::Waiting;
+use super::waiting::{Limit, Waiting};
 use crate::accumulator::batch::{Attempt, Events, Need, Span};
 use crate::accumulator::designs::{InputOf, Queue, RunOf, Sharing};
 use crate::accumulator::topics::keyless::{self, KeylessTarget};
 use crate::accumulator::topics::table::{Core, TopicEntry};
-use crate::accumulator::topics::waitlist::{Caller, Patience};
 use crate::error::Result;
-use crate::sync::{Arc, wait};
+use crate::sync::Arc;
+use crate::sync::wait::{self, Wait};
 use crate::time::Now;
 
 /// How often a writer goes back for a larger buffer, when others have filled a batch meanwhile.
@@ -30,14 +30,8 @@ pub(crate) struct Step {
     pub attempt: Attempt,
 }
 
-/// What an append does if it cannot be made at once.
-#[derive(Clone, Copy)]
-pub(crate) enum Otherwise {
-    Refuse,
-    Block(Duration),
-    /// It appends nothing, and the caller begins a wait.
-    Return,
-}
+/// How an append waits and, if the writer is to block for it, for how long.
+pub(crate) type Waits = (Wait, Option<Duration>);
 
 impl<Q: Queue> RawWriter<Q> {
     pub fn new(core: Arc<Core<Q>>, topic: Arc<TopicEntry<Q>>) -> Self {
@@ -65,7 +59,7 @@ impl<Q: Queue> RawWriter<Q> {
     #[inline(always)]
     pub fn append_untimed(
         &mut self,
-        otherwise: Otherwise,
+        how: Waits,
         partition: u32,
         input: InputOf<'_, Q>,
     ) -> Result<Appended<'_>> {
@@ -74,7 +68,7 @@ impl<Q: Queue> RawWriter<Q> {
                 place: Span { count: 0, .. },
                 events,
             } => {
-                let step = self.step_or(otherwise, Some(partition), input, &Now::read(), events)?;
+                let step = self.slow_step(how, Some(partition), input, &Now::read(), events)?;
                 Ok(self.appended(step))
             }
             attempt => Ok(self.appended(Step { partition, attempt })),
@@ -90,14 +84,10 @@ impl<Q: Queue> RawWriter<Q> {
     ) -> Result<Appended<'_>> {
         let now = clock();
         let mut step = (self.steady_step(target, input, &now))
-            .or_else(|events| self.step_or(Otherwise::Return, target, input, &now, events))?;
+            .or_else(|events| self.slow_step((Wait::Async, None), target, input, &now, events))?;
         if !step.attempt.has_appended() {
-            let patience = Patience {
-                deadline: now.instant.checked_add(timeout),
-                caller: Caller::Future,
-            };
-            let mut waiting =
-                Waiting::begin(&self.view, step.partition, patience, Waker::noop().clone());
+            let deadline = self.view.core.pool.now().checked_add(timeout);
+            let mut waiting = self.begin_wait(step.partition, Wait::Async, deadline)?;
             let polled =
                 std::future::poll_fn(|cx| waiting.poll(&mut self.view, cx, input, &clock()));
             step.attempt = polled.await?.after(step.attempt.events);
@@ -105,9 +95,18 @@ impl<Q: Queue> RawWriter<Q> {
         Ok(self.appended(step))
     }
 
-    /// For a thread that is about to wait, and would do better to try again in a moment.
-    pub fn wait_while_list_moves(&mut self, target: Option<u32>) {
-        if let Some(partition) = target.or(self.keyless.map(|keyless| keyless.partition))
+    fn begin_wait(&self, partition: u32, wait: Wait, deadline: Option<Instant>) -> Result<Waiting> {
+        let on_refusal = None;
+        let limit = Limit {
+            wait,
+            deadline,
+            on_refusal,
+        };
+        Waiting::begin(&self.view, partition, limit, Waker::noop())
+    }
+
+    fn wait_while_list_moves(&mut self, target: Option<u32>) {
+        if let Some(partition) = target.or(self.keyless.map(|it| it.partition))
             && self.view.reach(partition).is_ok()
         {
             (self.view.core.waitlists).wait_while_list_moves(&self.view.partition(partition).id);
@@ -122,10 +121,11 @@ impl<Q: Queue> RawWriter<Q> {
         }
     }
 
+    /// Where it would have to wait, it blocks if `how` has a timeout, and otherwise appends nothing.
     #[inline(always)]
-    pub(crate) fn append_or(
+    pub(crate) fn append(
         &mut self,
-        otherwise: Otherwise,
+        how: Waits,
         target: Option<u32>,
         input: InputOf<'_, Q>,
         now: &Now,
@@ -135,7 +135,7 @@ impl<Q: Queue> RawWriter<Q> {
         match self.steady_step(target, input, now) {
             Ok(step) => Ok(self.appended(step)),
             Err(events) => {
-                let step = self.step_or(otherwise, target, input, now, events)?;
+                let step = self.slow_step(how, target, input, now, events)?;
                 Ok(self.appended(step))
             }
         }
@@ -165,16 +165,16 @@ impl<Q: Queue> RawWriter<Q> {
     /// If nothing is appended, the step names the partition to wait for.
     #[cold]
     #[inline(never)]
-    fn step_or(
+    fn slow_step(
         &mut self,
-        otherwise: Otherwise,
+        (wait, timeout): Waits,
         target: Option<u32>,
         input: InputOf<'_, Q>,
         now: &Now,
         mut events: Events,
     ) -> Result<Step> {
         let run = &self.view.admit(input, now)?;
-        if let Otherwise::Block(_) = otherwise {
+        if wait == Wait::Block {
             self.wait_while_list_moves(target);
         }
         let (partition, joined) = match target {
@@ -183,14 +183,12 @@ impl<Q: Queue> RawWriter<Q> {
         };
         let placed = match joined {
             Ok(place) => Some(place),
-            Err(need) => self.make_room(otherwise, (partition, need), (run, now), &mut events)?,
+            Err(need) => self.make_room(wait, (partition, need), (run, now), &mut events)?,
         };
-        let attempt = match (placed, otherwise) {
+        let attempt = match (placed, timeout) {
             (Some(place), _) => Attempt { place, events },
-            (None, Otherwise::Block(timeout)) => {
-                self.block(partition, timeout, input, now)?.after(events)
-            }
-            (None, _) => Attempt::refused(events),
+            (None, Some(timeout)) => self.block(partition, timeout, input, now)?.after(events),
+            (None, None) => Attempt::refused(events),
         };
         Ok(Step { partition, attempt })
     }
@@ -199,7 +197,7 @@ impl<Q: Queue> RawWriter<Q> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn make_room(
         &mut self,
-        otherwise: Otherwise,
+        wait: Wait,
         (partition, mut need): (u32, Need),
         (run, now): (&RunOf<'_, Q>, &Now),
         events: &mut Events,
@@ -210,9 +208,13 @@ impl<Q: Queue> RawWriter<Q> {
                 self.view.partition(partition),
                 self.view.buffer_size(partition, run, need),
             );
-            let buffer = match (otherwise, chosen.id.has_waitlist()) {
-                (Otherwise::Refuse, true) => return Err(chosen.pool().refuse_behind_waiters()),
-                (Otherwise::Refuse, false) => Some(chosen.pool().try_take_sized(size)?),
+            let has_waitlist = chosen.id.has_waitlist();
+            if has_waitlist {
+                chosen.id.set_was_blocked(true);
+            }
+            let buffer = match (wait, has_waitlist) {
+                (Wait::Never, true) => return Err(chosen.pool().refuse_behind_waiters()),
+                (Wait::Never, false) => Some(chosen.pool().try_take_sized(size)?),
                 (_, true) => None,
                 (_, false) => chosen.pool().take_spare(size),
             };
@@ -226,7 +228,7 @@ impl<Q: Queue> RawWriter<Q> {
                 Offer {
                     buffer,
                     is_last,
-                    may_wait: matches!(otherwise, Otherwise::Block(_)),
+                    may_wait: wait == Wait::Block,
                 },
                 (run, now),
                 events,
@@ -244,19 +246,13 @@ impl<Q: Queue> RawWriter<Q> {
         input: InputOf<'_, Q>,
         now: &Now,
     ) -> Result<Attempt> {
-        // This thread keeps its own time, which need not be the drainer's.
-        let patience = Patience {
-            deadline: None,
-            caller: Caller::Thread,
-        };
         let started = Instant::now();
-        let mut waiting = Waiting::begin(&self.view, partition, patience, Waker::noop().clone());
-        let appended = wait::block_until(started.checked_add(timeout), |cx| {
+        let mut waiting = self.begin_wait(partition, Wait::Block, started.checked_add(timeout))?;
+        wait::block(|cx| {
             // The batch's linger and delivery time start now; the record's timestamp stays the call's.
             let instant = now.instant + started.elapsed();
             waiting.poll(&mut self.view, cx, input, &Now { instant, ..*now })
-        });
-        appended?.unwrap_or_else(|| Err(self.view.core.pool.out_of_time()))
+        })?
     }
 
     /// Tries an open batch, unless that would pass an append that waits.
@@ -301,7 +297,7 @@ impl<Q: Queue> RawWriter<Q> {
             if (need != Need::NewBatch
                 || (has_filled && keyless::stays_on(current, &self.view.core.settings)))
                 && let Some(place) =
-                    self.make_room(Otherwise::Return, (partition, need), (run, now), events)?
+                    self.make_room(Wait::Async, (partition, need), (run, now), events)?
             {
                 return Ok((partition, Ok(place)));
             }

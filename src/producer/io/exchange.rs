@@ -1,18 +1,18 @@
-//! Passes news between the sender and the callers, and takes a close through its stages. Like the
-//! sender it has no socket, thread or clock, so the simulation runs it too.
+//! Passes news between the sender and the callers. Like the sender it has no socket, thread or
+//! clock, so the simulation runs it too.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
+use super::closing::CloseStage;
 use super::transactions::TransactionTurns;
 use crate::accumulator::Accumulator;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::producer::report::outcome::PartitionChange;
-use crate::producer::send::ThreadCaches;
-use crate::producer::shared::Shared;
-use crate::producer::shared::pending;
+use crate::producer::shared::promise::Promise;
 use crate::producer::shared::routing::Routing;
+use crate::producer::shared::{Request, Shared};
 use crate::sender::{Notice, Sender};
 use crate::sync::wait;
 
@@ -23,63 +23,48 @@ pub(crate) type PartitionHandler = Box<dyn Fn(&PartitionChange) + Send>;
 
 pub(crate) struct Exchange<A: Accumulator> {
     shared: Arc<Shared<A>>,
-    pub(crate) thread_caches: Weak<ThreadCaches<A>>,
-    on_partition_change: Vec<PartitionHandler>,
+    pub on_topic_forgotten: Box<dyn Fn(&str) + Send>,
+    pub on_partition_change: Vec<PartitionHandler>,
     partition_counts: HashMap<Arc<str>, u32>,
     serve_pending_at: Option<Instant>,
-    /// The latest of the flushes for which the sender is having its writes confirmed.
-    confirming: Option<u64>,
-    stage: Stage,
+    /// The flushes for which the sender is having its writes confirmed, and those that came later.
+    confirming: Vec<Promise<()>>,
+    to_confirm: Vec<Promise<()>>,
+    stage: CloseStage,
     transactions: Option<TransactionTurns<A>>,
 }
 
-#[derive(PartialEq)]
-enum Stage {
-    Open,
-    /// Closing, while parked or spooled records still wait for their topics.
-    Unparking,
-    Draining,
-    Stopped,
-}
-
 impl<A: Accumulator> Exchange<A> {
-    pub fn new(
-        shared: Arc<Shared<A>>,
-        sender: &Sender<A>,
-        on_partition_change: Vec<PartitionHandler>,
-    ) -> Self {
-        shared.status.lock().brokers = sender.brokers();
+    pub fn new(shared: Arc<Shared<A>>, sender: &Sender<A>) -> Self {
+        *shared.brokers.lock() = sender.brokers();
         Self {
-            transactions: sender
-                .transactions()
-                .map(|_| TransactionTurns::new(shared.clone())),
+            transactions: (sender.transactions()).map(|_| TransactionTurns::new(shared.clone())),
             shared,
-            on_partition_change,
-            thread_caches: Weak::new(),
+            on_topic_forgotten: Box::new(|_| ()),
+            on_partition_change: Vec::new(),
             partition_counts: HashMap::new(),
             serve_pending_at: None,
-            confirming: None,
-            stage: Stage::Open,
+            confirming: Vec::new(),
+            to_confirm: Vec::new(),
+            stage: CloseStage::Open,
         }
     }
 
     /// To be called between the sender's turns. Returns when it must next be called.
     pub fn exchange(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
-        let mut must_serve_pending = self.serve_pending_at.is_some_and(|at| at <= now);
-        if let Some(asks) = self.shared.pending.take_asks() {
-            must_serve_pending = true;
-            for (topic, (partitions, until)) in asks {
-                sender.want_topic(&topic, partitions, until, now);
-            }
+        // Read first, so that a commit which was asked for before the close is seen before it.
+        let is_closing = self.shared.lifecycle.is_closing();
+        for request in self.shared.inbox.take(is_closing) {
+            self.serve(request, sender, now);
         }
         while let Some(notice) = sender.next_notice() {
-            must_serve_pending = true;
+            self.serve_pending_at = Some(now);
             self.handle(notice, sender, now);
         }
-        self.report(sender);
+        self.confirm_writes(sender);
         let shared = &*self.shared;
-        sender.set_waiters(shared.is_flushing(), shared.is_closing(), now);
-        if must_serve_pending {
+        sender.set_waiters(shared.is_flushing(), is_closing, now);
+        if self.serve_pending_at.is_some_and(|at| at <= now) {
             self.serve_pending_at = shared.pending.serve(
                 &shared.accumulator,
                 &shared.config,
@@ -88,37 +73,48 @@ impl<A: Accumulator> Exchange<A> {
                 now,
             );
         }
-        let close_deadline = shared.is_closing().then(|| self.close(sender, now));
-        let of_transactions = self
-            .transactions
-            .as_mut()
-            .and_then(|it| it.exchange(sender, now));
-        close_deadline
-            .flatten()
-            .into_iter()
-            .chain(self.serve_pending_at)
-            .chain(of_transactions)
-            .min()
+        let of_close = is_closing.then(|| self.stage.advance(shared, sender, now));
+        let of_transactions =
+            (self.transactions.as_mut()).map(|it| it.advance(is_closing, sender, now));
+        let deadlines = [
+            of_close.flatten(),
+            of_transactions.flatten(),
+            self.serve_pending_at,
+        ];
+        deadlines.into_iter().flatten().min()
     }
 
-    /// Passes health checks on, and answers the flushes that wait for their writes to be confirmed.
-    /// A hang-up is a notice, so it is on record by now.
-    fn report(&mut self, sender: &mut Sender<A>) {
-        let mut status = self.shared.status.lock();
-        (status.health_checks.drain(..)).for_each(|check| sender.check_health(check));
-        let asked = status.confirmations_asked;
-        drop(status);
-        let mut done = self.shared.confirmed.read(|done, ()| done);
-        while done < asked {
-            let flush = *self.confirming.get_or_insert_with(|| {
-                sender.confirm_writes();
-                asked
-            });
-            if !sender.are_writes_confirmed() {
-                break;
+    fn serve(&mut self, request: Request, sender: &mut Sender<A>, now: Instant) {
+        match request {
+            Request::ServePending => {
+                self.serve_pending_at = Some(now);
+                for (topic, (partitions, until)) in self.shared.pending.take_asks() {
+                    sender.want_topic(&topic, partitions, until, now);
+                }
             }
-            (done, self.confirming) = (flush, None);
-            self.shared.confirmed.raise(|_, ()| done);
+            Request::CheckHealth(check) => sender.check_health(check),
+            Request::ConfirmWrites(promise) => self.to_confirm.push(promise),
+            Request::Transaction((transaction, call)) => {
+                let turns = self
+                    .transactions
+                    .as_mut()
+                    .expect("it has a transactional id");
+                turns.serve(transaction, call, sender, now);
+            }
+        }
+    }
+
+    /// A hang-up is a notice, so it is on record by now.
+    fn confirm_writes(&mut self, sender: &mut Sender<A>) {
+        loop {
+            if !self.confirming.is_empty() && !sender.are_writes_confirmed() {
+                return;
+            }
+            self.confirming = std::mem::take(&mut self.to_confirm);
+            if self.confirming.is_empty() {
+                return;
+            }
+            sender.confirm_writes();
         }
     }
 
@@ -140,7 +136,7 @@ impl<A: Accumulator> Exchange<A> {
                 shared.pending.fail(Some(&topic), &error, &shared.ledger)
             }
             Notice::TopicForgotten { topic } => {
-                (self.thread_caches.upgrade()).inspect(|caches| caches.forget(&topic));
+                (self.on_topic_forgotten)(&topic);
                 shared
                     .pending
                     .ask_again(&topic, now + shared.config.delivery_timeout);
@@ -148,13 +144,13 @@ impl<A: Accumulator> Exchange<A> {
                     self.partition_counts.remove(&topic);
                 }
             }
-            // The transactions looks at every exchange.
+            // Transactions are looked at every exchange.
             Notice::TransactionChanged => {}
             Notice::Stopped(error) => self.abort(sender, &error),
             Notice::Unconfirmed { records, error } => {
                 shared.ledger.record_unconfirmed(records, &error)
             }
-            Notice::BrokersChanged => shared.status.lock().brokers = sender.brokers(),
+            Notice::BrokersChanged => *shared.brokers.lock() = sender.brokers(),
         }
     }
 
@@ -173,41 +169,19 @@ impl<A: Accumulator> Exchange<A> {
         }
     }
 
-    /// Takes a close one step on, and returns when it must next be looked at.
-    fn close(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
-        let shared = &self.shared;
-        if self.stage == Stage::Open {
-            self.stage = Stage::Unparking;
-            // Seeing `closing` is not yet seeing the door shut on parking, so shut it here too.
-            shared.refuse_sends(pending::closed());
-            shared.accumulator.flush();
-        }
-        if self.stage == Stage::Unparking
-            && !sender.awaits_spooled_topics()
-            && !shared.pending.has_parked()
-        {
-            self.stage = Stage::Draining;
-            (shared.pending).fail(None, &shared.pending.closed_error(), &shared.ledger);
-            shared.accumulator.close();
-        }
-        let deadline =
-            (shared.status.lock().close_deadline).filter(|_| self.stage != Stage::Stopped)?;
-        if now < deadline {
-            return Some(deadline);
-        }
-        let message = "the producer was closed, and its time limit passed before delivery";
-        let error = Error::new(ErrorKind::Closed, message);
-        self.stage = Stage::Stopped;
-        shared.pending.fail(None, &error, &shared.ledger);
-        sender.give_up(error);
-        None
-    }
-
     /// Fails all that has no result, and every later send.
     pub fn abort(&mut self, sender: &mut Sender<A>, error: &Error) {
-        self.stage = Stage::Stopped;
+        self.stage = CloseStage::Stopped;
         self.shared.refuse_sends(error.clone());
         self.shared.pending.fail(None, error, &self.shared.ledger);
         sender.abort(error.clone());
+    }
+}
+
+impl<A: Accumulator> Drop for Exchange<A> {
+    /// Each transaction has its outcome before the calls that ask for it are dropped.
+    fn drop(&mut self) {
+        self.transactions = None;
+        self.shared.inbox.close();
     }
 }

@@ -1,5 +1,6 @@
 //! What runs on the I/O thread.
 
+mod closing;
 pub(super) mod driver;
 pub(super) mod exchange;
 pub(super) mod thread;

@@ -21,6 +21,7 @@ pub(crate) fn run<A: Accumulator>(
     mut driver: Driver<A>,
 ) {
     MUST_NOT_BLOCK.set(true);
+    wait::show_isolation_in(shared.lifecycle.is_in_user_code.clone());
     net::block_sigpipe();
     let serve = || {
         loop {
@@ -41,12 +42,13 @@ pub(crate) fn run<A: Accumulator>(
         // The sender's state is in doubt. What it cannot fail by name fails when dropped.
         wait::isolate(|| exchange.abort(driver.sender_mut(), &error));
     }
-    wait::isolate(|| drop((driver, exchange)));
+    // Not isolated, which would pass for the user's code: it may wait for the disk.
+    let _ = catch_unwind(AssertUnwindSafe(|| drop((driver, exchange))));
     shared.accumulator.pool().close();
-    if shared.status.lock().detached {
+    if shared.lifecycle.is_detached() {
         shared.ledger.print_unheard();
     }
-    shared.note_stopped();
+    shared.lifecycle.note_stopped();
 }
 
 fn panic_text(panic: &(dyn Any + Send)) -> &str {

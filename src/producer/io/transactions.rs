@@ -11,7 +11,7 @@ use crate::accumulator::Accumulator;
 use crate::error::{Error, ErrorKind};
 use crate::producer::report::failures::Mark;
 use crate::producer::shared::Shared;
-use crate::producer::shared::transaction::{Call, Promise, TransactionError, TransactionState};
+use crate::producer::shared::transaction::{Call, Release, TransactionError, TransactionState};
 use crate::sender::{Command, Fate, Phase, Progress, Sender};
 
 pub(crate) struct TransactionTurns<A: Accumulator> {
@@ -28,7 +28,7 @@ pub(crate) struct TransactionTurns<A: Accumulator> {
 }
 
 struct WaitingCall {
-    promise: Promise,
+    promise: Release,
     until: Instant,
 }
 
@@ -64,20 +64,21 @@ impl<A: Accumulator> TransactionTurns<A> {
         }
     }
 
-    /// To be called between the sender's turns. Returns when it must next be called.
-    pub fn exchange(&mut self, sender: &mut Sender<A>, now: Instant) -> Option<Instant> {
-        // Read first, so that a commit which was asked for before the close is seen before it.
-        let is_closing = self.shared.is_closing();
-        for (transaction, call) in self.shared.transactions.take_calls() {
-            self.serve(transaction, call, sender, now);
-        }
+    /// To be called between the sender's turns, after the calls that came before `is_closing` was
+    /// read. Returns when it must next be called.
+    pub fn advance(
+        &mut self,
+        is_closing: bool,
+        sender: &mut Sender<A>,
+        now: Instant,
+    ) -> Option<Instant> {
         if is_closing
             && self
                 .current
                 .as_ref()
                 .is_some_and(|it| matches!(it.stage, Stage::Open))
         {
-            sender.transact(Command::Abort(self.shared.pending.closed_error()), now);
+            sender.transact(Command::Abort(self.shared.lifecycle.closed_error()), now);
         }
         self.move_on(sender, now);
         self.serve_line(is_closing, sender, now);
@@ -94,7 +95,7 @@ impl<A: Accumulator> TransactionTurns<A> {
     /// A drop has no deadline. Records have their own, but an end would be repeated for ever.
     fn limit_close(&mut self, sender: &Sender<A>, now: Instant) {
         let (shared, stage) = (&self.shared, self.current.as_ref().map(|it| &it.stage));
-        let has_deadline = shared.status.lock().close_deadline.is_some();
+        let has_deadline = shared.lifecycle.close_deadline().is_some();
         if !has_deadline && !matches!(stage, Some(Stage::Flushing(..))) {
             shared.begin_close(now.checked_add(shared.config.request_timeout));
         }
@@ -107,7 +108,7 @@ impl<A: Accumulator> TransactionTurns<A> {
         }
     }
 
-    fn serve(
+    pub fn serve(
         &mut self,
         transaction: Arc<TransactionState>,
         call: Call,
@@ -170,7 +171,7 @@ impl<A: Accumulator> TransactionTurns<A> {
         if let Stage::Flushing(end, flush) = &mut current.stage
             && (flush
                 .as_mut()
-                .poll(&mut Context::from_waker(shared.transactions.waker())))
+                .poll(&mut Context::from_waker(shared.inbox.waker())))
             .is_ready()
         {
             let (report, mark) = shared.ledger.report(&self.mark);
@@ -207,20 +208,20 @@ impl<A: Accumulator> TransactionTurns<A> {
                 }
                 (Stage::Flushing(..), _) => {
                     let cause = Error::new(ErrorKind::TimedOut, "records have no result yet");
-                    waiter.promise.refuse(late(shared, &cause));
+                    waiter.promise.answer(late(shared, &cause));
                 }
                 _ => waiter
                     .promise
-                    .refuse(late(shared, &sender.transaction_trouble())),
+                    .answer(late(shared, &sender.transaction_trouble())),
             }
         }
     }
 
     fn serve_line(&mut self, is_closing: bool, sender: &mut Sender<A>, now: Instant) {
         let closed =
-            is_closing.then(|| TransactionError::Fatal(self.shared.pending.closed_error()));
+            is_closing.then(|| TransactionError::Fatal(self.shared.lifecycle.closed_error()));
         if let Some(refusal) = halt(state(sender)).or(closed) {
-            return (self.line.drain(..)).for_each(|(_, it)| it.promise.refuse(refusal.clone()));
+            return (self.line.drain(..)).for_each(|(_, it)| it.promise.answer(refusal.clone()));
         }
         while pop_if(&mut self.line, |it| it.0.outcome.get().is_some()).is_some() {}
         if self.current.is_none()
@@ -237,7 +238,7 @@ impl<A: Accumulator> TransactionTurns<A> {
             });
         }
         while let Some((_, waiter)) = pop_if(&mut self.line, |it| it.1.until <= now) {
-            waiter.promise.refuse(self.why_no_turn(sender, now));
+            waiter.promise.answer(self.why_no_turn(sender, now));
         }
     }
 
@@ -297,7 +298,7 @@ fn late<A>(shared: &Shared<A>, cause: &Error) -> TransactionError {
 impl<A: Accumulator> Drop for TransactionTurns<A> {
     /// After a close, or a panic that leaves the sender's state in doubt.
     fn drop(&mut self) {
-        let error = self.shared.pending.closed_error();
+        let error = self.shared.lifecycle.closed_error();
         if let Some(Current {
             transaction, stage, ..
         }) = &self.current
@@ -314,6 +315,5 @@ impl<A: Accumulator> Drop for TransactionTurns<A> {
                     .get_or_init(|| error.clone());
             }
         }
-        self.shared.transactions.close(error);
     }
 }

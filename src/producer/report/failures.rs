@@ -22,6 +22,8 @@ pub(crate) struct Failures {
     /// Where the latest report to anyone ended, and what has failed since.
     reported: Mark,
     unreported: Tally,
+    /// The highest number of a flush that has ended.
+    pub flushed: u64,
 }
 
 /// Messages name partitions and times; grouping without them keeps the list short.
@@ -32,6 +34,8 @@ type Class = (Option<Arc<str>>, ErrorKind, Option<i16>, bool);
 struct Tally {
     causes: Vec<(Cause, Arc<AtomicU64>)>,
     positions: HashMap<Class, usize>,
+    /// In a period: the flushes that had ended before its first failure.
+    flushed_before: u64,
 }
 
 impl Tally {
@@ -73,6 +77,7 @@ impl Default for Failures {
             periods: vec![(None, Tally::default())],
             reported: None,
             unreported: Tally::default(),
+            flushed: 0,
         }
     }
 }
@@ -86,6 +91,9 @@ impl Failures {
             records,
         };
         let (_, current) = self.periods.last_mut().expect("there is always one");
+        if current.causes.is_empty() {
+            current.flushed_before = self.flushed;
+        }
         current.add(cause.clone());
         self.unreported.add(cause).clone()
     }
@@ -110,9 +118,14 @@ impl Failures {
         next
     }
 
-    /// Where a new handle starts: it will hear of every failure that none has heard of yet.
-    pub fn reported(&self) -> Mark {
-        self.reported.clone()
+    /// Where a clone starts. It will hear of every failure that none has heard of yet, and of all
+    /// since its parent's mark unless flush `last_send` had ended before the first of those.
+    pub fn start_of_clone(&self, parents: &Mark, last_send: u64) -> Mark {
+        let first = self.periods.partition_point(|(start, _)| start < parents);
+        match self.periods[first].1.flushed_before < last_send {
+            true => parents.clone(),
+            false => self.reported.clone(),
+        }
     }
 
     /// What has failed since `mark`, which is no later than the last report, and the mark after it.
@@ -123,7 +136,7 @@ impl Failures {
         (self.reported, self.unreported) = (self.mark_now(), Tally::default());
         (
             all.causes.into_iter().map(|(cause, _)| cause).collect(),
-            self.reported(),
+            self.reported.clone(),
         )
     }
 

@@ -1,7 +1,7 @@
 //! The running account of how batches ended. It keeps counts and causes, never records.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::metrics::Meter;
 use crate::record::BatchHeader;
 use crate::stops::Stops;
-use crate::sync::wait;
+use crate::sync::{CachePadded, wait};
 
 pub(crate) type BatchHandler = Box<dyn Fn(&BatchOutcome<'_>) + Send + Sync>;
 
@@ -39,6 +39,8 @@ pub(crate) struct Ledger {
     /// Spares the taking of a mark the lock until something has failed. Relaxed: a stale `false`
     /// only gives an earlier mark.
     has_failures: AtomicBool,
+    /// Relaxed: the accumulator's flush carries it.
+    next_flush: CachePadded<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -57,6 +59,7 @@ impl Ledger {
             handlers,
             state: Mutex::default(),
             has_failures: AtomicBool::new(false),
+            next_flush: CachePadded::new(AtomicU64::new(1)),
         }
     }
 
@@ -129,9 +132,26 @@ impl Ledger {
         count(&mut self.state.lock())
     }
 
+    /// The number of the next flush to begin. It covers what this thread has appended so far: had the
+    /// append opened or joined a batch that a flush missed, it would have seen that flush begin.
+    #[inline(always)]
+    pub fn next_flush(&self) -> u64 {
+        self.next_flush.load(Ordering::Relaxed)
+    }
+
+    pub fn begin_flush(&self) -> u64 {
+        self.next_flush.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn end_flush(&self, number: u64) {
+        let failures = &mut self.state.lock().failures;
+        failures.flushed = failures.flushed.max(number);
+    }
+
+    /// `last_send` is the first flush that covers what was sent through its parent.
     #[inline]
-    pub(crate) fn mark_for_new_handle(&self) -> Mark {
-        self.mark_by(|failures| failures.reported())
+    pub fn mark_for_clone(&self, parents: &Mark, last_send: u64) -> Mark {
+        self.mark_by(|failures| failures.start_of_clone(parents, last_send))
     }
 
     #[inline]

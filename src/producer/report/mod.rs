@@ -2,5 +2,6 @@
 
 pub(super) mod failures;
 pub(super) mod ledger;
+pub(super) mod marks;
 pub(super) mod outcome;
 pub(super) mod summary;

@@ -1,21 +1,13 @@
 //! One attempt to append a job's next run of records, and why it can fail.
 
-use super::job::{Deliveries, starts_run};
-use crate::accumulator::{Accumulator, Appended, Writer};
+use super::deliveries::Deliveries;
+use super::job::starts_run;
+use crate::accumulator::{Accumulator, Writer};
 use crate::error::{Error, Result};
-use crate::producer::shared::Shared;
 use crate::producer::shared::routing::{Routed, Unroutable};
 use crate::record::Record;
+use crate::sync::wait::Wait;
 use crate::time::Now;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
-    /// Park for want of metadata, and fail for want of memory.
-    Try,
-    Block,
-    /// Stop rather than wait with records accepted, so that a dropped future has accepted none.
-    Async,
-}
 
 /// Why a job's next record was not appended.
 pub(super) enum Stuck {
@@ -38,7 +30,7 @@ pub(super) fn append_singles<A: Accumulator>(
         if done % 4 == 0 && starts_run(&targets[done..]) {
             return done;
         }
-        match writer.append_if_free(*target, std::slice::from_ref(record), now) {
+        match writer.append_now(Wait::Async, *target, std::slice::from_ref(record), now) {
             Ok(appended) if appended.count() > 0 => results.add(&appended),
             _ => return done,
         }
@@ -49,53 +41,23 @@ pub(super) fn append_singles<A: Accumulator>(
 /// Returns how many records it has appended, and whether that opened a batch.
 #[inline(always)]
 pub(super) fn append_run<A: Accumulator>(
-    shared: &Shared<A>,
     writer: &mut Writer<A>,
     (target, run): (Option<u32>, &[Record<'_>]),
-    mode: Mode,
+    wait: Wait,
     now: &Now,
     results: &mut impl Deliveries,
 ) -> Result<(usize, bool), Stuck> {
-    let mut accept = |appended: Appended<'_>| {
-        results.add(&appended);
-        Ok((appended.count(), appended.opened_batch()))
-    };
     // Apart, so that a single record's append is compiled for one, and its outcome stays in registers.
-    if let [only] = run {
-        match writer.append_if_free(target, std::slice::from_ref(only), now) {
-            Ok(appended) if appended.count() > 0 => return accept(appended),
-            refused => refused.map_err(Stuck::Failed)?,
-        };
-    } else {
-        match writer.append_if_free(target, run, now) {
-            Ok(appended) if appended.count() > 0 => return accept(appended),
-            refused => refused.map_err(Stuck::Failed)?,
-        };
+    let appended = match run {
+        [only] => writer.append_now(wait, target, std::slice::from_ref(only), now),
+        _ => writer.append_now(wait, target, run, now),
+    };
+    let appended = appended.map_err(Stuck::Failed)?;
+    if appended.count() == 0 {
+        return Err(Stuck::Partition(target));
     }
-    match try_again(shared, writer, (target, run), mode, now).map_err(Stuck::Failed)? {
-        appended if appended.count() > 0 => accept(appended),
-        _ => Err(Stuck::Partition(target)),
-    }
-}
-
-/// For a run that could not be appended at once.
-#[cold]
-fn try_again<'w, A: Accumulator>(
-    shared: &Shared<A>,
-    writer: &'w mut Writer<A>,
-    (target, run): (Option<u32>, &[Record<'_>]),
-    mode: Mode,
-    now: &Now,
-) -> Result<Appended<'w>> {
-    match mode {
-        // For the refusal, which is counted and tells the drainer of the shortage.
-        Mode::Try if !shared.accumulator.pool().is_plentiful() => {
-            return writer.try_append_run(target, run, now);
-        }
-        Mode::Block => writer.wait_while_list_moves(target),
-        Mode::Try | Mode::Async => {}
-    }
-    writer.append_if_free(target, run, now)
+    results.add(&appended);
+    Ok((appended.count(), appended.opened_batch()))
 }
 
 impl Stuck {

@@ -2,14 +2,15 @@
 
 use std::future::poll_fn;
 
-use super::append::Mode;
-use super::job::{Deliveries, Job};
-use super::topic_sender::TopicSender;
+use super::deliveries::Deliveries;
+use super::job::Job;
+use super::topic_sender::{Deferred, TopicSender};
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::Result;
 use crate::producer::Producer;
 use crate::record::Record;
+use crate::sync::wait::Wait;
 
 impl<A: Accumulator> Producer<A> {
     /// Accepts a record and returns its result to come. It blocks, for up to `max.block.ms`, only
@@ -19,21 +20,24 @@ impl<A: Accumulator> Producer<A> {
     /// was refused, and will never be written.
     #[inline]
     pub fn send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
-        self.send_for_delivery(topic, &record, Mode::Block)
+        self.send_for_delivery(topic, &record, Wait::Block)
     }
 
     /// As [`send`](Self::send), but fails with [`PoolFull`](crate::ErrorKind::PoolFull) rather than
     /// wait or pass a send that waits. A record for a topic that is not known yet is accepted, and keeps its order.
     #[inline]
     pub fn try_send(&self, topic: &str, record: Record<'_>) -> Result<Delivery> {
-        self.send_for_delivery(topic, &record, Mode::Try)
+        self.send_for_delivery(topic, &record, Wait::Never)
     }
 
     /// As [`send`](Self::send), waiting without blocking, on any executor. Safe to cancel: the
     /// record is accepted only if this future completes with `Ok`.
     ///
-    /// Sends to one partition are accepted in the order of their first polls, however they wait. A
-    /// future that is woken and then not polled for five seconds fails, so that the rest can go on.
+    /// With room in the pool it is ready at its first poll. A record for a topic or partition that is
+    /// not known yet is accepted and keeps its order, so an error about those comes with its result.
+    ///
+    /// Sends to one partition are accepted in the order of their first polls. One that has to wait for
+    /// memory, is woken, and is then not polled for a second fails if others wait behind it.
     ///
     /// ```no_run
     /// # async fn example(producer: batchwright::Producer) -> batchwright::Result<()> {
@@ -52,13 +56,13 @@ impl<A: Accumulator> Producer<A> {
     /// [batch handler](crate::ProducerBuilder::on_batch) say so.
     #[inline]
     pub fn enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
-        self.enqueue_one(topic, &record, Mode::Block)
+        self.enqueue_one(topic, &record, Wait::Block)
     }
 
     /// [`try_send`](Self::try_send) with no result for the record.
     #[inline]
     pub fn try_enqueue(&self, topic: &str, record: Record<'_>) -> Result<()> {
-        self.enqueue_one(topic, &record, Mode::Try)
+        self.enqueue_one(topic, &record, Wait::Never)
     }
 
     /// [`send_async`](Self::send_async) with no result for the record.
@@ -75,7 +79,7 @@ impl<A: Accumulator> Producer<A> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(topic, records, Mode::Block, deliveries)
+        self.send_job(topic, records, Wait::Block, deliveries)
     }
 
     /// As [`send_many`](Self::send_many), with the patience of [`try_send`](Self::try_send).
@@ -85,7 +89,7 @@ impl<A: Accumulator> Producer<A> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(topic, records, Mode::Try, deliveries)
+        self.send_job(topic, records, Wait::Never, deliveries)
     }
 
     /// Accepts one or more leading records, waiting without blocking, and returns how many. Call it
@@ -112,22 +116,22 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn send_for_delivery(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<Delivery> {
+    fn send_for_delivery(&self, topic: &str, record: &Record<'_>, wait: Wait) -> Result<Delivery> {
         let shared = self.shared();
-        self.with_route(
+        self.with_sender(
             topic,
             #[inline(always)]
-            |route| route.send_for_delivery(shared, record, mode),
+            |sender| sender.send_for_delivery(shared, record, wait),
         )
     }
 
     #[inline(always)]
-    fn enqueue_one(&self, topic: &str, record: &Record<'_>, mode: Mode) -> Result<()> {
+    fn enqueue_one(&self, topic: &str, record: &Record<'_>, wait: Wait) -> Result<()> {
         let shared = self.shared();
-        self.with_route(
+        self.with_sender(
             topic,
             #[inline(always)]
-            |route| route.send_one(shared, record, mode, &mut ()),
+            |sender| sender.send_one(shared, record, wait, &mut ()),
         )
     }
 
@@ -138,11 +142,11 @@ impl<A: Accumulator> Producer<A> {
         results: &mut impl Deliveries,
     ) -> Result<()> {
         let shared = self.shared();
-        match self.with_route(topic, |route| {
-            route.append_if_no_wait(shared, record, results)
+        match self.with_sender(topic, |sender| {
+            sender.append_if_no_wait(shared, record, results)
         }) {
             Ok(()) => Ok(()),
-            Err(routed) => {
+            Err(Deferred(routed)) => {
                 // Boxed, so that the rare wait does not enlarge every send's future.
                 let mut job = Box::new(Job::of_one(record, routed));
                 self.finish_async(topic, &mut job, results).await
@@ -150,7 +154,7 @@ impl<A: Accumulator> Producer<A> {
         }
     }
 
-    /// The task may move between threads, and uses the route of whichever polls it.
+    /// The task may move between threads, and uses the sender of whichever polls it.
     pub(super) async fn finish_async<'r>(
         &'r self,
         topic: &str,
@@ -158,28 +162,30 @@ impl<A: Accumulator> Producer<A> {
         results: &mut impl Deliveries,
     ) -> Result<()> {
         poll_fn(|cx| {
-            self.with_route(topic, |route| {
-                route.poll_finish(self.shared(), job, cx, results)
+            self.with_sender(topic, |sender| {
+                sender.poll_finish(self.shared(), job, cx, results)
             })
         })
         .await
     }
 
     #[inline(always)]
-    fn with_route<T>(&self, topic: &str, send: impl FnMut(&mut TopicSender<A>) -> T) -> T {
-        (self.owner.thread_caches).with_route(self.shared(), topic, send)
+    fn with_sender<T>(&self, topic: &str, send: impl FnMut(&mut TopicSender<A>) -> T) -> T {
+        let sent = (self.owner.thread_caches).with_sender(self.shared(), topic, send);
+        self.marks.note_send(&self.shared().ledger);
+        sent
     }
 
     fn send_job(
         &self,
         topic: &str,
         records: &[Record<'_>],
-        mode: Mode,
+        wait: Wait,
         mut deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
         let (shared, mut job) = (self.shared(), Job::new(records));
-        let result = self.with_route(topic, |route| {
-            route.finish(shared, &mut job, mode, &mut deliveries)
+        let result = self.with_sender(topic, |sender| {
+            sender.finish(shared, &mut job, wait, &mut deliveries)
         });
         bulk_outcome(&job, result)
     }

@@ -1,4 +1,4 @@
-//! One caller's routes, by topic name.
+//! One caller's senders, by topic name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ impl<A: Accumulator> SendersByTopic<A> {
         if self
             .all
             .get(self.last)
-            .is_none_or(|route| *route.routing.topic != *topic)
+            .is_none_or(|sender| *sender.routing.topic != *topic)
         {
             self.last = self.find(shared, topic);
         }
@@ -41,13 +41,13 @@ impl<A: Accumulator> SendersByTopic<A> {
 
     pub fn remove(&mut self, topic: &str) -> Option<TopicSender<A>> {
         let at = self.by_name.remove(topic)?;
-        let route = self.all.swap_remove(at);
+        let sender = self.all.swap_remove(at);
         (self.by_name).extend(
             self.all
                 .get(at)
                 .map(|moved| (moved.routing.topic.clone(), at)),
         );
-        Some(route)
+        Some(sender)
     }
 
     fn find(&mut self, shared: &Shared<A>, topic: &str) -> usize {
@@ -55,19 +55,19 @@ impl<A: Accumulator> SendersByTopic<A> {
             return at;
         }
         if self.all.len() >= self.weed_at {
-            self.all.retain(|route| route.is_useful(shared));
+            self.all.retain(|sender| sender.is_useful(shared));
             self.by_name = self
                 .all
                 .iter()
-                .map(|route| route.routing.topic.clone())
+                .map(|sender| sender.routing.topic.clone())
                 .zip(0..)
                 .collect();
             self.weed_at = MIN_ROUTES_TO_WEED.max(2 * self.all.len());
         }
-        let route = TopicSender::new(shared, topic);
+        let sender = TopicSender::new(shared, topic);
         self.by_name
-            .insert(route.routing.topic.clone(), self.all.len());
-        self.all.push(route);
+            .insert(sender.routing.topic.clone(), self.all.len());
+        self.all.push(sender);
         self.all.len() - 1
     }
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use crate::accumulator::Accumulator;
 use crate::accumulator::host::Waiting;
-use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::shared::Shared;
-use crate::producer::shared::pending::TopicWait;
+use crate::producer::shared::pending::{Served, TopicWait};
 use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
 use crate::stops::Ticket;
@@ -30,15 +30,15 @@ pub(super) struct Job<'r> {
     /// Why the record after those has none.
     unroutable: Option<Unroutable>,
     /// Set by the first wait for the next record, so that its waits share one `max.block.ms`.
-    pub deadline: Option<Instant>,
-    pub wait: Option<Queued<'r>>,
+    deadline: Option<Instant>,
+    pub queued: Option<Queued<'r>>,
     /// With `stop.on.failure`.
     pub ticket: Option<Ticket>,
 }
 
 /// The next record's place in a line. Dropping it gives the place up.
 pub(super) enum Queued<'r> {
-    Topic(TopicWait<'r>),
+    Topic(TopicWait<'r, Served>),
     Partition(Waiting),
 }
 
@@ -54,7 +54,7 @@ impl<'r> Job<'r> {
             targets: [None; WINDOW],
             unroutable: None,
             deadline: None,
-            wait: None,
+            queued: None,
             ticket: None,
         }
     }
@@ -148,9 +148,14 @@ impl<'r> Job<'r> {
         self.accepted += count;
         self.deadline = None;
         if self.accepted > self.routed.end {
-            // It was parked with no partition.
+            // It went by its topic's line, with no partition.
             self.forget_routing();
         }
+    }
+
+    /// For the next record's waits.
+    pub fn deadline<A>(&mut self, shared: &Shared<A>) -> Instant {
+        *(self.deadline).get_or_insert_with(|| Instant::now() + shared.config.max_block)
     }
 
     /// The next record's, if it is known. The job is not done.
@@ -176,7 +181,7 @@ impl<'r> Job<'r> {
     #[cold]
     pub fn recover<A: Accumulator>(&mut self, shared: &Shared<A>, error: Error) -> Result<()> {
         match error.kind() {
-            ErrorKind::Closed => Err(shared.pending.closed_error()),
+            ErrorKind::Closed => Err(shared.lifecycle.closed_error()),
             // The topic was forgotten, or has lost partitions since the record was routed.
             ErrorKind::UnknownTopic | ErrorKind::UnknownPartition if self.run().is_some() => {
                 self.forget_routing();
@@ -198,56 +203,4 @@ pub(super) fn starts_run(targets: &[Option<u32>]) -> bool {
     targets
         .first_chunk::<SHORTEST_RUN>()
         .is_some_and(|[first, rest @ ..]| rest.iter().fold(true, |all, it| all & (it == first)))
-}
-
-/// Where a send puts its records' deliveries: nowhere, in one slot, or in the caller's list.
-pub(super) trait Deliveries {
-    fn wanted(&self) -> bool;
-    fn add(&mut self, appended: &Appended<'_>);
-    fn add_parked(&mut self, delivery: Option<Delivery>);
-}
-
-impl Deliveries for () {
-    fn wanted(&self) -> bool {
-        false
-    }
-
-    #[inline(always)]
-    fn add(&mut self, _: &Appended<'_>) {}
-
-    fn add_parked(&mut self, _: Option<Delivery>) {}
-}
-
-impl Deliveries for Option<Delivery> {
-    fn wanted(&self) -> bool {
-        true
-    }
-
-    #[inline(always)]
-    fn add(&mut self, appended: &Appended<'_>) {
-        *self = Some(appended.delivery());
-    }
-
-    fn add_parked(&mut self, delivery: Option<Delivery>) {
-        *self = delivery;
-    }
-}
-
-impl Deliveries for Option<&mut Vec<Delivery>> {
-    fn wanted(&self) -> bool {
-        self.is_some()
-    }
-
-    #[inline(always)]
-    fn add(&mut self, appended: &Appended<'_>) {
-        if let Some(list) = self {
-            list.extend(appended.deliveries());
-        }
-    }
-
-    fn add_parked(&mut self, delivery: Option<Delivery>) {
-        if let Some(list) = self {
-            list.extend(delivery);
-        }
-    }
 }

@@ -4,6 +4,7 @@ mod append;
 mod by_name;
 mod by_topic;
 mod clock;
+mod deliveries;
 mod job;
 mod thread_cache;
 mod topic_sender;

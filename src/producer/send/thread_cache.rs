@@ -1,4 +1,4 @@
-//! Each thread's routes, so that a send by topic name on any clone finds a warm writer.
+//! Each thread's senders, so that a send by topic name on any clone finds a warm writer.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -20,13 +20,13 @@ struct Entry {
     /// Keeps the address from being used again, but not the producer alive.
     producer: Weak<dyn Any>,
     /// A [`Cache`].
-    routes: Arc<dyn Any>,
+    senders: Arc<dyn Any>,
 }
 
-/// No send waits for its lock, which lets another thread take routes out.
+/// No send waits for its lock, which lets another thread take senders out.
 type Cache<A> = SpinMutex<SendersByTopic<A>>;
 
-/// One producer's routes on all threads. Dropping it frees them, and with them the accumulator's
+/// One producer's senders on all threads. Dropping it frees them, and with them the accumulator's
 /// tables and the user's partitioner.
 pub(crate) struct ThreadCaches<A: Accumulator>(Mutex<Vec<Weak<Cache<A>>>>);
 
@@ -37,10 +37,10 @@ impl<A: Accumulator> Default for ThreadCaches<A> {
 }
 
 impl<A: Accumulator> ThreadCaches<A> {
-    /// Runs `send` on this thread's route. If the cache is in use, as when a
-    /// partitioner sends, or is gone because the thread is ending, a fresh route serves.
+    /// Runs `send` on this thread's sender. If the cache is in use, as when a
+    /// partitioner sends, or is gone because the thread is ending, a fresh sender serves.
     #[inline(always)]
-    pub(super) fn with_route<T>(
+    pub(super) fn with_sender<T>(
         &self,
         shared: &Arc<Shared<A>>,
         topic: &str,
@@ -52,35 +52,36 @@ impl<A: Accumulator> ThreadCaches<A> {
                 .iter()
                 .position(|entry| std::ptr::addr_eq(entry.producer.as_ptr(), Arc::as_ptr(shared)));
             let at = known.unwrap_or_else(|| self.add_thread(&mut producers, shared));
-            let mut routes = producers[at]
-                .routes
+            let mut senders = producers[at]
+                .senders
                 .downcast_ref::<Cache<A>>()?
                 .try_lock()?;
-            Some(send(routes.get(shared, topic)))
+            Some(send(senders.get(shared, topic)))
         });
-        (cached.ok().flatten()).unwrap_or_else(|| with_fresh_route(shared, topic, &mut send))
+        (cached.ok().flatten()).unwrap_or_else(|| with_fresh_sender(shared, topic, &mut send))
     }
 
-    /// Frees what idle threads keep for a forgotten topic. Busy ones weed their own routes.
+    /// Frees what idle threads keep for a forgotten topic. Busy ones weed their own senders.
     pub fn forget(&self, topic: &str) {
         let caches = self.0.lock().clone();
         for cache in caches.iter().filter_map(Weak::upgrade) {
-            let _dropped_after_the_lock =
-                cache.try_lock().and_then(|mut routes| routes.remove(topic));
+            let _dropped_after_the_lock = cache
+                .try_lock()
+                .and_then(|mut senders| senders.remove(topic));
         }
     }
 
     #[cold]
     fn add_thread(&self, producers: &mut Vec<Entry>, shared: &Arc<Shared<A>>) -> usize {
         producers.retain(|entry| entry.producer.strong_count() > 0);
-        let routes = Arc::new(Cache::new(SendersByTopic::new()));
+        let senders = Arc::new(Cache::new(SendersByTopic::new()));
         let mut caches = self.0.lock();
         if caches.len() == caches.capacity() {
             caches.retain(|cache| cache.strong_count() > 0);
         }
-        caches.push(Arc::downgrade(&routes));
+        caches.push(Arc::downgrade(&senders));
         let producer = Arc::downgrade(shared);
-        producers.push(Entry { producer, routes });
+        producers.push(Entry { producer, senders });
         producers.len() - 1
     }
 }
@@ -95,7 +96,7 @@ impl<A: Accumulator> Drop for ThreadCaches<A> {
 }
 
 #[cold]
-fn with_fresh_route<A: Accumulator, T>(
+fn with_fresh_sender<A: Accumulator, T>(
     shared: &Shared<A>,
     topic: &str,
     send: &mut dyn FnMut(&mut TopicSender<A>) -> T,

@@ -1,39 +1,37 @@
 //! A send to one topic, from the record to the accumulator.
 //!
-//! What cannot be appended at once becomes a [`Job`]. There is one slow path: `proceed` takes the
-//! job to its next wait, and `poll_wait` ends that wait. A blocking send blocks on the same polls.
+//! What cannot be appended at once becomes a [`Job`]. There is one slow path, which a future polls
+//! and a thread blocks on: `proceed` takes the job to its next wait, and `poll_wait` ends that wait.
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::append::{Mode, Stuck, append_run, append_singles};
+use super::append::{Stuck, append_run, append_singles};
 use super::clock::Clock;
+use super::deliveries::Deliveries;
 use super::delivery_outcome;
-use super::job::{Deliveries, Job, Queued};
-use crate::accumulator::host::{Caller, Patience};
-use crate::accumulator::{Accumulator, Delivery, Writer};
+use super::job::{Job, Queued};
+use crate::accumulator::host::{self, Limit};
+use crate::accumulator::{Accumulator, Delivery};
 use crate::error::Result;
 use crate::producer::shared::Shared;
-use crate::producer::shared::pending::{Parking, Readiness};
+use crate::producer::shared::pending::{Arrival, ClearWriter, Parking, Readiness, Served};
 use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
-use crate::sync::wait;
-
-/// The longest, in all its life, that a route lets try-sends give way.
-const GIVING_WAY_LIMIT: Duration = Duration::from_millis(20);
+use crate::sync::wait::{self, Wait};
 
 /// What one thread keeps for one topic.
 pub(super) struct TopicSender<A: Accumulator> {
     pub routing: Routing,
-    /// Given only while nobody was in the topic's line, with the partition count at that time.
-    /// Sends may have waited for any other count, so a change means asking again.
-    writer: Option<(Writer<A>, u32)>,
+    writer: Option<ClearWriter<A>>,
     kind: Kind,
-    gives_way_until: Option<Instant>,
     clock: Clock,
 }
+
+/// A record that needs the slow path, with its routing if it got so far.
+pub(super) struct Deferred(pub Option<Routed>);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -49,12 +47,12 @@ impl<A: Accumulator> TopicSender<A> {
             routing: Routing::new(&shared.config, topic),
             writer: None,
             kind: Kind::Ordered,
-            gives_way_until: None,
             clock: Clock::new(),
         }
     }
 
     pub fn lane(shared: &Shared<A>, topic: &str) -> Self {
+        shared.lane_use.note_lane();
         Self {
             kind: Kind::UnusedLane,
             ..Self::new(shared, topic)
@@ -81,26 +79,32 @@ impl<A: Accumulator> TopicSender<A> {
         Ok(Record { value, ..record })
     }
 
-    /// The path of nearly every record. Otherwise it returns the record's routing, if it got so far.
+    /// The path of nearly every record.
     #[inline(always)]
     pub fn append_one(
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
         results: &mut impl Deliveries,
-    ) -> Result<(), Option<Routed>> {
-        shared.ledger.note_sending_thread();
-        let (writer, count) = self.writer.as_mut().ok_or(None)?;
-        if shared.is_diverted() || !writer.is_current(*count) {
-            return Err(None);
+    ) -> Result<(), Deferred> {
+        let ClearWriter { writer, count } = self.writer.as_mut().ok_or(Deferred(None))?;
+        if shared.lifecycle.is_diverted() || !writer.is_current(*count) {
+            return Err(Deferred(None));
         }
-        let target = (self.routing.target(record, *count)).map_err(|cause| Some(Err(cause)))?;
-        match writer.append_if_free(target, std::slice::from_ref(record), self.clock.now()) {
+        shared.ledger.note_sending_thread();
+        let target =
+            (self.routing.target(record, *count)).map_err(|cause| Deferred(Some(Err(cause))))?;
+        match writer.append_now(
+            Wait::Async,
+            target,
+            std::slice::from_ref(record),
+            self.clock.now(),
+        ) {
             Ok(appended) if appended.count() > 0 => {
                 results.add(&appended);
                 Ok(())
             }
-            _ => Err(Some(Ok(target))),
+            _ => Err(Deferred(Some(Ok(target)))),
         }
     }
 
@@ -112,9 +116,9 @@ impl<A: Accumulator> TopicSender<A> {
         shared: &Shared<A>,
         record: &Record<'_>,
         results: &mut impl Deliveries,
-    ) -> Result<(), Option<Routed>> {
+    ) -> Result<(), Deferred> {
         match self.append_one(shared, record, results) {
-            Err(None) => self.append_as_job(shared, record, results),
+            Err(Deferred(None)) => self.append_as_job(shared, record, results),
             outcome => outcome,
         }
     }
@@ -126,14 +130,16 @@ impl<A: Accumulator> TopicSender<A> {
         shared: &Shared<A>,
         record: &Record<'_>,
         results: &mut impl Deliveries,
-    ) -> Result<(), Option<Routed>> {
+    ) -> Result<(), Deferred> {
         let mut job = Job::of_one(record, None);
         job.ticket = shared.ledger.stops.as_ref().map(|stops| stops.ticket());
-        let outcome = self.append(shared, &mut job, Mode::Async, results);
-        outcome.map_err(|stuck| match (job.run(), stuck) {
-            (Some((target, _)), _) | (_, Stuck::Partition(target)) => Some(Ok(target)),
-            (_, Stuck::Topic(routed)) => routed,
-            (_, Stuck::Failed(error)) => Some(Err(Unroutable::Refused(error))),
+        let outcome = self.append(shared, &mut job, Wait::Async, results);
+        outcome.map_err(|stuck| {
+            Deferred(match (job.run(), stuck) {
+                (Some((target, _)), _) | (_, Stuck::Partition(target)) => Some(Ok(target)),
+                (_, Stuck::Topic(routed)) => routed,
+                (_, Stuck::Failed(error)) => Some(Err(Unroutable::Refused(error))),
+            })
         })
     }
 
@@ -142,12 +148,12 @@ impl<A: Accumulator> TopicSender<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        mode: Mode,
+        wait: Wait,
         results: &mut impl Deliveries,
     ) -> Result<()> {
         match self.append_one(shared, record, results) {
             Ok(()) => Ok(()),
-            Err(routed) => self.finish_one(shared, record, routed, mode, results),
+            Err(Deferred(routed)) => self.finish_one(shared, record, routed, wait, results),
         }
     }
 
@@ -157,15 +163,15 @@ impl<A: Accumulator> TopicSender<A> {
         &mut self,
         shared: &Shared<A>,
         record: &Record<'_>,
-        mode: Mode,
+        wait: Wait,
     ) -> Result<Delivery> {
         let mut slot = None;
-        let Err(routed) = self.append_one(shared, record, &mut slot) else {
+        let Err(Deferred(routed)) = self.append_one(shared, record, &mut slot) else {
             return delivery_outcome(slot, Ok(()));
         };
         // A slot of its own, so that the first can stay in registers.
         let mut slot = None;
-        let result = self.finish_one(shared, record, routed, mode, &mut slot);
+        let result = self.finish_one(shared, record, routed, wait, &mut slot);
         delivery_outcome(slot, result)
     }
 
@@ -175,7 +181,7 @@ impl<A: Accumulator> TopicSender<A> {
         record: &Record<'_>,
         results: &mut impl Deliveries,
     ) -> Result<()> {
-        let Err(routed) = self.append_if_no_wait(shared, record, results) else {
+        let Err(Deferred(routed)) = self.append_if_no_wait(shared, record, results) else {
             return Ok(());
         };
         // Boxed, so that the rare wait does not enlarge every send's future.
@@ -190,10 +196,10 @@ impl<A: Accumulator> TopicSender<A> {
         shared: &Shared<A>,
         record: &Record<'_>,
         routed: Option<Routed>,
-        mode: Mode,
+        wait: Wait,
         results: &mut impl Deliveries,
     ) -> Result<()> {
-        self.finish(shared, &mut Job::of_one(record, routed), mode, results)
+        self.finish(shared, &mut Job::of_one(record, routed), wait, results)
     }
 
     /// Sends what is left of `job`, blocking for any wait.
@@ -201,24 +207,17 @@ impl<A: Accumulator> TopicSender<A> {
         &mut self,
         shared: &'r Shared<A>,
         job: &mut Job<'r>,
-        mode: Mode,
+        wait: Wait,
         results: &mut impl Deliveries,
     ) -> Result<()> {
-        let mut block = || loop {
-            self.proceed(shared, job, mode, results)?;
-            let deadline = match job.wait {
-                None => return Ok(()),
-                // Only the I/O thread can say why a topic has not come.
-                Some(Queued::Topic(_)) => None,
-                Some(Queued::Partition(_)) => job.deadline,
-            };
-            wait::block_until(deadline, |cx| self.poll_wait(shared, job, cx, results))?
-                .unwrap_or_else(|| Err(shared.accumulator.pool().out_of_time()))?;
-        };
-        block().inspect_err(|error| job.note_refusal(&self.routing.topic, error))
+        let mut outcome = self.proceed(shared, job, wait, results);
+        if outcome.is_ok() && job.queued.is_some() {
+            outcome = wait::block(|cx| self.poll_job(shared, job, wait, cx, results)).flatten();
+        }
+        outcome.inspect_err(|error| job.note_refusal(&self.routing.topic, error))
     }
 
-    /// As [`finish`](Self::finish), never blocking. Any of the topic's routes can carry on.
+    /// As [`finish`](Self::finish), never blocking. Any of the topic's senders can carry on.
     pub fn poll_finish<'r>(
         &mut self,
         shared: &'r Shared<A>,
@@ -226,15 +225,25 @@ impl<A: Accumulator> TopicSender<A> {
         cx: &Context<'_>,
         results: &mut impl Deliveries,
     ) -> Poll<Result<()>> {
-        let mut poll = || loop {
-            self.proceed(shared, job, Mode::Async, results)?;
-            if job.wait.is_none() {
+        let outcome = ready!(self.poll_job(shared, job, Wait::Async, cx, results));
+        Poll::Ready(outcome.inspect_err(|error| job.note_refusal(&self.routing.topic, error)))
+    }
+
+    fn poll_job<'r>(
+        &mut self,
+        shared: &'r Shared<A>,
+        job: &mut Job<'r>,
+        wait: Wait,
+        cx: &Context<'_>,
+        results: &mut impl Deliveries,
+    ) -> Poll<Result<()>> {
+        loop {
+            self.proceed(shared, job, wait, results)?;
+            if job.queued.is_none() {
                 return Poll::Ready(Ok(()));
             }
             ready!(self.poll_wait(shared, job, cx, results))?;
-        };
-        let result = ready!(poll());
-        Poll::Ready(result.inspect_err(|error| job.note_refusal(&self.routing.topic, error)))
+        }
     }
 
     /// Goes on until the job is over or has a wait.
@@ -242,60 +251,84 @@ impl<A: Accumulator> TopicSender<A> {
         &mut self,
         shared: &'r Shared<A>,
         job: &mut Job<'r>,
-        mode: Mode,
+        wait: Wait,
         results: &mut impl Deliveries,
     ) -> Result<()> {
-        shared.ledger.note_sending_thread();
+        shared.lifecycle.check_process()?;
         if let Some(stops) = &shared.ledger.stops {
             job.ticket.get_or_insert_with(|| stops.ticket());
         }
-        while job.wait.is_none() && !job.is_done() {
-            let Err(stuck) = self.append(shared, job, mode, results) else {
+        while job.queued.is_none() && !job.is_done() {
+            let Err(stuck) = self.append(shared, job, wait, results) else {
                 continue;
             };
-            if mode == Mode::Async && job.accepted > 0 {
-                break;
-            }
-            let (now, max_block) = (Instant::now(), shared.config.max_block);
-            let deadline = *job.deadline.get_or_insert(now + max_block);
-            let patience = Patience {
-                deadline: Some(deadline),
-                caller: match mode {
-                    _ if job.ticket.is_some() => Caller::Holding,
-                    Mode::Async => Caller::Future,
-                    Mode::Try | Mode::Block => Caller::Thread,
-                },
-            };
+            // A future that waits may be dropped, and must then have accepted nothing.
+            let must_stop = wait == Wait::Async && job.accepted > 0;
             match stuck {
-                Stuck::Failed(error) => job.recover(shared, error)?,
-                Stuck::Partition(_) if mode == Mode::Try => self.give_way(shared)?,
-                Stuck::Partition(target) => {
-                    let (writer, _) = self.writer.as_mut().expect("it has just been used");
-                    match writer.begin_wait(target, patience, Waker::noop().clone(), now) {
-                        Ok(waiting) => job.wait = Some(Queued::Partition(waiting)),
-                        Err(error) => job.recover(shared, error)?,
+                Stuck::Topic(routed) if wait != Wait::Block || !wait::may_block() => {
+                    match self.park(shared, job, routed.clone(), wait, results) {
+                        Ok(Ok(())) => {}
+                        _ if must_stop => break,
+                        Ok(Err(_)) if wait == Wait::Async => {
+                            self.join_line(shared, job, routed, wait)?
+                        }
+                        Ok(Err(error)) | Err(error) => return Err(error),
                     }
                 }
-                Stuck::Topic(routed)
-                    if mode == Mode::Try || (mode == Mode::Block && !wait::may_block()) =>
-                {
-                    self.park(shared, job, routed, results)?;
-                }
-                Stuck::Topic(routed) => {
-                    let record = (&job.rest()[0], routed, job.ticket.clone());
-                    let limit = (deadline, max_block);
-                    job.wait = Some(Queued::Topic(shared.pending.wait_to_send(
-                        &self.routing,
-                        record,
-                        patience,
-                        limit,
-                    )?));
-                    self.note_use();
-                }
+                _ if must_stop => break,
+                Stuck::Topic(routed) => self.join_line(shared, job, routed, wait)?,
+                Stuck::Partition(target) => self.join_waitlist(shared, job, target, wait)?,
+                Stuck::Failed(error) => job.recover(shared, error)?,
             }
-            if job.wait.is_some() {
+            if job.queued.is_some() {
                 shared.send_waits.fetch_add(1, Ordering::Relaxed);
             }
+        }
+        Ok(())
+    }
+
+    fn join_line<'r>(
+        &mut self,
+        shared: &'r Shared<A>,
+        job: &mut Job<'r>,
+        routed: Option<Routed>,
+        wait: Wait,
+    ) -> Result<()> {
+        let deadline = job.deadline(shared);
+        let arrival = Arrival {
+            record: &job.rest()[0],
+            routed,
+            ticket: job.ticket.as_ref(),
+            now: self.clock.now(),
+            wait,
+            wants_result: true,
+        };
+        job.queued = Some(Queued::Topic(shared.pending.wait_to_send(
+            &self.routing,
+            arrival,
+            deadline,
+        )?));
+        self.note_use();
+        Ok(())
+    }
+
+    fn join_waitlist(
+        &mut self,
+        shared: &Shared<A>,
+        job: &mut Job<'_>,
+        target: Option<u32>,
+        wait: Wait,
+    ) -> Result<()> {
+        let limit = Limit {
+            wait,
+            deadline: Some(job.deadline(shared)),
+            on_refusal: (job.ticket.as_ref())
+                .map(|it| it.refusal_note(&self.routing.topic, target)),
+        };
+        let ClearWriter { writer, .. } = self.writer.as_mut().expect("it has just been used");
+        match writer.begin_wait(target, limit, Waker::noop(), Instant::now()) {
+            Ok(waiting) => job.queued = Some(Queued::Partition(waiting)),
+            Err(error) => job.recover(shared, error)?,
         }
         Ok(())
     }
@@ -308,19 +341,23 @@ impl<A: Accumulator> TopicSender<A> {
         cx: &Context<'_>,
         results: &mut impl Deliveries,
     ) -> Poll<Result<()>> {
-        let outcome = match job.wait.as_mut().expect("the job has a wait") {
-            Queued::Topic(wait) => match ready!(wait.poll_place(cx)) {
-                Ok(waiting) => {
+        match job.queued.as_mut().expect("the job has a wait") {
+            Queued::Topic(wait) => match ready!(wait.poll(cx.waker()))? {
+                Served::Appended(delivery) => {
+                    results.add_delivery(Some(delivery));
+                    job.accept(1);
+                    self.resolve(shared);
+                }
+                Served::Queued(waiting) => {
                     job.set_routed(Ok(Some(waiting.partition())));
-                    job.wait = Some(Queued::Partition(waiting));
+                    job.queued = Some(Queued::Partition(waiting));
                     return Poll::Ready(Ok(()));
                 }
-                Err(error) => return Poll::Ready(Err(error)),
             },
-            Queued::Partition(_) => ready!(self.poll_append(shared, job, cx, results)),
-        };
-        outcome.or_else(|error| job.recover(shared, error))?;
-        job.wait = None;
+            Queued::Partition(_) => ready!(self.poll_append(shared, job, cx, results))
+                .or_else(|error| job.recover(shared, error))?,
+        }
+        job.queued = None;
         Poll::Ready(Ok(()))
     }
 
@@ -333,7 +370,7 @@ impl<A: Accumulator> TopicSender<A> {
     ) -> Poll<Result<()>> {
         self.resolve(shared);
         let (target, run) = job.run().expect("it waits with a routed record");
-        let Some(Queued::Partition(waiting)) = &mut job.wait else {
+        let Some(Queued::Partition(waiting)) = &mut job.queued else {
             unreachable!("the caller has checked");
         };
         // Its place is ahead of anything in the topic's line, so any writer will do.
@@ -341,7 +378,7 @@ impl<A: Accumulator> TopicSender<A> {
         let own = self
             .writer
             .as_mut()
-            .and_then(|(writer, _)| writer.can_serve(waiting).then_some(writer));
+            .and_then(|it| it.writer.can_serve(waiting).then_some(&mut it.writer));
         let writer = match own {
             Some(writer) => writer,
             None => borrowed.insert(shared.accumulator.writer(&self.routing.topic)?),
@@ -349,9 +386,12 @@ impl<A: Accumulator> TopicSender<A> {
         let now = self.clock.now();
         let appended = ready!(match &job.ticket {
             None => writer.poll_append(waiting, cx, run, now),
-            Some(ticket) => ticket.admit(&self.routing.topic, target, || {
-                writer.poll_append(waiting, cx, run, now)
-            })?,
+            Some(ticket) => ticket
+                .admit(&self.routing.topic, target, || {
+                    writer.poll_append(waiting, cx, run, now)
+                })
+                // Its own failure may be what has stopped the partition.
+                .map_err(|stopped| waiting.why_turned_away().unwrap_or(stopped))?,
         })?;
         results.add(&appended);
         job.accept(appended.count());
@@ -363,17 +403,15 @@ impl<A: Accumulator> TopicSender<A> {
         &mut self,
         shared: &Shared<A>,
         job: &mut Job<'_>,
-        mode: Mode,
+        wait: Wait,
         results: &mut impl Deliveries,
     ) -> Result<(), Stuck> {
-        if shared.is_closing() {
-            return Err(Stuck::Failed(shared.pending.closed_error()));
-        }
+        shared.lifecycle.check_open().map_err(Stuck::Failed)?;
+        shared.ledger.note_sending_thread();
         let backlogged = self.resolve(shared);
-        let Some((writer, count)) = &mut self.writer else {
+        let Some(ClearWriter { writer, count }) = &mut self.writer else {
             // What no topic could accept is refused now, not after a wait for metadata.
-            (shared.check(&self.routing, &job.rest()[0], self.clock.now()))
-                .map_err(Stuck::Failed)?;
+            self.check(shared, &job.rest()[0]).map_err(Stuck::Failed)?;
             (job.ticket
                 .iter()
                 .try_for_each(|it| it.check(&self.routing.topic)))
@@ -396,9 +434,9 @@ impl<A: Accumulator> TopicSender<A> {
                 continue;
             }
             let (accepted, opened_batch) = match &job.ticket {
-                None => append_run(shared, writer, (target, run), mode, &now, results),
+                None => append_run(writer, (target, run), wait, &now, results),
                 Some(ticket) => (ticket.admit(&self.routing.topic, target, || {
-                    append_run(shared, writer, (target, run), mode, &now, results)
+                    append_run(writer, (target, run), wait, &now, results)
                 }))
                 .map_err(Stuck::Failed)?,
             }?;
@@ -410,12 +448,22 @@ impl<A: Accumulator> TopicSender<A> {
         Ok(())
     }
 
+    /// Refuses what the accumulator would, for a topic that it does not have yet.
+    fn check(&mut self, shared: &Shared<A>, record: &Record<'_>) -> Result<()> {
+        let (config, now) = (&shared.config, self.clock.now());
+        host::check_topic_name(&self.routing.topic)?;
+        host::check_record(record, now, config.max_request_size, config.buffer_memory)?;
+        self.routing.check_key(record)
+    }
+
     /// Gets a writer if there is none that may be used. Returns the partition count of a topic that
     /// is known but gives none.
     fn resolve(&mut self, shared: &Shared<A>) -> Option<u32> {
-        self.writer
-            .take_if(|(writer, count)| !writer.is_current(*count));
+        self.writer.take_if(|it| !it.writer.is_current(it.count));
         if self.writer.is_none() {
+            if self.kind == Kind::Ordered {
+                shared.lane_use.note_ordered_send();
+            }
             match shared
                 .pending
                 .readiness(&shared.accumulator, &self.routing.topic)
@@ -428,7 +476,7 @@ impl<A: Accumulator> TopicSender<A> {
         None
     }
 
-    fn adopt(&mut self, (mut writer, count): (Writer<A>, u32)) {
+    fn adopt(&mut self, ClearWriter { mut writer, count }: ClearWriter<A>) {
         if self.kind == Kind::UsedLane {
             // Its earlier records are in batches that a new writer's own could overtake.
             writer.order_lanes();
@@ -437,7 +485,7 @@ impl<A: Accumulator> TopicSender<A> {
             writer = writer.into_lane();
         }
         self.note_use();
-        self.writer = Some((writer, count));
+        self.writer = Some(ClearWriter { writer, count });
     }
 
     fn note_use(&mut self) {
@@ -446,51 +494,45 @@ impl<A: Accumulator> TopicSender<A> {
         }
     }
 
-    /// A try-send may not pass those that wait. When their topic has just come they are about to go,
-    /// and to be refused then, with the pool empty, would be a surprise.
-    #[cold]
-    fn give_way(&mut self, shared: &Shared<A>) -> Result<()> {
-        let (now, pool) = (Instant::now(), shared.accumulator.pool());
-        let is_worth_it = pool.is_plentiful() && wait::may_block();
-        if !is_worth_it || now >= *self.gives_way_until.get_or_insert(now + GIVING_WAY_LIMIT) {
-            return Err(pool.refuse_behind_waiters());
-        }
-        std::thread::yield_now();
-        Ok(())
-    }
-
-    /// Parks the job's next record, or takes a writer if the topic turns out to be ready.
+    /// Parks the job's next record, or takes a writer if the topic turns out to be ready. The inner
+    /// error says that too much is parked.
     fn park(
         &mut self,
         shared: &Shared<A>,
         job: &mut Job<'_>,
         routed: Option<Routed>,
+        wait: Wait,
         results: &mut impl Deliveries,
-    ) -> Result<()> {
+    ) -> Result<Result<()>> {
         let topic = &self.routing.topic;
-        let target = match routed.transpose() {
-            Ok(target) => target,
-            Err(Unroutable::Refused(error)) => return Err(error),
-            Err(Unroutable::NeedsPartitions { needed, count }) => {
-                // The next try may find that the topic has grown.
-                let until = Instant::now() + shared.config.retry_backoff.max;
-                shared.pending.ask(topic, needed, until);
-                return Err((self.routing.too_few_partitions(needed, count)).with_retriable(true));
-            }
+        if let Some(Err(Unroutable::NeedsPartitions { needed, count })) = routed
+            && wait != Wait::Async
+        {
+            // The next try may find that the topic has grown.
+            (shared.pending).ask(
+                topic,
+                needed,
+                Instant::now() + shared.config.retry_backoff.max,
+            );
+            return Err((self.routing.too_few_partitions(needed, count)).with_retriable(true));
+        }
+        let arrival = Arrival {
+            record: &job.rest()[0],
+            routed,
+            ticket: job.ticket.as_ref(),
+            now: self.clock.now(),
+            wait,
+            wants_result: results.wanted(),
         };
-        let (record, now) = (
-            (&job.rest()[0], target, job.ticket.as_ref()),
-            self.clock.now(),
-        );
-        match (shared.pending).park(&shared.accumulator, topic, record, now, results.wanted())? {
-            Parking::NotNeeded(ready) => self.adopt(ready),
-            Parking::Behind => self.give_way(shared)?,
+        match shared.pending.park(&shared.accumulator, topic, &arrival)? {
+            Parking::NotNeeded(clear) => self.adopt(clear),
+            Parking::NoRoom(error) => return Ok(Err(error)),
             Parking::Parked(delivery) => {
-                results.add_parked(delivery);
+                results.add_delivery(delivery);
                 job.accept(1);
                 self.note_use();
             }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 }

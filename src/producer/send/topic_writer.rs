@@ -5,15 +5,16 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::append::Mode;
 use super::job::Job;
 use super::topic_sender::TopicSender;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery, Refusal, Scratch};
 use crate::error::Result;
+use crate::producer::report::marks::WriterMark;
 use crate::producer::shared::Shared;
 use crate::producer::{DefaultAccumulator, Producer};
 use crate::record::Record;
+use crate::sync::wait::Wait;
 
 /// The fastest way to send: one thread's handle on one topic, from [`Producer::writer`].
 ///
@@ -31,10 +32,11 @@ use crate::record::Record;
 /// # Ok::<(), batchwright::Error>(())
 /// ```
 pub struct TopicWriter<A: Accumulator = DefaultAccumulator, Order = AcrossThreads> {
-    route: TopicSender<A>,
+    sender: TopicSender<A>,
     scratch: Scratch,
     shared: Arc<Shared<A>>,
     producer: Producer<A>,
+    mark: WriterMark,
     order: PhantomData<Order>,
 }
 
@@ -70,21 +72,26 @@ pub enum WithinLane {}
 impl<A: Accumulator> Producer<A> {
     /// A handle for sending to one topic from one thread. It never waits; the first send does.
     pub fn writer(&self, topic: &str) -> TopicWriter<A> {
-        self.writer_on(TopicSender::new(self.shared(), topic))
+        self.writer_on(TopicSender::new(self.shared(), topic), self.writer_mark())
     }
 
     /// As [`writer`](Self::writer), giving up order with other handles. Nothing else does that,
     /// whatever the accumulator.
     pub fn lane(&self, topic: &str) -> Lane<A> {
-        self.writer_on(TopicSender::lane(self.shared(), topic))
+        self.writer_on(TopicSender::lane(self.shared(), topic), self.writer_mark())
     }
 
-    fn writer_on<Order>(&self, route: TopicSender<A>) -> TopicWriter<A, Order> {
+    pub(super) fn writer_mark(&self) -> WriterMark {
+        self.marks.for_writer(&self.shared().ledger)
+    }
+
+    fn writer_on<Order>(&self, sender: TopicSender<A>, mark: WriterMark) -> TopicWriter<A, Order> {
         TopicWriter {
-            route,
+            sender,
             scratch: Scratch::new(self.shared().config.max_request_size),
             shared: self.shared().clone(),
             producer: self.clone(),
+            mark,
             order: PhantomData,
         }
     }
@@ -93,26 +100,26 @@ impl<A: Accumulator> Producer<A> {
 impl<A: Accumulator, Order> TopicWriter<A, Order> {
     /// The topic's name.
     pub fn topic(&self) -> &str {
-        &self.route.routing.topic
+        &self.sender.routing.topic
     }
 
     /// See [`Producer::send`].
     #[inline]
     pub fn send(&mut self, record: Record<'_>) -> Result<Delivery> {
-        (self.route).send_for_delivery(&self.shared, &record, Mode::Block)
+        (self.sender).send_for_delivery(&self.shared, &record, Wait::Block)
     }
 
     /// See [`Producer::try_send`].
     #[inline]
     pub fn try_send(&mut self, record: Record<'_>) -> Result<Delivery> {
-        (self.route).send_for_delivery(&self.shared, &record, Mode::Try)
+        (self.sender).send_for_delivery(&self.shared, &record, Wait::Never)
     }
 
     /// See [`Producer::send_async`].
     pub async fn send_async(&mut self, record: Record<'_>) -> Result<Delivery> {
         let mut slot = None;
         let result = self
-            .route
+            .sender
             .send_one_async(&self.shared, &record, &mut slot)
             .await;
         delivery_outcome(slot, result)
@@ -121,20 +128,20 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     /// See [`Producer::enqueue`].
     #[inline]
     pub fn enqueue(&mut self, record: Record<'_>) -> Result<()> {
-        self.route
-            .send_one(&self.shared, &record, Mode::Block, &mut ())
+        self.sender
+            .send_one(&self.shared, &record, Wait::Block, &mut ())
     }
 
     /// See [`Producer::try_enqueue`].
     #[inline]
     pub fn try_enqueue(&mut self, record: Record<'_>) -> Result<()> {
-        self.route
-            .send_one(&self.shared, &record, Mode::Try, &mut ())
+        self.sender
+            .send_one(&self.shared, &record, Wait::Never, &mut ())
     }
 
     /// See [`Producer::enqueue_async`].
     pub async fn enqueue_async(&mut self, record: Record<'_>) -> Result<()> {
-        self.route
+        self.sender
             .send_one_async(&self.shared, &record, &mut ())
             .await
     }
@@ -157,8 +164,9 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery> {
-        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
-        (self.route).send_for_delivery(&self.shared, &record, Mode::Block)
+        let record =
+            (self.sender).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.sender).send_for_delivery(&self.shared, &record, Wait::Block)
     }
 
     /// As [`try_send`](Self::try_send), with a value as in [`send_with`](Self::send_with).
@@ -168,8 +176,9 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery> {
-        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
-        (self.route).send_for_delivery(&self.shared, &record, Mode::Try)
+        let record =
+            (self.sender).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.sender).send_for_delivery(&self.shared, &record, Wait::Never)
     }
 
     /// As [`send_async`](Self::send_async), with a value as in [`send_with`](Self::send_with).
@@ -178,9 +187,9 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<Delivery> {
-        let (route, shared, mut slot) = (&mut self.route, &self.shared, None);
-        let record = route.with_value(shared, record, self.scratch.fill(serialize))?;
-        let result = route.send_one_async(shared, &record, &mut slot).await;
+        let (sender, shared, mut slot) = (&mut self.sender, &self.shared, None);
+        let record = sender.with_value(shared, record, self.scratch.fill(serialize))?;
+        let result = sender.send_one_async(shared, &record, &mut slot).await;
         delivery_outcome(slot, result)
     }
 
@@ -191,8 +200,9 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         record: Record<'_>,
         serialize: impl FnOnce(&mut Scratch) -> Result<(), E>,
     ) -> Result<()> {
-        let record = (self.route).with_value(&self.shared, record, self.scratch.fill(serialize))?;
-        (self.route).send_one(&self.shared, &record, Mode::Block, &mut ())
+        let record =
+            (self.sender).with_value(&self.shared, record, self.scratch.fill(serialize))?;
+        (self.sender).send_one(&self.shared, &record, Wait::Block, &mut ())
     }
 
     /// See [`Producer::send_many`].
@@ -201,7 +211,7 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(records, Mode::Block, deliveries)
+        self.send_job(records, Wait::Block, deliveries)
     }
 
     /// See [`Producer::try_send_many`].
@@ -210,7 +220,7 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         records: &[Record<'_>],
         deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(records, Mode::Try, deliveries)
+        self.send_job(records, Wait::Never, deliveries)
     }
 
     /// See [`Producer::send_some_async`].
@@ -220,33 +230,40 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         mut deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<usize> {
         let mut job = Job::new(records);
-        poll_fn(|cx| (self.route).poll_finish(&self.shared, &mut job, cx, &mut deliveries)).await?;
+        poll_fn(|cx| (self.sender).poll_finish(&self.shared, &mut job, cx, &mut deliveries))
+            .await?;
         Ok(job.accepted)
     }
 
     fn send_job(
         &mut self,
         records: &[Record<'_>],
-        mode: Mode,
+        wait: Wait,
         mut deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
         let mut job = Job::new(records);
         let result = self
-            .route
-            .finish(&self.shared, &mut job, mode, &mut deliveries);
+            .sender
+            .finish(&self.shared, &mut job, wait, &mut deliveries);
         bulk_outcome(&job, result)
     }
 }
 
 impl<A: Accumulator> Clone for TopicWriter<A> {
     fn clone(&self) -> Self {
-        self.producer.writer(self.topic())
+        (self.producer).writer_on(
+            TopicSender::new(&self.shared, self.topic()),
+            self.mark.clone(),
+        )
     }
 }
 
 impl<A: Accumulator> Clone for Lane<A> {
     fn clone(&self) -> Self {
-        self.producer.lane(self.topic())
+        (self.producer).writer_on(
+            TopicSender::lane(&self.shared, self.topic()),
+            self.mark.clone(),
+        )
     }
 }
 

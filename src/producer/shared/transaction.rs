@@ -1,16 +1,17 @@
 //! The calls that transactions' handles leave for the I/O thread, and what they get back.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::inbox::Post;
+use super::lifecycle::Lifecycle;
+use super::promise::{self, Promise};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sender::GroupOffsets;
 use crate::sync::wait;
-use crate::sync::watermark::Watermark;
 
 /// Why a transaction's call failed, by what to do next.
 #[derive(Clone, Debug)]
@@ -115,8 +116,7 @@ impl Ending {
     /// Returns what the commit or abort would have, waiting up to `max.block.ms` more. Once that is
     /// known, every call returns it.
     pub fn wait(&self) -> Result<(), TransactionError> {
-        let mut outcome = pin!(self.wait_async());
-        wait::block(|cx| outcome.as_mut().poll(cx)).unwrap_or_else(|cause| {
+        wait::block_on(self.wait_async()).unwrap_or_else(|cause| {
             let ending = Some(self.clone());
             Err(TransactionError::Stuck { cause, ending })
         })
@@ -154,26 +154,30 @@ impl fmt::Debug for Ending {
     }
 }
 
+/// The callers' side of a producer's transactions.
 pub(crate) struct TransactionCalls {
-    /// Once the I/O thread has ended, why.
-    calls: Mutex<Result<Calls>>,
-    io_thread: Waker,
+    post: Post<TransactionCall>,
+    lifecycle: Arc<Lifecycle>,
+    max_block: Duration,
     /// The producer has stopped, and the coordinator may still have its transaction open.
     pub left_open: OnceLock<Error>,
     /// A commit has failed with nobody waiting for it, and no call has said so yet.
     pub unheard: Mutex<Option<TransactionError>>,
 }
 
-pub(crate) type Calls = Vec<(Arc<TransactionState>, Call)>;
+pub(crate) type TransactionCall = (Arc<TransactionState>, Call);
+
+/// Its caller reads the transaction's state once this is dropped. An answer says why there is nothing to read.
+pub(crate) type Release = Promise<TransactionError>;
 
 pub(crate) enum Call {
-    Begin(Promise),
+    Begin(Release),
     /// A send has been refused.
     SendRefused(Error),
     Commit(Vec<GroupOffsets>),
     Abort,
     /// For the outcome.
-    Wait(Promise),
+    Wait(Release),
 }
 
 /// One transaction, as its handle and the I/O thread both see it.
@@ -208,50 +212,36 @@ impl Drop for TransactionState {
     }
 }
 
-/// A caller who waits until this is dropped, and then reads the transaction.
-pub(crate) struct Promise(Arc<Watermark<Option<TransactionError>>>);
-
-impl Promise {
-    /// Says why the transaction has nothing to read.
-    pub fn refuse(self, error: TransactionError) {
-        self.0.raise(|level, refusal| {
-            *refusal = Some(error);
-            level
-        });
-    }
-}
-
-impl Drop for Promise {
-    fn drop(&mut self) {
-        self.0.raise(|_, _| 1);
-    }
-}
-
 impl TransactionState {
     fn post(self: &Arc<Self>, call: Call) {
-        let mut calls = self.transactions.calls.lock();
-        let Ok(waiting) = &mut *calls else {
-            // The call is dropped after the lock, which may wake its caller.
-            return drop(calls);
-        };
-        waiting.push((self.clone(), call));
-        drop(calls);
-        self.transactions.io_thread.wake_by_ref();
+        if self.transactions.lifecycle.check_process().is_ok() {
+            (self.transactions.post)((self.clone(), call));
+        }
     }
 
-    async fn ask(self: &Arc<Self>, call: fn(Promise) -> Call) -> Option<TransactionError> {
-        let answer = Arc::<Watermark<_>>::default();
-        self.post(call(Promise(answer.clone())));
-        answer.reaches(1).await;
-        answer.read(|_, refusal| refusal.clone())
+    async fn ask(self: &Arc<Self>, call: fn(Release) -> Call) -> Option<TransactionError> {
+        let TransactionCalls {
+            lifecycle,
+            max_block,
+            ..
+        } = &*self.transactions;
+        let (promise, reply) = promise::new();
+        self.post(call(promise));
+        let refusal = lifecycle.within(wait::deadline_after(*max_block), reply.get());
+        (refusal.await).unwrap_or_else(|late| Some(TransactionError::Retry(late)))
     }
 }
 
 impl TransactionCalls {
-    pub fn new(io_thread: Waker) -> Arc<Self> {
+    pub fn new(
+        post: Post<TransactionCall>,
+        lifecycle: Arc<Lifecycle>,
+        max_block: Duration,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            calls: Mutex::new(Ok(Vec::new())),
-            io_thread,
+            post,
+            lifecycle,
+            max_block,
             left_open: OnceLock::new(),
             unheard: Mutex::new(None),
         })
@@ -277,27 +267,14 @@ impl TransactionCalls {
         }
     }
 
-    pub(crate) fn waker(&self) -> &Waker {
-        &self.io_thread
-    }
-
-    pub(crate) fn take_calls(&self) -> Calls {
-        self.calls
-            .lock()
-            .as_mut()
-            .map(std::mem::take)
-            .unwrap_or_default()
-    }
-
-    /// No call is served any more.
-    pub(crate) fn close(&self, error: Error) {
-        let _dropped_after_the_lock = std::mem::replace(&mut *self.calls.lock(), Err(error));
-    }
-
     fn closed(&self) -> TransactionError {
-        let error = self.calls.lock().as_ref().err().cloned();
+        let refusal = self
+            .lifecycle
+            .check_process()
+            .err()
+            .or_else(|| self.lifecycle.refusal());
         let lost = || Error::new(ErrorKind::Abandoned, "the producer's I/O thread panicked");
-        TransactionError::Fatal(error.unwrap_or_else(lost))
+        TransactionError::Fatal(refusal.unwrap_or_else(lost))
     }
 }
 
@@ -333,7 +310,7 @@ impl TransactionGuard {
     }
 
     #[cold]
-    fn failure(&self, cause: Error) -> TransactionError {
+    fn rule_out(&self, cause: Error) -> TransactionError {
         self.transaction.post(Call::SendRefused(cause.clone()));
         let failure = match cause.kind() {
             ErrorKind::Closed => TransactionError::Fatal(cause),
@@ -370,14 +347,14 @@ impl Unfinished<'_> {
     fn finish<T>(self, sent: Result<T>) -> Result<T, TransactionError> {
         let guard = self.0;
         std::mem::forget(self);
-        sent.map_err(|cause| guard.failure(cause))
+        sent.map_err(|cause| guard.rule_out(cause))
     }
 }
 
 impl Drop for Unfinished<'_> {
     #[cold]
     fn drop(&mut self) {
-        self.0.failure(match std::thread::panicking() {
+        self.0.rule_out(match std::thread::panicking() {
             true => Error::new(ErrorKind::Abandoned, "a send panicked"),
             false => Error::new(ErrorKind::Aborted, "a send was cancelled"),
         });

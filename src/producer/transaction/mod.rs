@@ -22,7 +22,6 @@ mod open;
 mod writer;
 
 use std::fmt;
-use std::pin::pin;
 use std::time::Duration;
 
 pub use super::shared::transaction::{Ending, TransactionError};
@@ -79,9 +78,8 @@ impl<A: Accumulator> TransactionalProducer<A> {
     ///
     /// If an earlier commit has failed and nobody awaited it, this returns that failure, once.
     pub fn begin(&self) -> Result<Transaction<A>, TransactionError> {
-        let mut begun = pin!(self.begin_async());
         let ending = None;
-        wait::block(|cx| begun.as_mut().poll(cx))
+        wait::block_on(self.begin_async())
             .map_err(|cause| TransactionError::Stuck { cause, ending })?
     }
 
@@ -98,16 +96,16 @@ impl<A: Accumulator> TransactionalProducer<A> {
     /// committed records, or if a commit that nobody awaited has failed. It also fails in a
     /// callback, which cannot wait.
     pub fn close(&self, timeout: Duration) -> Result<()> {
-        let mut closed = pin!(self.close_async(timeout));
-        wait::block(|cx| closed.as_mut().poll(cx))?
+        wait::block_on(self.close_async(timeout))?
     }
 
     /// [`close`](Self::close), without blocking. Once polled, the close goes on even if this is
     /// dropped.
     pub async fn close_async(&self, timeout: Duration) -> Result<()> {
         let shared = self.0.shared();
-        shared.begin_close(wait::deadline_after(timeout.min(LONGEST_CLOSE)));
-        shared.stopped().await;
+        shared
+            .close(wait::deadline_after(timeout.min(LONGEST_CLOSE)))
+            .await?;
         let unheard = shared.transactions.unheard.lock().take().map(Into::into);
         match (unheard, shared.transactions.left_open.get()) {
             (None, None) => Ok(()),

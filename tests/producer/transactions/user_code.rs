@@ -57,7 +57,13 @@ fn a_send_that_is_cancelled_fails_the_commit() {
     let transaction = holding(&start(config(cluster)), "half");
     let mut writer = transaction.writer("missing");
     assert_eq!(writer.topic(), "missing");
-    assert!(writer.send_async(Record::new("v")).now_or_never().is_none());
+    // They are parked until they fill their share of the pool.
+    while let Some(sent) = writer
+        .enqueue_async(Record::new(&crate::LARGE))
+        .now_or_never()
+    {
+        sent.unwrap();
+    }
     let error = assert_fails!(transaction.commit(), Abort, "a send was cancelled");
     assert_eq!(
         error.source().unwrap().downcast_ref::<Error>(),

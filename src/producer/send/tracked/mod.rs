@@ -47,10 +47,7 @@ impl<A: Accumulator> Producer<A> {
             "a result stream needs a capacity of at least 1"
         );
         let (tail, head) = queue::new(capacity);
-        (
-            TrackedSender::new(self.clone(), tail),
-            ResultStream::new(head),
-        )
+        (TrackedSender::new(self, tail), ResultStream::new(head))
     }
 }
 

@@ -7,12 +7,11 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 
 use crate::accumulator::{Appended, Delivered, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{AppendLock, CachePadded, wait};
+use crate::sync::{AppendLock, AtomicBool, AtomicU64, CachePadded, Ordering, wait};
 
 /// The batches that a sender remembers. One that it has forgotten only costs another `Delivery`.
 const RECENT_BATCHES: usize = 1024;
@@ -51,14 +50,18 @@ struct State<T> {
 
 struct Shared<T> {
     state: CachePadded<AppendLock<State<T>>>,
-    /// To offer room, the reader stores `read` and then loads `sender_waits`; a sender does the
-    /// reverse before it waits. All four are SeqCst, so either the sender sees the room or the reader
-    /// sees that it waits. Between offers `read` is stored Relaxed: it publishes nothing else.
-    read: CachePadded<AtomicU64>,
-    sender_waits: AtomicBool,
+    room: CachePadded<Room>,
     /// Relaxed: a sender that would wait reads it after taking the lock, and a record that slips past it
     /// is like one sent just before.
     is_unread: AtomicBool,
+}
+
+struct Room {
+    /// Relaxed: it publishes nothing else.
+    read: AtomicU64,
+    /// To offer room, the reader stores `read` and swaps this with Release. Before it waits, a sender
+    /// swaps this with Acquire and loads `read`. So it sees the room, or the reader sees that it waits.
+    sender_waits: AtomicBool,
 }
 
 pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
@@ -70,8 +73,10 @@ pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
     };
     let shared = Arc::new(Shared {
         state: CachePadded::new(AppendLock::new(state)),
-        read: CachePadded::default(),
-        sender_waits: AtomicBool::new(false),
+        room: CachePadded::new(Room {
+            read: AtomicU64::new(0),
+            sender_waits: AtomicBool::new(false),
+        }),
         is_unread: AtomicBool::new(false),
     });
     let tail = Tail {
@@ -116,7 +121,7 @@ impl<T> Tail<T> {
     #[inline(always)]
     pub fn has_room(&mut self) -> bool {
         if self.pushed - self.read == self.capacity {
-            self.read = self.shared.read.load(Ordering::SeqCst);
+            self.read = self.shared.room.read.load(Ordering::Relaxed);
         }
         self.pushed - self.read < self.capacity && !self.shared.is_unread.load(Ordering::Relaxed)
     }
@@ -132,7 +137,7 @@ impl<T> Tail<T> {
             let message = "the result stream has been dropped, so nobody would hear of this record";
             return Poll::Ready(Err(Error::new(ErrorKind::Closed, message)));
         }
-        self.shared.sender_waits.store(true, Ordering::SeqCst);
+        self.shared.room.sender_waits.swap(true, Ordering::Acquire);
         match self.has_room() {
             true => Poll::Ready(Ok(())),
             false => Poll::Pending,
@@ -143,7 +148,7 @@ impl<T> Tail<T> {
     #[inline(always)]
     pub fn push(&mut self, value: T, appended: &Appended<'_>) {
         let place = (appended.batch_id(), appended.receipt().index);
-        self.push_at(value, place, || appended.delivery());
+        self.push_at(value, place, || appended.delivery_in_this_process());
     }
 
     /// As [`push`](Self::push), for a record that already has a delivery.
@@ -261,7 +266,7 @@ impl<T> Head<T> {
         let first = self.chunk.entries.pop_front()?;
         self.awaited = None;
         self.read += 1;
-        self.shared.read.store(self.read, Ordering::Relaxed);
+        self.shared.room.read.store(self.read, Ordering::Relaxed);
         if self.read - self.offered >= self.step {
             self.offer_room();
         }
@@ -271,8 +276,7 @@ impl<T> Head<T> {
     #[inline(never)]
     fn offer_room(&mut self) {
         self.offered = self.read;
-        self.shared.read.store(self.read, Ordering::SeqCst);
-        if self.shared.sender_waits.load(Ordering::SeqCst) {
+        if self.shared.room.sender_waits.swap(false, Ordering::Release) {
             self.wake_sender();
         }
     }
@@ -293,8 +297,6 @@ impl<T> Head<T> {
 
     #[cold]
     fn wake_sender(&self) {
-        // Cleared first: a sender that raises it again has left its waker by then.
-        self.shared.sender_waits.store(false, Ordering::SeqCst);
         let sender = self.shared.state.lock().sender.take();
         wait::wake_all(sender);
     }

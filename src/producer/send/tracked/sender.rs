@@ -2,20 +2,22 @@
 
 use std::fmt;
 use std::future::poll_fn;
-use std::task::{Context, Poll, Waker};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
 
 use super::Refused;
 use super::queue::Tail;
 use crate::accumulator::{Accumulator, Appended, Delivery};
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::send::append::Mode;
+use crate::producer::report::marks::WriterMark;
 use crate::producer::send::by_topic::SendersByTopic;
-use crate::producer::send::job::{Deliveries, Job};
+use crate::producer::send::deliveries::Deliveries;
+use crate::producer::send::job::Job;
 use crate::producer::shared::Shared;
 use crate::producer::{DefaultAccumulator, Producer};
 use crate::record::Record;
 use crate::stops::Ticket;
-use crate::sync::wait;
+use crate::sync::wait::{self, Wait};
 
 /// Sends records whose results go to a [`ResultStream`](super::ResultStream), from
 /// [`Producer::tracked`]. Its records keep their order with the producer's other sends, from when
@@ -26,17 +28,38 @@ pub struct TrackedSender<T, A: Accumulator = DefaultAccumulator> {
     // First, so that the stream can end while a last handle's drop waits for deliveries.
     pub(super) tail: Tail<T>,
     /// Its own, which spares each record the lock on its thread's.
-    pub(super) routes: SendersByTopic<A>,
+    pub(super) senders: SendersByTopic<A>,
     pub(super) producer: Producer<A>,
+    /// Made at the first wait for room, which a close must end.
+    closing: Option<Pin<Box<dyn Future<Output = Error> + Send + Sync>>>,
+    _mark: WriterMark,
 }
 
 impl<T, A: Accumulator> TrackedSender<T, A> {
-    pub(super) fn new(producer: Producer<A>, tail: Tail<T>) -> Self {
+    pub(super) fn new(producer: &Producer<A>, tail: Tail<T>) -> Self {
         Self {
             tail,
-            routes: SendersByTopic::new(),
-            producer,
+            senders: SendersByTopic::new(),
+            producer: producer.clone(),
+            closing: None,
+            _mark: producer.writer_mark(),
         }
+    }
+
+    /// Ready when a record may be sent, or never will be.
+    pub(super) fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let lifecycle = &self.producer.shared().lifecycle;
+        lifecycle.check_open()?;
+        let Poll::Pending = self.tail.poll_room(cx)? else {
+            return Poll::Ready(Ok(()));
+        };
+        let closing = self.closing.get_or_insert_with(|| {
+            let lifecycle = lifecycle.clone();
+            Box::pin(async move { lifecycle.closing().await })
+        });
+        let error = ready!(closing.as_mut().poll(cx));
+        self.closing = None;
+        Poll::Ready(Err(error))
     }
 
     /// As [`Producer::enqueue`], with `value` to come back in the stream. If the stream is full, it
@@ -44,7 +67,7 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     /// [`ResultsFull`](ErrorKind::ResultsFull).
     #[inline]
     pub fn enqueue(&mut self, topic: &str, record: Record<'_>, value: T) -> Result<(), Refused<T>> {
-        self.send(topic, &record, value, Mode::Block)
+        self.send(topic, &record, value, Wait::Block)
     }
 
     /// As [`Producer::try_enqueue`]. If the stream is full, it fails with
@@ -56,33 +79,36 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         record: Record<'_>,
         value: T,
     ) -> Result<(), Refused<T>> {
-        self.send(topic, &record, value, Mode::Try)
+        self.send(topic, &record, value, Wait::Never)
     }
 
     /// As [`Producer::enqueue_async`]. If the stream is full, it first waits for results to be
-    /// read, with no time limit. A future that is dropped has accepted nothing, and drops `value`.
+    /// read or the producer to be closed, with no time limit. A future that is dropped has accepted nothing, and drops `value`.
     pub async fn enqueue_async(
         &mut self,
         topic: &str,
         record: Record<'_>,
         value: T,
     ) -> Result<(), Refused<T>> {
-        let has_room = self.tail.has_room();
+        let mut waited = None;
+        if !self.tail.has_room() {
+            let ticket = ticket(self.producer.shared());
+            waited = Some((poll_fn(|cx| self.poll_room(cx)).await, ticket));
+        }
         let (shared, mut slot) = (
             self.producer.shared(),
             ValueToQueue::new(&mut self.tail, value),
         );
-        let route = self.routes.get(shared, topic);
-        let result = if has_room {
-            route.send_one_async(shared, &record, &mut slot).await
-        } else {
-            // Boxed, so that the wait does not enlarge every send's future.
-            let mut job = Box::new(Job::of_one(&record, None));
-            job.ticket = ticket(shared);
-            match poll_fn(|cx| slot.tail.poll_room(cx)).await {
-                Ok(()) => poll_fn(|cx| route.poll_finish(shared, &mut job, cx, &mut slot)).await,
-                Err(error) => Err(leave_gap(job.ticket.as_ref(), topic, &record, error)),
+        let sender = self.senders.get(shared, topic);
+        let result = match waited {
+            None => sender.send_one_async(shared, &record, &mut slot).await,
+            Some((Ok(()), ticket)) => {
+                // Boxed, so that the wait does not enlarge every send's future.
+                let mut job = Box::new(Job::of_one(&record, None));
+                job.ticket = ticket;
+                poll_fn(|cx| sender.poll_finish(shared, &mut job, cx, &mut slot)).await
             }
+            Some((Err(error), ticket)) => Err(leave_gap(ticket.as_ref(), topic, &record, error)),
         };
         slot.finish(result)
     }
@@ -93,16 +119,16 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         topic: &str,
         record: &Record<'_>,
         value: T,
-        mode: Mode,
+        wait: Wait,
     ) -> Result<(), Refused<T>> {
         if !self.tail.has_room() {
-            return self.send_after_room(topic, record, value, mode);
+            return self.send_after_room(topic, record, value, wait);
         }
         let (shared, mut slot) = (
             self.producer.shared(),
             ValueToQueue::new(&mut self.tail, value),
         );
-        let result = (self.routes.get(shared, topic)).send_one(shared, record, mode, &mut slot);
+        let result = (self.senders.get(shared, topic)).send_one(shared, record, wait, &mut slot);
         slot.finish(result)
     }
 
@@ -112,10 +138,10 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
         topic: &str,
         record: &Record<'_>,
         value: T,
-        mode: Mode,
+        wait: Wait,
     ) -> Result<(), Refused<T>> {
         let ticket = ticket(self.producer.shared());
-        let room = self.wait_for_room(mode);
+        let room = self.wait_for_room(wait);
         let (shared, mut slot) = (
             self.producer.shared(),
             ValueToQueue::new(&mut self.tail, value),
@@ -124,25 +150,25 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
             Ok(()) => {
                 let mut job = Job::of_one(record, None);
                 job.ticket = ticket;
-                (self.routes.get(shared, topic)).finish(shared, &mut job, mode, &mut slot)
+                (self.senders.get(shared, topic)).finish(shared, &mut job, wait, &mut slot)
             }
             Err(error) => Err(leave_gap(ticket.as_ref(), topic, record, error)),
         };
         slot.finish(result)
     }
 
-    fn wait_for_room(&mut self, mode: Mode) -> Result<()> {
+    fn wait_for_room(&mut self, wait: Wait) -> Result<()> {
         let limit = self.producer.shared().config.max_block;
         let mut patience = "this call does not wait".into();
-        if mode == Mode::Block {
+        if wait == Wait::Block {
             let deadline = wait::deadline_after(limit);
-            if let Some(room) = wait::block_until(deadline, |cx| self.tail.poll_room(cx))? {
+            if let Some(room) = wait::block_until(deadline, |cx| self.poll_room(cx))? {
                 return room;
             }
             patience = format!("none was read within max.block.ms ({limit:?})");
         }
         // The reader may have made room, and too little to wake a sender for.
-        if let Poll::Ready(room) = self.tail.poll_room(&Context::from_waker(Waker::noop())) {
+        if let Poll::Ready(room) = self.poll_room(&mut Context::from_waker(Waker::noop())) {
             return room;
         }
         let capacity = self.tail.capacity();
@@ -215,7 +241,7 @@ impl<T> Deliveries for ValueToQueue<'_, T> {
         }
     }
 
-    fn add_parked(&mut self, delivery: Option<Delivery>) {
+    fn add_delivery(&mut self, delivery: Option<Delivery>) {
         if let Some((value, delivery)) = self.value.take().zip(delivery) {
             self.tail.push_delivery(value, delivery);
         }

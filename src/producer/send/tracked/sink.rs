@@ -12,6 +12,7 @@ use crate::accumulator::{Accumulator, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::send::delivery_outcome;
 use crate::producer::send::job::Job;
+use crate::producer::send::topic_sender::Deferred;
 use crate::producer::shared::routing::Routed;
 use crate::producer::{DefaultAccumulator, OwnedRecord};
 use crate::stops::Ticket;
@@ -20,8 +21,8 @@ use crate::stops::Ticket;
 ///
 /// Flushing waits until the producer has *accepted* every record; their results come in the stream.
 /// Closing also ends the stream. Flush after `feed`: a record that waits is an async send, which
-/// holds up its partition while it is not polled. Once woken, it is refused after five such seconds,
-/// or never with `stop.on.failure`.
+/// holds up its partition while it is not polled. Once woken, it is refused after one such second
+/// if others wait behind it.
 ///
 /// Every record that it is given is accepted or handed back in an error, with its value. If one
 /// waits and is then refused, the error comes from the flush or with the next record, and then has
@@ -107,7 +108,9 @@ impl<T, A: Accumulator> TrackedSink<T, A> {
         if let Err(refusal) = self.take_refusal() {
             return refusal;
         }
-        let room = (self.sender.tail).poll_room(&Context::from_waker(Waker::noop()));
+        let room = self
+            .sender
+            .poll_room(&mut Context::from_waker(Waker::noop()));
         let error = match (&self.stage, room) {
             (Stage::Closed, _) => Error::new(ErrorKind::Closed, "the sink is closed"),
             (Stage::Idle, Poll::Ready(Err(error))) => error,
@@ -173,7 +176,7 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
             }
             ready!(self.poll_waiting(cx));
             if matches!(self.stage, Stage::Idle) {
-                let _ = ready!(self.sender.tail.poll_room(cx));
+                let _ = ready!(self.sender.poll_room(cx));
             }
         }
         Poll::Ready(Ok(()))
@@ -192,8 +195,10 @@ impl<T, A: Accumulator> Sink<(OwnedRecord, T)> for TrackedSink<T, A> {
             sender.producer.shared(),
             ValueToQueue::new(&mut sender.tail, item.1),
         );
-        let route = sender.routes.get(shared, owned.topic());
-        let Err(routed) = route.append_if_no_wait(shared, &owned.as_record(), &mut slot) else {
+        let topic_sender = sender.senders.get(shared, owned.topic());
+        let Err(Deferred(routed)) =
+            topic_sender.append_if_no_wait(shared, &owned.as_record(), &mut slot)
+        else {
             sender.tail.wake_reader();
             return Ok(());
         };

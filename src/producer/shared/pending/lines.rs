@@ -3,152 +3,113 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::parked::{Arrival, Failure, Parked, UnroutedChunk};
-use super::request::{Answer, Purpose, RecordCopy, Request};
-use super::{Parking, Readiness};
-use crate::accumulator::{Accumulator, Writer, host};
-use crate::config::Config;
+use super::parked::{Arrival, Chunk, FailedRecords, Unparked, UnroutedChunk};
+use super::waiting_send::WaitingSend;
+use crate::accumulator::{Accumulator, Delivery, Writer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::pool::BufferPool;
+use crate::producer::owned::OwnedRecord;
+use crate::producer::shared::promise::Promise;
 use crate::producer::shared::routing::{Routed, Routing, Unroutable};
-use crate::sync::wait;
+use crate::time::Now;
 
 /// Parked records may cost half the budget, and one topic's a quarter, so that neither a known
 /// topic nor another new one is stopped by a topic that never appears.
 const ALL_PARKED_DIVISOR: usize = 2;
 const TOPIC_PARKED_DIVISOR: usize = 4;
 
-/// Requests and chunks of parked records share one rising series of ids, which is their order.
+/// Entries have rising ids, which are their order.
+#[derive(Default)]
 pub(super) struct Lines {
     /// None is empty.
     lines: BTreeMap<Arc<str>, Line>,
-    requests: BTreeMap<u64, Request>,
+    entries: BTreeMap<u64, Entry>,
     deadlines: BTreeSet<(Instant, u64)>,
-    /// Until their callers collect them.
-    answers: BTreeMap<u64, Result<Answer>>,
-    /// The oldest chunk of each line that has one.
-    oldest_chunks: BTreeMap<u64, (Arc<str>, Instant)>,
+    chunks: BTreeSet<u64>,
     /// The topics whose lines may be able to move.
     changed: BTreeSet<Arc<str>>,
-    /// For the sender: the partitions wanted of each topic, and until when.
-    asks: BTreeMap<Arc<str>, (u32, Instant)>,
     last_id: u64,
     last_chunk_id: u64,
     parked_cost: usize,
     parked_records: usize,
-    /// The answer to every later send.
-    closed: Option<Error>,
-    max_block: Duration,
-    delivery_timeout: Duration,
 }
 
 #[derive(Default)]
 struct Line {
-    parked: Parked,
     /// By the partitions that each needs. One that needs more than there are holds up nobody.
-    senders: BTreeSet<(u32, u64)>,
-    counters: BTreeSet<u64>,
+    entries: BTreeSet<(u32, u64)>,
+    /// Only that entry can take more records, or they would pass a later one.
+    last_id: u64,
+    parked_cost: usize,
+    /// Its first record has found the pool full.
+    is_stuck: bool,
 }
 
-impl Line {
-    fn has_sender_within(&self, count: u32) -> bool {
-        self.senders
-            .first()
-            .is_some_and(|(needs, _)| *needs <= count)
-    }
+pub(super) struct Entry {
+    pub topic: Arc<str>,
+    /// How many partitions the topic must have. A question about the count needs none.
+    pub needs: u32,
+    pub deadline: Instant,
+    pub limit: TimeLimit,
+    pub content: Content,
+}
+
+/// A time, and the setting that it is from.
+#[derive(Clone, Copy)]
+pub(super) struct TimeLimit(pub Duration, pub Option<&'static str>);
+
+pub(super) enum Content {
+    Count(Promise<Result<u32>>),
+    Send(WaitingSend),
+    Parked(Chunk),
 }
 
 /// The part of a line that the user's partitioner has yet to see.
 #[derive(Default)]
 pub(super) struct Unrouted {
-    chunks: Vec<UnroutedChunk>,
-    senders: Vec<(u64, Arc<RecordCopy>, Option<Routed>)>,
+    chunks: Vec<(u64, UnroutedChunk)>,
+    sends: Vec<(u64, OwnedRecord, Option<Routed>)>,
 }
 
 impl Unrouted {
     pub fn route(&mut self, routing: &Routing, count: u32) {
-        (self.chunks.iter_mut()).for_each(|chunk| chunk.route(routing, count));
-        for (_, copy, routed) in &mut self.senders {
-            *routed = Some(copy.route(routing, count));
+        (self.chunks.iter_mut()).for_each(|(_, chunk)| chunk.route(routing, count));
+        for (_, copy, routed) in &mut self.sends {
+            *routed = Some(routing.target_for_another(&copy.as_record(), count));
         }
     }
 }
 
+/// How many partitions the topic must have for a record that is so routed.
+pub(super) fn needs_of(routed: Option<&Routed>) -> u32 {
+    match routed {
+        Some(Err(Unroutable::NeedsPartitions { needed, .. })) => *needed,
+        _ => 1,
+    }
+}
+
 impl Lines {
-    pub fn new(config: &Config) -> Self {
-        Self {
-            lines: BTreeMap::new(),
-            requests: BTreeMap::new(),
-            deadlines: BTreeSet::new(),
-            answers: BTreeMap::new(),
-            oldest_chunks: BTreeMap::new(),
-            changed: BTreeSet::new(),
-            asks: BTreeMap::new(),
-            last_id: 0,
-            last_chunk_id: 0,
-            parked_cost: 0,
-            parked_records: 0,
-            closed: None,
-            max_block: config.max_block,
-            delivery_timeout: config.delivery_timeout,
-        }
+    /// Whether a send to a topic of `count` partitions has earlier ones to wait for.
+    pub fn is_backlogged(&self, topic: &str, count: u32) -> bool {
+        self.within(topic, 1, count).next().is_some()
     }
 
-    /// Every change to a line goes through here, which keeps the totals and the index of chunks.
-    fn edit<T>(&mut self, topic: &Arc<str>, change: impl FnOnce(&mut Line) -> T) -> T {
-        let line = self.lines.entry(topic.clone()).or_default();
-        let before = line.parked.summary();
-        let result = change(line);
-        let after = line.parked.summary();
-        if after.oldest.is_none() && line.senders.is_empty() && line.counters.is_empty() {
-            self.lines.remove(topic);
-        }
-        self.parked_cost = self.parked_cost + after.cost - before.cost;
-        self.parked_records = self.parked_records + after.records - before.records;
-        if before.oldest != after.oldest {
-            before
-                .oldest
-                .and_then(|(id, _)| self.oldest_chunks.remove(&id));
-            (self.oldest_chunks).extend(after.oldest.map(|(id, at)| (id, (topic.clone(), at))));
-        }
-        result
+    fn within(&self, topic: &str, least: u32, most: u32) -> impl Iterator<Item = u64> {
+        let line = self.lines.get(topic).filter(|_| least <= most);
+        (line.into_iter())
+            .flat_map(move |line| line.entries.range((least, 0)..=(most, u64::MAX)))
+            .map(|(_, id)| *id)
     }
 
-    pub fn readiness<A: Accumulator>(&self, accumulator: &A, topic: &str) -> Readiness<A> {
-        let Some(writer) = host::find_writer(accumulator, topic) else {
-            return Readiness::Unknown;
-        };
-        let count = writer.partition_count();
-        match self.lines.get(topic) {
-            Some(line) if !line.parked.is_empty() || line.has_sender_within(count) => {
-                Readiness::Backlogged(count)
-            }
-            _ => Readiness::Ready((writer, count)),
-        }
-    }
-
-    pub fn ask(&mut self, topic: &Arc<str>, partitions: u32, until: Instant) {
-        let ask = (self.asks.entry(topic.clone())).or_insert((partitions, until));
-        *ask = (ask.0.max(partitions), ask.1.max(until));
-        self.note_change(topic);
-    }
-
-    pub fn has_asks(&self) -> bool {
-        !self.asks.is_empty()
-    }
-
-    pub fn take_asks(&mut self) -> BTreeMap<Arc<str>, (u32, Instant)> {
-        std::mem::take(&mut self.asks)
+    pub fn has_line(&self, topic: &str) -> bool {
+        self.lines.contains_key(topic)
     }
 
     pub fn note_change(&mut self, topic: &str) {
-        (self.changed).extend(
-            self.lines
-                .get_key_value(topic)
-                .map(|(topic, _)| topic.clone()),
-        );
+        let known = self.lines.get_key_value(topic);
+        self.changed.extend(known.map(|(topic, _)| topic.clone()));
     }
 
     pub fn take_changed(&mut self) -> BTreeSet<Arc<str>> {
@@ -159,110 +120,8 @@ impl Lines {
         !self.changed.is_empty()
     }
 
-    pub fn add_request(&mut self, request: Request) -> Result<u64> {
-        if let Some(error) = &self.closed {
-            return Err(error.clone());
-        }
-        self.last_id += 1;
-        let (topic, needs, deadline) = (request.topic.clone(), request.needs(), request.deadline);
-        if let Purpose::Send(..) = request.purpose {
-            // Records parked from now on come after it.
-            self.edit(&topic, |line| line.parked.end_chunk());
-        }
-        self.insert(self.last_id, request);
-        self.ask(&topic, needs, deadline);
-        Ok(self.last_id)
-    }
-
-    fn insert(&mut self, id: u64, request: Request) {
-        self.edit(&request.topic, |line| match request.purpose {
-            Purpose::Count => line.counters.insert(id),
-            Purpose::Send(..) => line.senders.insert((request.needs(), id)),
-        });
-        self.deadlines.insert((request.deadline, id));
-        self.requests.insert(id, request);
-    }
-
-    fn remove(&mut self, id: u64) -> Option<Request> {
-        let request = self.requests.remove(&id)?;
-        self.deadlines.remove(&(request.deadline, id));
-        self.edit(&request.topic, |line| {
-            line.counters.remove(&id) || line.senders.remove(&(request.needs(), id))
-        });
-        Some(request)
-    }
-
-    fn answer(&mut self, id: u64, answer: Result<Answer>) {
-        if let Some(request) = self.remove(id) {
-            if let (Purpose::Send(draft, _), Err(error)) = (&request.purpose, &answer) {
-                draft.note_refusal(&request.topic, error);
-            }
-            self.answers.insert(id, answer);
-            wait::wake_all([request.waker]);
-        }
-    }
-
-    /// `waker` is swapped with the one that is no longer needed.
-    pub fn poll(&mut self, id: u64, waker: &mut Waker) -> Poll<Result<Answer>> {
-        if let Some(request) = self.requests.get_mut(&id) {
-            std::mem::swap(&mut request.waker, waker);
-        }
-        self.answers.remove(&id).map_or(Poll::Pending, Poll::Ready)
-    }
-
-    pub fn withdraw(&mut self, id: u64) -> impl Sized + use<> {
-        (self.remove(id), self.answers.remove(&id))
-    }
-
-    pub fn park<A: Accumulator>(
-        &mut self,
-        accumulator: &A,
-        topic: &Arc<str>,
-        arrival: &Arrival<'_>,
-    ) -> Result<Parking<A>> {
-        if let Some(error) = &self.closed {
-            return Err(error.clone());
-        }
-        let budget = accumulator.pool().budget();
-        match self.readiness(accumulator, topic) {
-            Readiness::Ready(writer) => return Ok(Parking::NotNeeded(writer)),
-            // Or waiting and parked sends could take turns at keeping the line alive for ever.
-            Readiness::Backlogged(count) if self.lines[topic].has_sender_within(count) => {
-                return Ok(Parking::Behind);
-            }
-            Readiness::Backlogged(_) | Readiness::Unknown => {}
-        }
-        if let Some(delivery) = self.edit(topic, |line| line.parked.try_push(arrival)) {
-            return Ok(Parking::Parked(delivery));
-        }
-        let own_cost = self
-            .lines
-            .get(topic)
-            .map_or(0, |line| line.parked.summary().cost);
-        if own_cost >= budget / TOPIC_PARKED_DIVISOR
-            || self.parked_cost >= budget / ALL_PARKED_DIVISOR
-        {
-            let message = format!(
-                "records waiting for the metadata of {topic} or other topics fill their share of buffer.memory ({budget} bytes)"
-            );
-            return Err(Error::new(ErrorKind::PoolFull, message));
-        }
-        let id = self.last_id + 1;
-        let delivery = self.edit(topic, |line| {
-            line.parked
-                .push_in_new_chunk(id, accumulator.pool(), arrival)
-        })?;
-        (self.last_id, self.last_chunk_id) = (id, id);
-        self.ask(topic, 1, arrival.now.instant + self.delivery_timeout);
-        Ok(Parking::Parked(delivery))
-    }
-
     pub fn parked_records(&self) -> u64 {
         self.parked_records as u64
-    }
-
-    pub fn has_line(&self, topic: &str) -> bool {
-        self.lines.contains_key(topic)
     }
 
     /// What [`chunks_gone`](Self::chunks_gone) is once all that is parked now has left.
@@ -272,183 +131,239 @@ impl Lines {
 
     /// Every chunk up to this id has left.
     pub fn chunks_gone(&self) -> u64 {
-        (self.oldest_chunks.keys().next()).map_or(self.last_chunk_id, |oldest| oldest - 1)
+        (self.chunks.first()).map_or(self.last_chunk_id, |oldest| oldest - 1)
     }
 
-    /// Deals a known topic's line out to its partitions, until a parked record has to wait.
+    pub fn add(&mut self, entry: Entry) -> u64 {
+        self.last_id += 1;
+        self.lines.entry(entry.topic.clone()).or_default().last_id = self.last_id;
+        if let Content::Parked(_) = entry.content {
+            self.last_chunk_id = self.last_id;
+        }
+        self.changed.insert(entry.topic.clone());
+        self.insert(self.last_id, entry);
+        self.last_id
+    }
+
+    fn insert(&mut self, id: u64, entry: Entry) {
+        let line = self.lines.entry(entry.topic.clone()).or_default();
+        line.entries.insert((entry.needs, id));
+        if let Content::Parked(chunk) = &entry.content {
+            self.chunks.insert(id);
+            line.parked_cost += chunk.cost;
+            self.parked_cost += chunk.cost;
+            self.parked_records += chunk.records_left();
+        }
+        self.deadlines.insert((entry.deadline, id));
+        self.entries.insert(id, entry);
+    }
+
+    pub fn remove(&mut self, id: u64) -> Option<Entry> {
+        let entry = self.entries.remove(&id)?;
+        self.deadlines.remove(&(entry.deadline, id));
+        let line = self.lines.get_mut(&entry.topic).expect("it is in its line");
+        line.entries.remove(&(entry.needs, id));
+        if let Content::Parked(chunk) = &entry.content {
+            self.chunks.remove(&id);
+            line.is_stuck = false;
+            line.parked_cost -= chunk.cost;
+            self.parked_cost -= chunk.cost;
+            self.parked_records -= chunk.records_left();
+        }
+        if line.entries.is_empty() {
+            self.lines.remove(&entry.topic);
+        }
+        Some(entry)
+    }
+
+    /// Adds the record to its line's last chunk, if that has room.
+    pub fn park_in_last_chunk(&mut self, topic: &str, arrival: &Arrival<'_>) -> Option<&Chunk> {
+        let line = self.lines.get_mut(topic)?;
+        let entry = self.entries.get_mut(&line.last_id)?;
+        let Content::Parked(chunk) = &mut entry.content else {
+            return None;
+        };
+        let cost_before = chunk.cost;
+        if entry.needs != needs_of(arrival.routed.as_ref()) || !chunk.push(arrival) {
+            return None;
+        }
+        line.parked_cost += chunk.cost - cost_before;
+        self.parked_cost += chunk.cost - cost_before;
+        self.parked_records += 1;
+        Some(chunk)
+    }
+
+    /// A chunk that holds the record, and the record's result, unless too much is parked already.
+    pub fn new_chunk(
+        &self,
+        pool: &BufferPool,
+        topic: &str,
+        arrival: &Arrival<'_>,
+    ) -> Result<(Chunk, Option<Delivery>)> {
+        let (budget, line) = (pool.budget(), self.lines.get(topic));
+        // Or parked records could take turns with a full pool at keeping the line alive for ever.
+        if line
+            .is_some_and(|line| line.is_stuck || line.parked_cost >= budget / TOPIC_PARKED_DIVISOR)
+            || self.parked_cost >= budget / ALL_PARKED_DIVISOR
+        {
+            let message = format!(
+                "records that came before the metadata of {topic} or other topics fill their share of buffer.memory ({budget} bytes)"
+            );
+            return Err(Error::new(ErrorKind::PoolFull, message));
+        }
+        let last = line.and_then(|line| self.entries.get(&line.last_id));
+        let filled = match last.filter(|it| it.needs == needs_of(arrival.routed.as_ref())) {
+            Some(Entry {
+                content: Content::Parked(chunk),
+                ..
+            }) => Some(chunk),
+            _ => None,
+        };
+        let mut chunk = Chunk::new(pool, arrival, filled)?;
+        assert!(chunk.push(arrival), "the chunk was sized for it");
+        let delivery = chunk.last_delivery();
+        Ok((chunk, delivery))
+    }
+
+    /// Moves a known topic's line to its partitions in order, until a parked record has to wait.
+    /// `ask` is told of each send that turns out to need more partitions.
     pub fn serve<A: Accumulator>(
         &mut self,
-        writer: &mut Writer<A>,
-        routing: &Routing,
-        now: Instant,
-        failures: &mut Vec<Failure>,
+        (writer, routing): (&mut Writer<A>, &Routing),
+        now: &Now,
+        failures: &mut Vec<FailedRecords>,
+        mut ask: impl FnMut(&Entry),
     ) -> Result<(), Unrouted> {
         let (topic, count) = (&routing.topic, writer.partition_count());
-        let Some(line) = self.lines.get(topic) else {
-            return Ok(());
-        };
-        let counters = Vec::from_iter(line.counters.iter().copied());
-        let grown_for = Vec::from_iter(
-            line.senders
-                .range((2, 0)..(count + 1, 0))
-                .map(|(_, id)| *id),
-        );
-        (counters.into_iter()).for_each(|id| self.answer(id, Ok(Answer::Count(count))));
-        (grown_for.into_iter()).for_each(|id| self.set_routed(id, None));
+        for id in Vec::from_iter(self.within(topic, 2, count)) {
+            let mut entry = self.remove(id).expect("it was there a moment ago");
+            if let Content::Send(send) = &mut entry.content {
+                send.routed = None;
+            }
+            self.insert(id, Entry { needs: 1, ..entry });
+        }
         loop {
-            let Some(line) = self.lines.get(topic) else {
+            let Some(id) = self.within(topic, 0, 1).next() else {
                 return Ok(());
             };
-            let chunk = line.parked.summary().oldest.map(|(id, _)| id);
-            let sender = (line.senders.first()).and_then(|&(needs, id)| (needs == 1).then_some(id));
-            let has_moved = match (chunk, sender) {
-                (Some(chunk), sender) if sender.is_none_or(|sender| chunk < sender) => self
-                    .edit(topic, |line| {
-                        line.parked.unpark_chunk(writer, routing, failures)
-                    }),
-                (_, Some(sender)) => self.give_place(sender, writer, routing, now),
-                (_, None) => return Ok(()),
-            };
-            match has_moved {
-                Some(true) => {}
-                Some(false) => break,
-                None => return Err(self.unrouted(topic)),
-            }
-        }
-        self.note_change(topic);
-        Ok(())
-    }
-
-    /// `None` if it needs the user's partitioner first.
-    fn give_place<A: Accumulator>(
-        &mut self,
-        id: u64,
-        writer: &mut Writer<A>,
-        routing: &Routing,
-        now: Instant,
-    ) -> Option<bool> {
-        let Purpose::Send(draft, patience) = &self.requests[&id].purpose else {
-            unreachable!("it is among the senders");
-        };
-        let route = || {
-            (!routing.runs_user_code()).then(|| draft.copy.route(routing, writer.partition_count()))
-        };
-        match (draft.routed.clone().or_else(route)?, *patience) {
-            (Ok(target), patience) => {
-                let request = self.remove(id).expect("it was there a moment ago");
-                let waiting = writer.begin_wait(target, patience, request.waker, now);
-                self.answers.insert(id, waiting.map(Answer::Place));
-            }
-            (Err(Unroutable::Refused(error)), _) => self.answer(id, Err(error)),
-            (needs_more, _) => self.set_routed(id, Some(needs_more)),
-        }
-        Some(true)
-    }
-
-    fn set_routed(&mut self, id: u64, routed: Option<Routed>) {
-        let Some(mut request) = self.remove(id) else {
-            return;
-        };
-        if let Purpose::Send(draft, _) = &mut request.purpose {
-            draft.routed = routed;
-        }
-        let (topic, needs, deadline) = (request.topic.clone(), request.needs(), request.deadline);
-        self.insert(id, request);
-        if needs > 1 {
-            self.ask(&topic, needs, deadline);
-        }
-    }
-
-    fn unrouted(&mut self, topic: &Arc<str>) -> Unrouted {
-        let chunks = self.edit(topic, |line| line.parked.unrouted());
-        let senders = self.lines[topic].senders.iter().filter_map(|(_, id)| {
-            match &self.requests[id].purpose {
-                Purpose::Send(draft, _) if draft.routed.is_none() => {
-                    Some((*id, draft.copy.clone(), None))
+            let mut entry = self.remove(id).expect("it was there a moment ago");
+            entry.content = match entry.content {
+                Content::Count(promise) => {
+                    promise.answer(Ok(count));
+                    continue;
                 }
-                _ => None,
-            }
-        });
-        let senders = senders.collect();
-        Unrouted { chunks, senders }
-    }
-
-    pub fn accept_routes(&mut self, topic: &Arc<str>, unrouted: Unrouted) {
-        self.edit(topic, |line| line.parked.accept_routes(unrouted.chunks));
-        for (id, _, routed) in unrouted.senders {
-            self.set_routed(id, routed);
+                Content::Parked(mut chunk) => match chunk.unpark(writer, routing, failures) {
+                    Unparked::All => continue,
+                    Unparked::UntilUserMustRoute => Content::Parked(chunk),
+                    Unparked::UntilPoolWasFull => {
+                        let content = Content::Parked(chunk);
+                        self.insert(id, Entry { content, ..entry });
+                        self.lines.entry(topic.clone()).or_default().is_stuck = true;
+                        self.note_change(topic);
+                        return Ok(());
+                    }
+                },
+                Content::Send(send) if send.routed.is_none() && routing.runs_user_code() => {
+                    Content::Send(send)
+                }
+                Content::Send(mut send) => {
+                    let route = || routing.target(&send.copy.as_record(), count);
+                    match send.routed.take().unwrap_or_else(route) {
+                        Ok(target) => send.serve(writer, target, (now, entry.deadline)),
+                        Err(Unroutable::Refused(error)) => send.refuse(topic, error),
+                        Err(Unroutable::NeedsPartitions { needed, .. }) => {
+                            (entry.needs, entry.content) = (needed, Content::Send(send));
+                            ask(&entry);
+                            self.insert(id, entry);
+                        }
+                    }
+                    continue;
+                }
+            };
+            self.insert(id, entry);
+            return Err(self.unrouted(topic));
         }
     }
 
-    /// Fails what is out of time, and returns when the next will be. `explain` is given a topic,
-    /// the partitions needed of it, and the limit in words.
+    fn unrouted(&mut self, topic: &str) -> Unrouted {
+        let mut unrouted = Unrouted::default();
+        for id in Vec::from_iter(self.within(topic, 1, 1)) {
+            match self.entries.get_mut(&id).map(|it| &mut it.content) {
+                Some(Content::Parked(chunk)) => {
+                    unrouted.chunks.extend(chunk.unrouted().map(|it| (id, it)))
+                }
+                Some(Content::Send(send)) if send.routed.is_none() => {
+                    unrouted.sends.push((id, send.copy.clone(), None));
+                }
+                _ => {}
+            }
+        }
+        unrouted
+    }
+
+    pub fn accept_routes(&mut self, unrouted: Unrouted) {
+        for (id, routed) in unrouted.chunks {
+            if let Some(Content::Parked(chunk)) =
+                self.entries.get_mut(&id).map(|it| &mut it.content)
+            {
+                chunk.accept_routes(routed);
+            }
+        }
+        for (id, _, routed) in unrouted.sends {
+            if let Some(Content::Send(send)) = self.entries.get_mut(&id).map(|it| &mut it.content) {
+                send.routed = routed;
+            }
+        }
+    }
+
+    /// Fails what is out of time, and returns when the next will be.
     pub fn expire(
         &mut self,
         now: Instant,
-        explain: impl Fn(&str, u32, &str) -> Error,
-        failures: &mut Vec<Failure>,
+        explain: impl Fn(&Entry) -> Error,
+        failures: &mut Vec<FailedRecords>,
     ) -> Option<Instant> {
-        while let Some(&(deadline, id)) = self.deadlines.first()
-            && deadline <= now
-        {
-            let request = &self.requests[&id];
-            let limit = match request.timeout {
-                timeout if timeout == self.max_block => format!("max.block.ms ({timeout:?})"),
-                timeout => format!("{timeout:?}"),
-            };
-            self.answer(id, Err(explain(&request.topic, request.needs(), &limit)));
-        }
-        let timeout = self.delivery_timeout;
-        while let Some((topic, parked_at)) = self.oldest_chunks.values().next().cloned()
-            && parked_at + timeout <= now
-        {
-            let error = explain(&topic, 1, &format!("delivery.timeout.ms ({timeout:?})"));
-            failures.extend(self.edit(&topic, |line| line.parked.fail_chunk(&topic, error)));
-        }
-        let next_chunk = self
-            .oldest_chunks
-            .values()
-            .next()
-            .map(|(_, at)| *at + timeout);
-        (self
-            .deadlines
-            .first()
-            .map(|(at, _)| *at)
-            .into_iter()
-            .chain(next_chunk))
-        .min()
-    }
-
-    pub fn fail(&mut self, topic: Option<&str>, error: &Error, failures: &mut Vec<Failure>) {
-        let topics: Vec<_> = match topic {
-            Some(topic) => (self.lines.get_key_value(topic).into_iter())
-                .map(|(topic, _)| topic.clone())
-                .collect(),
-            None => self.lines.keys().cloned().collect(),
-        };
-        for topic in topics {
-            let ids = self.edit(&topic, |line| {
-                failures.extend(std::iter::from_fn(|| {
-                    line.parked.fail_chunk(&topic, error.clone())
-                }));
-                let senders = line.senders.iter().map(|(_, id)| id);
-                Vec::from_iter(senders.chain(&line.counters).copied())
-            });
-            (ids.into_iter()).for_each(|id| self.answer(id, Err(error.clone())));
-        }
-    }
-
-    pub fn close(&mut self, error: Error) {
-        // A fault that stopped the producer says more than the close that follows it.
-        if (self.closed.as_ref()).is_none_or(|known| known.kind() == ErrorKind::Closed) {
-            while let Some(&id) = self.requests.keys().next() {
-                self.answer(id, Err(error.clone()));
+        loop {
+            let (deadline, id) = *self.deadlines.first()?;
+            if deadline > now {
+                return Some(deadline);
             }
-            self.closed = Some(error);
+            failures.extend(self.fail(id, explain(&self.entries[&id])));
         }
     }
 
-    pub fn closed(&self) -> Option<&Error> {
-        self.closed.as_ref()
+    pub fn fail(&mut self, id: u64, error: Error) -> Option<FailedRecords> {
+        let Entry { topic, content, .. } = self.remove(id)?;
+        match content {
+            Content::Count(promise) => promise.answer(Err(error)),
+            Content::Send(send) => send.refuse(&topic, error),
+            Content::Parked(mut chunk) => {
+                return Some(chunk.fail(chunk.records_left(), &topic, error));
+            }
+        }
+        None
+    }
+
+    /// Those of one topic, or of all, in their order.
+    pub fn ids(&self, topic: Option<&str>) -> BTreeSet<u64> {
+        match topic {
+            Some(topic) => self.within(topic, 0, u32::MAX).collect(),
+            None => self.entries.keys().copied().collect(),
+        }
+    }
+
+    /// The entries whose callers wait.
+    pub fn waits(&self) -> Vec<u64> {
+        let ids = self.entries.keys().copied();
+        ids.filter(|id| !self.chunks.contains(id)).collect()
+    }
+}
+
+impl std::fmt::Display for TimeLimit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self(time, Some(setting)) => write!(f, "{setting} ({time:?})"),
+            Self(time, None) => write!(f, "{time:?}"),
+        }
     }
 }

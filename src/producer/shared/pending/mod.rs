@@ -1,47 +1,59 @@
-//! Sends that came before their topic's metadata: callers who wait, and records parked for those
-//! who cannot. Both stand in one line for each topic. When the metadata comes, the I/O thread deals
-//! that line out to the partitions in order: it appends what is parked, and gives each caller a
-//! place in its partition's waitlist. Until then nobody is given a writer.
+//! Sends that came before their topic's metadata: records that are parked, and callers who wait.
+//! Both stand in one line for each topic. When the metadata comes, the I/O thread moves that line to
+//! the partitions in order. Until it has, nobody is given a writer.
 
 mod lines;
 mod parked;
-mod request;
+mod waiting_send;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::routing::{Routed, Routing};
-use crate::accumulator::host::Patience;
-use crate::accumulator::host::Waiting;
-use crate::accumulator::{Accumulator, Delivery, Writer};
+pub(crate) use parked::Arrival;
+pub(crate) use waiting_send::Served;
+
+use super::inbox::Post;
+use super::lifecycle::{Lifecycle, Overrun};
+use super::promise::{self, Reply};
+use super::routing::Routing;
+use crate::accumulator::{Accumulator, Delivery, Writer, host};
 use crate::config::Config;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::report::ledger::Ledger;
-use crate::record::Record;
-use crate::stops::Ticket;
 use crate::sync::wait;
 use crate::sync::watermark::Watermark;
 use crate::time::Now;
-use lines::Lines;
-use parked::Failure;
-use request::{Answer, Purpose, Request, WaitingRecord};
+use lines::{Content, Entry, Lines, TimeLimit, needs_of};
+use parked::FailedRecords;
+use waiting_send::WaitingSend;
 
 /// How soon parked records try their partition again.
 const RETRY: Duration = Duration::from_millis(2);
 
+/// The partitions wanted of each topic, and until when.
+type Asks = BTreeMap<Arc<str>, (u32, Instant)>;
+
 pub(crate) struct Pending {
     lines: Mutex<Lines>,
+    /// For the sender. The first of them posts the news.
+    asks: Mutex<Asks>,
+    post_news: Post<()>,
     /// Every chunk of parked records with a lower id has been appended or reported as failed.
     unparked: Watermark,
-    /// Spares the I/O thread the lock on most turns. Relaxed: the lock carries the data, and the
-    /// wake-up that follows each rise carries the flag.
-    has_news: AtomicBool,
-    io_thread: Waker,
+    lifecycle: Arc<Lifecycle>,
+    max_block: TimeLimit,
+    delivery_timeout: TimeLimit,
+}
+
+/// A writer that was given while nobody was in its topic's line, and the partition count at that
+/// time. Sends may have waited for any other count, so a change means asking again.
+pub(crate) struct ClearWriter<A: Accumulator> {
+    pub writer: Writer<A>,
+    pub count: u32,
 }
 
 /// How far a topic is from taking records.
@@ -49,102 +61,142 @@ pub(crate) enum Readiness<A: Accumulator> {
     Unknown,
     /// It has this many partitions, but earlier sends are still in its line.
     Backlogged(u32),
-    /// A writer, and the count for which nobody waits any more.
-    Ready((Writer<A>, u32)),
+    Ready(ClearWriter<A>),
 }
 
 pub(crate) enum Parking<A: Accumulator> {
     Parked(Option<Delivery>),
-    /// The topic is known, and sends that wait are still in its line.
-    Behind,
-    NotNeeded((Writer<A>, u32)),
+    NotNeeded(ClearWriter<A>),
+    NoRoom(Error),
 }
 
 impl Pending {
-    pub fn new(io_thread: Waker, config: &Config) -> Self {
+    pub fn new(post_news: Post<()>, lifecycle: Arc<Lifecycle>, config: &Config) -> Self {
         Self {
-            lines: Mutex::new(Lines::new(config)),
+            lines: Mutex::default(),
+            asks: Mutex::default(),
+            post_news,
             unparked: Watermark::default(),
-            has_news: AtomicBool::new(false),
-            io_thread,
+            lifecycle,
+            max_block: TimeLimit(config.max_block, Some("max.block.ms")),
+            delivery_timeout: TimeLimit(config.delivery_timeout, Some("delivery.timeout.ms")),
         }
     }
 
-    /// Appending and freeing buffers can wake callers, which is left until the lock is released.
+    /// Appending, answering and freeing buffers wake callers, which is left until the lock is released.
     fn with_lines<T>(&self, work: impl FnOnce(&mut Lines) -> T) -> T {
         wait::waking_afterwards(|| work(&mut self.lines.lock()))
     }
 
     pub fn readiness<A: Accumulator>(&self, accumulator: &A, topic: &str) -> Readiness<A> {
-        self.lines.lock().readiness(accumulator, topic)
+        readiness(&self.lines.lock(), accumulator, topic)
     }
 
-    /// Has the sender look for the topic, with nobody waiting.
+    /// Has the sender look for the topic.
     pub fn ask(&self, topic: &Arc<str>, partitions: u32, until: Instant) {
-        self.lines.lock().ask(topic, partitions, until);
-        self.notify();
+        let mut asks = self.asks.lock();
+        let is_first = asks.is_empty();
+        let ask = asks.entry(topic.clone()).or_insert((1, until));
+        *ask = (ask.0.max(partitions), ask.1.max(until));
+        drop(asks);
+        if is_first {
+            (self.post_news)(());
+        }
+    }
+
+    /// A close either is seen here or finds the entry, since both take the lock.
+    fn add(&self, lines: &mut Lines, entry: Entry) -> Result<u64> {
+        self.lifecycle.refusal().map_or(Ok(()), Err)?;
+        self.ask(&entry.topic, entry.needs, entry.deadline);
+        Ok(lines.add(entry))
+    }
+
+    fn wait<T>(&self, entry: Entry, reply: Reply<Result<T>>) -> Result<TopicWait<'_, T>> {
+        let overrun = Overrun::new(entry.deadline);
+        let id = self.with_lines(|lines| self.add(lines, entry))?;
+        Ok(TopicWait {
+            pending: self,
+            id,
+            reply,
+            overrun,
+        })
     }
 
     /// The topic's partition count, once it is known.
     pub async fn count(&self, topic: &str, deadline: Instant, timeout: Duration) -> Result<u32> {
-        let mut wait = self.wait(Request::new(
-            topic.into(),
-            Purpose::Count,
+        let (promise, reply) = promise::new();
+        let entry = Entry {
+            topic: topic.into(),
+            needs: 0,
             deadline,
-            timeout,
-        ))?;
-        match std::future::poll_fn(|cx| wait.poll(cx)).await? {
-            Answer::Count(count) => Ok(count),
-            Answer::Place(_) => unreachable!("only a send gets a place"),
-        }
+            limit: TimeLimit(timeout, None),
+            content: Content::Count(promise),
+        };
+        let mut wait = self.wait(entry, reply)?;
+        std::future::poll_fn(|cx| wait.poll(cx.waker())).await
     }
 
-    /// Joins the topic's line with `record`, which is `routed` if the topic's count is known.
-    pub(crate) fn wait_to_send(
+    /// Joins the topic's line with a record that is not accepted yet.
+    pub fn wait_to_send(
         &self,
         routing: &Routing,
-        (record, routed, ticket): (&Record<'_>, Option<Routed>, Option<Ticket>),
-        patience: Patience,
-        (deadline, timeout): (Instant, Duration),
-    ) -> Result<TopicWait<'_>> {
-        let purpose = Purpose::Send(
-            WaitingRecord::new(routing, record, routed, ticket),
-            patience,
-        );
-        self.wait(Request::new(
-            routing.topic.clone(),
-            purpose,
+        arrival: Arrival<'_>,
+        deadline: Instant,
+    ) -> Result<TopicWait<'_, Served>> {
+        let (promise, reply) = promise::new();
+        let entry = Entry {
+            topic: routing.topic.clone(),
+            needs: needs_of(arrival.routed.as_ref()),
             deadline,
-            timeout,
-        ))
+            limit: self.max_block,
+            content: Content::Send(WaitingSend {
+                copy: waiting_send::copy_of(arrival.record, routing, arrival.wait),
+                routed: arrival.routed,
+                wait: arrival.wait,
+                ticket: arrival.ticket.cloned(),
+                promise,
+            }),
+        };
+        self.wait(entry, reply)
     }
 
-    fn wait(&self, request: Request) -> Result<TopicWait<'_>> {
-        let id = self.lines.lock().add_request(request)?;
-        self.notify();
-        Ok(TopicWait { topics: self, id })
-    }
-
-    /// Accepts a valid record, unless its topic has become ready. `target` is its partition, if
-    /// the topic's count is known.
+    /// Accepts a valid record, unless its topic has become ready for it.
     pub fn park<A: Accumulator>(
         &self,
         accumulator: &A,
         topic: &Arc<str>,
-        (record, target, ticket): (&Record<'_>, Option<Option<u32>>, Option<&Ticket>),
-        now: &Now,
-        wants_result: bool,
+        arrival: &Arrival<'_>,
     ) -> Result<Parking<A>> {
-        let arrival = parked::Arrival {
-            record,
-            target,
-            ticket,
-            now,
-            wants_result,
-        };
-        let parking = self.with_lines(|lines| lines.park(accumulator, topic, &arrival))?;
-        self.notify();
-        Ok(parking)
+        let needs = needs_of(arrival.routed.as_ref());
+        self.with_lines(|lines| {
+            self.lifecycle.refusal().map_or(Ok(()), Err)?;
+            if let Readiness::Ready(clear) = readiness(lines, accumulator, topic)
+                && clear.count >= needs
+            {
+                return Ok(Parking::NotNeeded(clear));
+            }
+            if let Some(chunk) = lines.park_in_last_chunk(topic, arrival) {
+                return Ok(Parking::Parked(chunk.last_delivery()));
+            }
+            let (chunk, delivery) = match lines.new_chunk(accumulator.pool(), topic, arrival) {
+                Ok(parked) => parked,
+                Err(error) => return Ok(Parking::NoRoom(error)),
+            };
+            // A partition that is missing from a known topic is no outage to ride out.
+            let limit = if needs > 1 {
+                self.max_block
+            } else {
+                self.delivery_timeout
+            };
+            let entry = Entry {
+                topic: topic.clone(),
+                needs,
+                deadline: arrival.now.instant + limit.0,
+                limit,
+                content: Content::Parked(chunk),
+            };
+            self.add(lines, entry).map(|_| Parking::Parked(delivery))
+        })
     }
 
     pub fn parked_records(&self) -> u64 {
@@ -162,34 +214,17 @@ impl Pending {
         (self.unparked.read(|level, ()| level) < mark).then(|| self.unparked.reaches(mark))
     }
 
-    /// Refuses later records and waits with `error`. Records already parked are still delivered.
-    pub fn close(&self, error: Error) {
-        self.with_lines(|lines| lines.close(error));
-        self.notify();
-    }
-
-    pub fn closed_error(&self) -> Error {
-        self.lines.lock().closed().cloned().unwrap_or_else(closed)
-    }
-
-    /// What stopped the producer, if that was not a close.
-    pub fn fault(&self) -> Option<Error> {
-        (self.lines.lock().closed().cloned()).filter(|error| error.kind() != ErrorKind::Closed)
-    }
-
-    fn notify(&self) {
-        if !self.has_news.swap(true, Ordering::Relaxed) {
-            self.io_thread.wake_by_ref();
-        }
+    pub fn end_waits(&self, error: &Error) {
+        self.with_lines(|lines| {
+            (lines.waits().into_iter()).for_each(|id| drop(lines.fail(id, error.clone())));
+        });
     }
 }
 
 /// The I/O thread's side.
 impl Pending {
-    /// The topics that callers have asked for since the last call; `None` if nothing is new at all.
-    pub fn take_asks(&self) -> Option<BTreeMap<Arc<str>, (u32, Instant)>> {
-        let has_news = self.has_news.swap(false, Ordering::Relaxed);
-        has_news.then(|| self.lines.lock().take_asks())
+    pub fn take_asks(&self) -> Asks {
+        std::mem::take(&mut self.asks.lock())
     }
 
     /// A topic is idle, and so can be forgotten, while a full pool keeps its records parked.
@@ -221,34 +256,38 @@ impl Pending {
                 continue;
             };
             let (routing, count) = (Routing::new(config, &topic), writer.partition_count());
+            let now = Now {
+                instant: now,
+                ..Now::read()
+            };
+            let ask = |entry: &Entry| self.ask(&entry.topic, entry.needs, entry.deadline);
             // The partitioner is the user's code, so it runs between two holds of the lock. Sends
             // that come meanwhile know the count and route themselves, so this ends.
-            while let Err(mut unrouted) =
-                self.with_lines(|lines| lines.serve(&mut writer, &routing, now, &mut failures))
+            while let Err(mut unrouted) = self
+                .with_lines(|lines| lines.serve((&mut writer, &routing), &now, &mut failures, ask))
             {
                 unrouted.route(&routing, count);
-                self.lines.lock().accept_routes(&topic, unrouted);
+                self.lines.lock().accept_routes(unrouted);
             }
         }
-        let explain = |topic: &str, needed: u32, limit: &str| match accumulator
-            .writer(topic)
-            .map(|writer| writer.partition_count())
-        {
-            Ok(count) if count < needed => {
-                Routing::new(config, topic).too_few_partitions(needed, count)
+        let explain = |Entry {
+                           topic,
+                           needs,
+                           limit,
+                           ..
+                       }: &Entry| {
+            match accumulator.writer(topic).map(|it| it.partition_count()) {
+                Ok(count) if count < *needs => {
+                    Routing::new(config, topic).too_few_partitions(*needs, count)
+                }
+                Ok(_) => pool_full(config, *limit),
+                Err(_) => why_unknown(topic, &limit.to_string()),
             }
-            Ok(_) => pool_full(config, limit),
-            Err(_) => why_unknown(topic, limit),
         };
         let next = self.with_lines(|lines| {
-            if lines.has_asks() {
-                self.notify();
-            }
             let next_expiry = lines.expire(now, explain, &mut failures);
-            next_expiry
-                .into_iter()
-                .chain(lines.has_changed().then(|| now + RETRY))
-                .min()
+            let retry = lines.has_changed().then(|| now + RETRY);
+            next_expiry.into_iter().chain(retry).min()
         });
         self.report(failures, ledger);
         next
@@ -256,52 +295,63 @@ impl Pending {
 
     /// Fails the waits and parked records of one topic, or of all.
     pub fn fail(&self, topic: Option<&str>, error: &Error, ledger: &Ledger) {
-        let mut failures = Vec::new();
-        self.with_lines(|lines| lines.fail(topic, error, &mut failures));
+        let failures = self.with_lines(|lines| {
+            let ids = lines.ids(topic).into_iter();
+            ids.filter_map(|id| lines.fail(id, error.clone())).collect()
+        });
         self.report(failures, ledger);
     }
 
     /// Flushes are released only after the failures are on record.
-    fn report(&self, failures: Vec<Failure>, ledger: &Ledger) {
+    fn report(&self, failures: Vec<FailedRecords>, ledger: &Ledger) {
         (failures.into_iter()).for_each(|failure| failure.report(ledger));
         let level = self.lines.lock().chunks_gone();
         self.unparked.raise(|_, ()| level);
     }
 }
 
-/// A caller in a topic's line. The I/O thread keeps its time, so it needs no timer.
-pub(crate) struct TopicWait<'t> {
-    topics: &'t Pending,
+fn readiness<A: Accumulator>(lines: &Lines, accumulator: &A, topic: &str) -> Readiness<A> {
+    let Some(writer) = host::find_writer(accumulator, topic) else {
+        return Readiness::Unknown;
+    };
+    match writer.partition_count() {
+        count if lines.is_backlogged(topic, count) => Readiness::Backlogged(count),
+        count => Readiness::Ready(ClearWriter { writer, count }),
+    }
+}
+
+/// A caller in a topic's line. Dropping it gives the place up.
+pub(crate) struct TopicWait<'p, T> {
+    pending: &'p Pending,
     id: u64,
+    reply: Reply<Result<T>>,
+    overrun: Overrun,
 }
 
-impl TopicWait<'_> {
-    fn poll(&mut self, cx: &Context<'_>) -> Poll<Result<Answer>> {
-        // Cloning and dropping a waker run foreign code, so both happen outside the lock.
-        let mut waker = cx.waker().clone();
-        self.topics.lines.lock().poll(self.id, &mut waker)
-    }
-
-    /// The send's place in its partition's waitlist.
-    pub fn poll_place(&mut self, cx: &Context<'_>) -> Poll<Result<Waiting>> {
-        self.poll(cx).map_ok(|answer| match answer {
-            Answer::Place(waiting) => waiting,
-            Answer::Count(_) => unreachable!("a send gets a place"),
-        })
+impl<T> TopicWait<'_, T> {
+    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<T>> {
+        loop {
+            if let Poll::Ready(answer) = self.reply.poll(waker) {
+                return Poll::Ready(
+                    answer.unwrap_or_else(|| Err(self.pending.lifecycle.closed_error())),
+                );
+            }
+            let error = ready!(self.overrun.poll(&self.pending.lifecycle, waker));
+            // The I/O thread may have answered first.
+            self.pending.with_lines(|lines| lines.fail(self.id, error));
+        }
     }
 }
 
-impl Drop for TopicWait<'_> {
+impl<T> Drop for TopicWait<'_, T> {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.topics.lines.lock().withdraw(self.id);
+        if self.pending.lifecycle.check_process().is_ok() {
+            let _dropped_after_the_lock = self.pending.lines.lock().remove(self.id);
+        }
     }
 }
 
-pub(crate) fn closed() -> Error {
-    Error::new(ErrorKind::Closed, "the producer is closed")
-}
-
-fn pool_full(config: &Config, limit: &str) -> Error {
+fn pool_full(config: &Config, limit: TimeLimit) -> Error {
     let message = format!(
         "undelivered batches fill buffer.memory ({} bytes), and no room came within {limit}",
         config.buffer_memory

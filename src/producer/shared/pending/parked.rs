@@ -1,67 +1,51 @@
-//! Records accepted before their topic's partitions were known.
+//! Records accepted before their partitions were known.
 
-use std::collections::VecDeque;
-use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::accumulator::host::Results;
+use super::waiting_send::append_for;
+use crate::accumulator::host::{self, BOOKKEEPING, Results};
 use crate::accumulator::{Accumulator, BatchBuilder, Delivery, Writer};
 use crate::error::{Error, Result};
-use crate::pool::{BOOKKEEPING, BufferPool};
+use crate::pool::BufferPool;
 use crate::producer::report::ledger::Ledger;
 use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::{DecodedBatch, HEADER_LEN, Record, RecordView, Stamp, encode};
-use crate::stops;
+use crate::stops::Ticket;
+use crate::sync::wait::Wait;
 use crate::time::Now;
 
+/// Small, or a burst of new topics with a record each would use up their share.
 const FIRST_CHUNK_SIZE: usize = 2 << 10;
+/// Records for different partitions that a topic has yet to gain cannot share a chunk.
+const FIRST_SIZE_FOR_NEW_PARTITION: usize = 256;
 const CHUNK_SIZE: usize = 16 << 10;
-/// What a parked record costs beside its bytes: its ticket, and its own result if it wants one.
-const TICKET_SIZE: usize = size_of::<ParkedRecord>();
-const RESULT_SIZE: usize = BOOKKEEPING;
 
-/// A record to be parked.
-pub(super) struct Arrival<'a> {
+/// A record that must go by its topic's line.
+pub(crate) struct Arrival<'a> {
     pub record: &'a Record<'a>,
-    /// Its partition, if the topic's count is known already.
-    pub target: Option<Option<u32>>,
-    pub ticket: Option<&'a stops::Ticket>,
+    /// If the topic's count is known already.
+    pub routed: Option<Routed>,
+    pub ticket: Option<&'a Ticket>,
     pub now: &'a Now,
+    pub wait: Wait,
     pub wants_result: bool,
 }
 
-/// One topic's parked records, oldest first.
-#[derive(Default)]
-pub(super) struct Parked {
-    chunks: VecDeque<Chunk>,
-    cost: usize,
-    records: usize,
-}
-
-pub(super) struct Summary {
-    pub cost: usize,
-    pub records: usize,
-    /// The oldest chunk's id, and when it began.
-    pub oldest: Option<(u64, Instant)>,
-}
-
 /// Records encoded in a pooled buffer, so that they are charged to the budget.
-struct Chunk {
-    /// Rises across all topics, so that a flush can tell which chunks came before it.
-    id: u64,
+pub(super) struct Chunk {
     parked_at: Instant,
-    cost: usize,
+    size: usize,
+    /// With what is kept beside the bytes.
+    pub cost: usize,
     bytes: Encoded,
-    tickets: Vec<ParkedRecord>,
+    records: Vec<ParkedRecord>,
     /// How many records have left.
     done: usize,
 }
 
 enum Encoded {
     Filling(BatchBuilder),
-    /// A caller has come after it, whom later records must not pass.
-    Ended(BatchBuilder),
     /// Copied out of the pool, where its records now need the room.
     Leaving(Arc<[u8]>),
 }
@@ -71,11 +55,18 @@ struct ParkedRecord {
     routed: Option<Routed>,
     result: Option<Results>,
     /// With `stop.on.failure`.
-    send: Option<stops::Ticket>,
+    ticket: Option<Ticket>,
+}
+
+/// How far a chunk's records have got.
+pub(super) enum Unparked {
+    All,
+    UntilPoolWasFull,
+    UntilUserMustRoute,
 }
 
 /// Parked records that will never be sent. Reported with no lock held, since that runs user code.
-pub(in crate::producer) struct Failure {
+pub(super) struct FailedRecords {
     topic: Arc<str>,
     bytes: Arc<[u8]>,
     /// Ascending.
@@ -86,157 +77,110 @@ pub(in crate::producer) struct Failure {
 
 /// A chunk's records, away from the lock, for the user's partitioner to see.
 pub(super) struct UnroutedChunk {
-    id: u64,
     bytes: Arc<[u8]>,
     /// Each record's named partition, and its routing.
-    tickets: Vec<(Option<u32>, Option<Routed>)>,
+    records: Vec<(Option<u32>, Option<Routed>)>,
 }
 
 impl UnroutedChunk {
     pub fn route(&mut self, routing: &Routing, count: u32) {
-        for (view, (partition, routed)) in decode(&self.bytes).iter().zip(&mut self.tickets) {
+        for (view, (partition, routed)) in decode(&self.bytes).iter().zip(&mut self.records) {
             let route = |record: &Record<'_>| routing.target_for_another(record, count);
             routed.get_or_insert_with(|| with_record(&view, *partition, route));
         }
     }
 }
 
-impl Parked {
-    pub fn is_empty(&self) -> bool {
-        self.chunks.is_empty()
-    }
-
-    pub fn summary(&self) -> Summary {
-        Summary {
-            cost: self.cost,
-            records: self.records,
-            oldest: self.chunks.front().map(|chunk| (chunk.id, chunk.parked_at)),
-        }
-    }
-
-    /// Adds the record to the last chunk, if that has room.
-    pub fn try_push(&mut self, arrival: &Arrival<'_>) -> Option<Option<Delivery>> {
-        let chunk = self.chunks.back_mut()?;
-        let Encoded::Filling(batch) = &mut chunk.bytes else {
-            return None;
+impl Chunk {
+    /// An empty one with room for the record. `filled` is the chunk that had none.
+    pub fn new(pool: &BufferPool, arrival: &Arrival<'_>, filled: Option<&Self>) -> Result<Self> {
+        let first_size = match arrival.routed {
+            Some(Err(_)) => FIRST_SIZE_FOR_NEW_PARTITION,
+            _ => FIRST_CHUNK_SIZE,
         };
-        if batch.append(std::slice::from_ref(arrival.record), arrival.now.unix_ms) == 0 {
-            return None;
-        }
-        let result = (arrival.wants_result).then(Results::detached);
-        let delivery = result.clone().map(|result| Delivery::new(result, 0));
-        let cost = TICKET_SIZE + result.as_ref().map_or(0, |_| RESULT_SIZE);
-        chunk.cost += cost;
-        (self.cost, self.records) = (self.cost + cost, self.records + 1);
-        chunk.tickets.push(ParkedRecord {
-            partition: arrival.record.partition,
-            routed: arrival.target.map(Ok),
-            send: arrival.ticket.cloned(),
-            result,
-        });
-        Some(delivery)
-    }
-
-    pub fn push_in_new_chunk(
-        &mut self,
-        id: u64,
-        pool: &BufferPool,
-        arrival: &Arrival<'_>,
-    ) -> Result<Option<Delivery>> {
-        // Small at first, or a burst of new topics with a record each would use up their share.
-        let size = (self
-            .cost
-            .next_power_of_two()
-            .clamp(FIRST_CHUNK_SIZE, CHUNK_SIZE))
-        .min(pool.budget() / 16)
-        .max(encode::lone_batch_len(arrival.record) as usize);
-        let buffer = pool.try_take(size)?;
-        self.cost += buffer.capacity();
-        self.chunks.push_back(Chunk {
-            id,
+        let size = (filled.map_or(first_size, |it| 2 * it.size))
+            .min(CHUNK_SIZE.min(pool.budget() / 16))
+            .max(encode::lone_batch_len(arrival.record) as usize);
+        let buffer = host::take_now(pool, size, arrival.wait)?;
+        Ok(Self {
             parked_at: arrival.now.instant,
-            cost: buffer.capacity(),
+            size,
+            cost: buffer.capacity() + BOOKKEEPING,
             bytes: Encoded::Filling(BatchBuilder::new(buffer, size)),
-            tickets: Vec::new(),
+            records: Vec::new(),
             done: 0,
-        });
-        Ok(self.try_push(arrival).expect("the chunk was sized for it"))
+        })
     }
 
-    pub fn end_chunk(&mut self) {
-        if let Some(chunk) = self.chunks.back_mut() {
-            chunk.bytes = match chunk.take_bytes() {
-                Encoded::Filling(batch) => Encoded::Ended(batch),
-                other => other,
-            };
+    pub fn records_left(&self) -> usize {
+        self.records.len() - self.done
+    }
+
+    /// Returns whether it had room.
+    pub fn push(&mut self, arrival: &Arrival<'_>) -> bool {
+        let (record, now) = (std::slice::from_ref(arrival.record), arrival.now.unix_ms);
+        let Encoded::Filling(batch) = &mut self.bytes else {
+            return false;
+        };
+        if batch.append(record, now) == 0 {
+            return false;
         }
+        self.cost += size_of::<ParkedRecord>() + BOOKKEEPING * usize::from(arrival.wants_result);
+        self.records.push(ParkedRecord {
+            partition: arrival.record.partition,
+            // One that needs more partitions is routed again once the topic has them.
+            routed: arrival.routed.clone().filter(Result::is_ok),
+            result: arrival.wants_result.then(Results::detached),
+            ticket: arrival.ticket.cloned(),
+        });
+        true
     }
 
-    pub fn unrouted(&mut self) -> Vec<UnroutedChunk> {
-        let has_unrouted = |chunk: &&mut Chunk| chunk.tickets.iter().any(|it| it.routed.is_none());
-        let copy = |chunk: &mut Chunk| UnroutedChunk {
-            id: chunk.id,
-            bytes: chunk.leave_pool(),
-            tickets: (chunk.tickets.iter())
+    pub fn last_delivery(&self) -> Option<Delivery> {
+        self.records
+            .last()?
+            .result
+            .clone()
+            .map(Delivery::of_detached)
+    }
+
+    pub fn unrouted(&mut self) -> Option<UnroutedChunk> {
+        let has_unrouted = self.records.iter().any(|it| it.routed.is_none());
+        has_unrouted.then(|| UnroutedChunk {
+            bytes: self.leave_pool(),
+            records: (self.records.iter())
                 .map(|it| (it.partition, it.routed.clone()))
                 .collect(),
-        };
-        self.chunks
-            .iter_mut()
-            .filter(has_unrouted)
-            .map(copy)
-            .collect()
+        })
     }
 
-    pub fn accept_routes(&mut self, routed: Vec<UnroutedChunk>) {
-        for UnroutedChunk { id, tickets, .. } in routed {
-            if let Ok(at) = self.chunks.binary_search_by_key(&id, |chunk| chunk.id) {
-                for (ticket, (_, routed)) in self.chunks[at].tickets.iter_mut().zip(tickets) {
-                    ticket.routed = routed;
-                }
-            }
+    pub fn accept_routes(&mut self, routed: UnroutedChunk) {
+        for (record, (_, routed)) in self.records.iter_mut().zip(routed.records) {
+            record.routed = routed;
         }
     }
 
-    /// Moves the oldest chunk's records into their partitions, in order. Returns whether all could
-    /// go, or `None` if the next needs the user's partitioner first.
-    pub fn unpark_chunk<A: Accumulator>(
+    /// Moves its records into their partitions, in order.
+    pub fn unpark<A: Accumulator>(
         &mut self,
         writer: &mut Writer<A>,
         routing: &Routing,
-        failures: &mut Vec<Failure>,
-    ) -> Option<bool> {
-        let (chunk, count) = (
-            self.chunks.front_mut().expect("there is one"),
-            writer.partition_count(),
-        );
-        let bytes = chunk.leave_pool();
+        failures: &mut Vec<FailedRecords>,
+    ) -> Unparked {
+        let (bytes, count) = (self.leave_pool(), writer.partition_count());
         // Their linger and delivery time began when they were accepted.
         let now = Now {
-            instant: chunk.parked_at,
+            instant: self.parked_at,
             unix_ms: 0,
         };
-        for view in decode(&bytes).iter().skip(chunk.done) {
-            let ticket = &mut chunk.tickets[chunk.done];
-            if ticket.routed.is_none() && routing.runs_user_code() {
-                return None;
+        for view in decode(&bytes).iter().skip(self.done) {
+            let parked = &mut self.records[self.done];
+            if parked.routed.is_none() && routing.runs_user_code() {
+                return Unparked::UntilUserMustRoute;
             }
-            let outcome = with_record(&view, ticket.partition, |record| {
-                match ticket
-                    .routed
-                    .get_or_insert_with(|| routing.target(record, count))
-                {
-                    Ok(target) => {
-                        let mut append = || {
-                            let appended =
-                                writer.append_if_free(*target, slice::from_ref(record), &now)?;
-                            Ok((appended.count() > 0).then(|| appended.delivery()))
-                        };
-                        match &ticket.send {
-                            Some(send) => send.admit(&routing.topic, *target, append)?,
-                            None => append(),
-                        }
-                    }
+            let outcome = with_record(&view, parked.partition, |record| {
+                match (parked.routed).get_or_insert_with(|| routing.target(record, count)) {
+                    Ok(target) => append_for(writer, *target, record, parked.ticket.as_ref(), &now),
                     Err(Unroutable::NeedsPartitions { needed, count }) => {
                         Err(routing.too_few_partitions(*needed, *count))
                     }
@@ -245,30 +189,51 @@ impl Parked {
             });
             match outcome {
                 Ok(Some(delivery)) => {
-                    (ticket.result.take().into_iter().zip([delivery]))
-                        .for_each(|(own, delivery)| delivery.forward_to(own));
-                    chunk.done += 1;
+                    if let Some(own) = parked.result.take() {
+                        delivery.forward_to(own);
+                    }
+                    self.done += 1;
                 }
                 Ok(None) => {
                     // It has been accepted, so this is no refusal.
-                    writer.pool().announce_shortage();
-                    return Some(false);
+                    writer.announce_shortage();
+                    return Unparked::UntilPoolWasFull;
                 }
-                Err(error) => chunk.fail(1, &routing.topic, error).add_to(failures),
+                Err(error) => self.fail(1, &routing.topic, error).add_to(failures),
             }
-            self.records -= 1;
         }
-        self.cost -= chunk.cost;
-        self.chunks.pop_front();
-        Some(true)
+        Unparked::All
     }
 
-    /// Fails the oldest chunk.
-    pub fn fail_chunk(&mut self, topic: &Arc<str>, error: Error) -> Option<Failure> {
-        let mut chunk = self.chunks.pop_front()?;
-        let left = chunk.tickets.len() - chunk.done;
-        (self.cost, self.records) = (self.cost - chunk.cost, self.records - left);
-        Some(chunk.fail(left, topic, error))
+    /// Fails its next `count` records.
+    pub fn fail(&mut self, count: usize, topic: &Arc<str>, error: Error) -> FailedRecords {
+        let indexes = self.done..self.done + count;
+        self.done = indexes.end;
+        for parked in &self.records[indexes.clone()] {
+            let routed = parked.routed.as_ref().and_then(|it| *it.as_ref().ok()?);
+            let partition = routed.or(parked.partition);
+            (parked.ticket.iter()).for_each(|it| it.refuse(topic, partition, &error));
+        }
+        FailedRecords {
+            topic: topic.clone(),
+            bytes: self.leave_pool(),
+            indexes: (indexes.start as u32..indexes.end as u32).collect(),
+            results: (self.records[indexes].iter_mut())
+                .filter_map(|it| it.result.take())
+                .collect(),
+            error,
+        }
+    }
+
+    fn leave_pool(&mut self) -> Arc<[u8]> {
+        let bytes = match std::mem::replace(&mut self.bytes, Encoded::Leaving(Arc::default())) {
+            Encoded::Filling(batch) => {
+                Arc::from(&batch.finish(Stamp::NONE).expect("a chunk has a record")[..])
+            }
+            Encoded::Leaving(bytes) => bytes,
+        };
+        self.bytes = Encoded::Leaving(bytes.clone());
+        bytes
     }
 }
 
@@ -288,44 +253,7 @@ fn with_record<T>(
     })
 }
 
-impl Chunk {
-    fn take_bytes(&mut self) -> Encoded {
-        std::mem::replace(&mut self.bytes, Encoded::Leaving(Arc::default()))
-    }
-
-    fn leave_pool(&mut self) -> Arc<[u8]> {
-        let bytes = match self.take_bytes() {
-            Encoded::Filling(batch) | Encoded::Ended(batch) => {
-                Arc::from(&batch.finish(Stamp::NONE).expect("a chunk has a record")[..])
-            }
-            Encoded::Leaving(bytes) => bytes,
-        };
-        self.bytes = Encoded::Leaving(bytes.clone());
-        bytes
-    }
-
-    fn fail(&mut self, count: usize, topic: &Arc<str>, error: Error) -> Failure {
-        let indexes = self.done..self.done + count;
-        self.done = indexes.end;
-        for ticket in &self.tickets[indexes.clone()] {
-            let routed = ticket.routed.as_ref().and_then(|it| *it.as_ref().ok()?);
-            let partition = routed.or(ticket.partition);
-            (ticket.send.iter()).for_each(|send| send.refuse(topic, partition, &error));
-        }
-        Failure {
-            topic: topic.clone(),
-            bytes: self.leave_pool(),
-            indexes: (indexes.start as u32..indexes.end as u32).collect(),
-            results: self.tickets[indexes]
-                .iter_mut()
-                .filter_map(|ticket| ticket.result.take())
-                .collect(),
-            error,
-        }
-    }
-}
-
-impl Failure {
+impl FailedRecords {
     /// Records of one chunk that fail alike are reported together, as a batch's would be.
     fn add_to(mut self, failures: &mut Vec<Self>) {
         let mut of_this_chunk = failures
