@@ -23,7 +23,8 @@
 //! # Embedding an accumulator
 //!
 //! With `default-features = false` the crate is [`accumulator`], [`pool`], [`record`] and
-//! [`partitioner`], which need no thread, socket or runtime. Start at [`accumulator`] for Kafka's
+//! [`partitioner`], which need no socket or runtime, and no thread but a [timer](pool::Timer) for futures that
+//! wait. Start at [`accumulator`] for Kafka's
 //! batches, or at [`accumulator::framed`] for any other protocol's.
 //!
 //! # Features

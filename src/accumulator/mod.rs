@@ -2,8 +2,8 @@
 //!
 //! [`CasAccumulator`] claims bytes with one atomic operation. [`SegmentedAccumulator`] locks each
 //! partition's queue, as the Java client does. [`LaneAccumulator`] gives each writer batches of its
-//! own. They share everything else, and none needs a thread, a socket or a runtime. They build
-//! Kafka's batches; [`framed`] has them build those of any other protocol.
+//! own. They share everything else, and none needs a socket or a runtime, or a thread but
+//! the [timer's](crate::pool::Timer). They build Kafka's batches; [`framed`] has them build those of any other protocol.
 //!
 //! ```
 //! use batchwright::accumulator::{Accumulator, CasAccumulator, Settings};

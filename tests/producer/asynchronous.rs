@@ -83,7 +83,7 @@ fn waits_time_out_on_an_executor_with_no_timer() {
             .await;
         assert_error(
             &missing.unwrap_err(),
-            ErrorKind::UnknownTopic,
+            ErrorKind::TimedOut,
             "max.block.ms",
         );
         broker.hold_writes(false);
