@@ -68,6 +68,11 @@ pub(crate) fn take_now(pool: &BufferPool, size: usize, wait: Wait) -> Result<Buf
     }
 }
 
+/// Keyless records go only to a topic's preferred partitions, while one of those is not stalled.
+pub(crate) fn set_preferred(partition: &TopicPartition, is_preferred: bool) {
+    partition.0.set_preferred(is_preferred);
+}
+
 /// Just after a drain, whether a batch that can grow no more is next in the partition.
 pub(crate) fn has_sealed<A: Accumulator>(drainer: &Drainer<A>, partition: &TopicPartition) -> bool {
     drainer.is_ready(partition)

@@ -91,6 +91,8 @@ pub(super) struct PartitioningOptions {
     pub(super) named: Setting<Partitioning>,
     pub(super) class: Setting<Partitioning>,
     pub(super) ignore_keys: Setting<bool>,
+    pub(super) is_rack_aware: Setting<bool>,
+    pub(super) rack: Setting<String>,
     pub(super) pinned: Setting<Pins>,
     /// Added in code since `pinned` was last set.
     pub(super) added_pins: Pins,

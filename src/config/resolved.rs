@@ -91,6 +91,8 @@ pub struct Config {
     pub(crate) compression_threads: usize,
 
     pub(crate) partitioning: Partitioning,
+    /// `client.rack`, with `partitioner.rack.aware`.
+    pub(crate) preferred_rack: Option<String>,
     /// Topics whose keys are hashed over their first N partitions, N being at least 1.
     pub(crate) pinned_partitions: BTreeMap<String, u32>,
     /// The error for a record that has a key and names no partition, when the settings leave it

@@ -63,6 +63,7 @@ pub(crate) struct Broker {
     pub node_id: i32,
     pub host: String,
     pub port: u16,
+    pub rack: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,12 +130,13 @@ impl Broker {
         let host = reader.string()?.to_owned();
         let port = u16::try_from(reader.i32()?)
             .map_err(|_| reader.malformed("gives a broker a port that is out of range"))?;
-        let _rack = reader.nullable_string()?;
+        let rack = reader.nullable_string()?.map(str::to_owned);
         reader.end_struct()?;
         Ok(Self {
             node_id,
             host,
             port,
+            rack,
         })
     }
 }

@@ -265,6 +265,7 @@ impl TransactionResponse {
                     node_id,
                     host: host.into(),
                     port,
+                    rack: None,
                 });
             }
             TransactionApi::InitProducerId => {

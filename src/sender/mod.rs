@@ -285,14 +285,16 @@ impl<A: Accumulator> Sender<A> {
                     // If it or the whole cluster keeps rejecting us, nobody should wait.
                     let broker = scope.brokers.listed(id);
                     if let Some(error) = broker.and_then(|it| it.conclusive_rejection().cloned()) {
-                        partitions
-                            .fail_where(Some(&error), scope, |it, _| it.route().leader == Some(id));
+                        partitions.fail_where(Some(&error), scope, |it, _| {
+                            it.leadership().leader == Some(id)
+                        });
                     }
                     if let Some(error) = scope.brokers.rejection(&scope.cx) {
                         metadata.refuse_wants(&error, &mut scope.cx);
                         health.fail_all(&error);
-                        partitions
-                            .fail_where(Some(&error), scope, |it, _| it.route().leader.is_none());
+                        partitions.fail_where(Some(&error), scope, |it, _| {
+                            it.leadership().leader.is_none()
+                        });
                     }
                     (spooler.iter()).for_each(|it| it.recall(None, metadata, partitions, scope));
                 }

@@ -301,7 +301,7 @@ impl Spooler {
             unreachable.or(topic.problem().cloned()).or(too_few)
         });
         let is_paused = |it: &&Partition| {
-            it.has_backlog() && (it.route().is_suspect(scope) || it.lacks_producer_id(scope))
+            it.has_backlog() && (it.leadership().is_suspect(scope) || it.lacks_producer_id(scope))
         };
         let mut paused = partitions.table.using_spool().filter(is_paused);
         let why_paused = || Some(paused.next()?.trouble(scope));
@@ -352,7 +352,7 @@ impl Spooler {
 }
 
 fn has_leader_failed(partition: &Partition, scope: &Scope) -> bool {
-    match partition.route().broker(scope) {
+    match partition.leadership().broker(scope) {
         Some(leader) => leader.has_failed(),
         None => scope.brokers.are_down(&scope.cx),
     }

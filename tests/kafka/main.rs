@@ -21,3 +21,4 @@ mod spool_outage;
 mod spool_replay;
 mod transactions;
 mod versions;
+mod zones;

@@ -81,11 +81,7 @@ fn waits_time_out_on_an_executor_with_no_timer() {
         let missing = producer
             .send_async("missing", Record::new(&TOO_LARGE_TO_PARK))
             .await;
-        assert_error(
-            &missing.unwrap_err(),
-            ErrorKind::TimedOut,
-            "max.block.ms",
-        );
+        assert_error(&missing.unwrap_err(), ErrorKind::TimedOut, "max.block.ms");
         broker.hold_writes(false);
         producer.close_async(PATIENCE).await.unwrap();
     });

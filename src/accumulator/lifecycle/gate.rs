@@ -14,6 +14,8 @@ pub(crate) struct Gate {
     /// modification order is all that is needed and every access is Relaxed.
     word: AtomicUsize,
     pub finished_records: Gauge,
+    /// How many of the topic's partitions keyless records prefer.
+    pub preferred_partitions: Gauge,
 }
 
 impl Gate {
@@ -21,6 +23,7 @@ impl Gate {
         Self {
             word: AtomicUsize::new(0),
             finished_records: Gauge::default(),
+            preferred_partitions: Gauge::default(),
         }
     }
 

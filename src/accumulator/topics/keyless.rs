@@ -50,7 +50,8 @@ impl Rotation {
     }
 
     /// The next partition in turn that holds no memory, which also means that no other writer is
-    /// there. Failing that, the one with the least backlog. Stalled partitions come last.
+    /// there. Failing that, the one with the least backlog. Preferred partitions come first, and stalled
+    /// ones last.
     pub fn next<Q>(
         &self,
         partitions: &[SharedPartition<Q>],
@@ -59,16 +60,25 @@ impl Rotation {
     ) -> KeylessTarget {
         let start = self.cursor.fetch_add(1, Ordering::Relaxed) % partitions.len();
         let at = |step| (start + step) % partitions.len();
-        let mut best = (usize::MAX, 0);
-        let healthy =
-            (0..partitions.len()).filter(|step| !partitions[at(*step)].pool().is_stalled());
-        for step in healthy.take(CANDIDATES) {
-            best = best.min((partitions[at(step)].pool().held(), step));
-            if best.0 == 0 {
-                break;
+        let steps_to_best = |only_preferred: bool| {
+            let is_eligible = |step: &usize| {
+                let partition = &partitions[at(*step)];
+                !partition.pool().is_stalled() && (!only_preferred || partition.id.0.is_preferred())
+            };
+            let mut best = None;
+            for step in (0..partitions.len()).filter(is_eligible).take(CANDIDATES) {
+                let held = partitions[at(step)].pool().held();
+                best = best.into_iter().chain([(held, step)]).min();
+                if held == 0 {
+                    break;
+                }
             }
-        }
-        let (_, skipped) = best;
+            best.map(|(_, step)| step)
+        };
+        let has_preferred = partitions[0].id.0.gate.preferred_partitions.get() > 0;
+        let skipped = (has_preferred.then(|| steps_to_best(true)).flatten())
+            .or_else(|| steps_to_best(false))
+            .unwrap_or(0);
         if skipped > 0 {
             // Or the partition after a skipped one would get that one's turn and its own.
             self.cursor.fetch_add(skipped, Ordering::Relaxed);

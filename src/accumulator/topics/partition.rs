@@ -28,6 +28,24 @@ pub(crate) struct Identity {
     pub has_waitlist: AtomicBool,
     /// An append that does not wait has met the waitlist. Relaxed: it is a hint, and each repeats it.
     pub was_blocked: std::sync::atomic::AtomicBool,
+    /// By keyless records. Relaxed: one thread sets it, and any partition is a right choice.
+    pub is_preferred: std::sync::atomic::AtomicBool,
+}
+
+impl Identity {
+    pub fn is_preferred(&self) -> bool {
+        self.is_preferred.load(Ordering::Relaxed)
+    }
+
+    pub fn set_preferred(&self, is_preferred: bool) {
+        if self.is_preferred() != is_preferred {
+            self.is_preferred.store(is_preferred, Ordering::Relaxed);
+            match is_preferred {
+                true => self.gate.preferred_partitions.add(1),
+                false => self.gate.preferred_partitions.subtract(1),
+            }
+        }
+    }
 }
 
 impl TopicPartition {

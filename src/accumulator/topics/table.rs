@@ -177,6 +177,7 @@ impl<Q: Queue> Core<Q> {
             discarded: self.discarded.clone(),
             has_waitlist: AtomicBool::new(false),
             was_blocked: Default::default(),
+            is_preferred: Default::default(),
         };
         slots.partitions[slot]
             .insert(Partition::new(queue, id))

@@ -222,6 +222,15 @@ impl ConfigBuilder {
         self
     }
 
+    /// Sends records without a key to the partitions whose leaders have this `broker.rack`, while any
+    /// of those can take them. It sets `client.rack` and `partitioner.rack.aware`.
+    pub fn prefer_rack(mut self, rack: impl Into<String>) -> Self {
+        let options = &mut self.options.partitioning;
+        options.rack.set("client.rack", rack.into());
+        options.is_rack_aware.set("partitioner.rack.aware", true);
+        self
+    }
+
     /// Whether to use TLS, SASL, both or neither. Any other security setting requires it.
     pub fn security_protocol(mut self, protocol: SecurityProtocol) -> Self {
         self.options

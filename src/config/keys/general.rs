@@ -56,6 +56,8 @@ pub(super) const KEYS: Table<Options> = Table {
             ("compression.zstd.level", |o, text| o.compression.zstd_level.read(text, Text::integer)),
             ("partitioner.class", |o, text| o.partitioning.class.read(text, partitioner_class)),
             ("partitioner.ignore.keys", |o, text| o.partitioning.ignore_keys.read(text, Text::boolean)),
+            ("partitioner.rack.aware", |o, text| o.partitioning.is_rack_aware.read(text, Text::boolean)),
+            ("client.rack", |o, text| o.partitioning.rack.read(text, Text::string)),
             ("partitioner.pinned.partitions", replace_pins),
             ("security.protocol", |o, text| o.security_protocol.read(text, protocol)),
             ("spool.dir", |o, text| o.spool.dir.read(text, |text| Ok(text.exact().into()))),
@@ -66,7 +68,6 @@ pub(super) const KEYS: Table<Options> = Table {
         ],
         passed_over: PASSED_OVER,
         ignored: &[
-            ("partitioner.rack.aware", &["false"], "records without a key go to brokers in every rack"),
             ("partitioner.availability.timeout.ms", &["0"], AVOIDS_SLOW_BROKERS),
             ("partitioner.adaptive.partitioning.enable", &["true"], AVOIDS_SLOW_BROKERS),
             ("metadata.cluster.check.enable", &["true"], "only metadata.recovery.strategy=none turns off the check for misrouted connections"),
@@ -126,7 +127,7 @@ const PASSED_OVER: &str = "
     auto.include.jmx.reporter enable.metrics.push metric.reporters metrics.num.samples
     metrics.recording.level metrics.sample.window.ms
 
-    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy client.rack";
+    bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy";
 
 const AVOIDS_SLOW_BROKERS: &str =
     "records without a key always pass over the partitions that still have records waiting";

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use compression::{compression, compression_threads};
 use limits::{backoff, delivery, max_block, sizes, timeouts};
-use partitioning::{partitioning, pinned};
+use partitioning::{partitioning, pinned, preferred_rack};
 
 use super::options::Options;
 use super::setting::{FOREVER, Setting};
@@ -74,6 +74,7 @@ pub(super) fn resolve(options: &Options) -> Result<Config> {
         compression: compression(&options.compression)?,
         compression_threads: compression_threads(&options.compression)?,
         partitioning,
+        preferred_rack: preferred_rack(&options.partitioning)?,
         pinned_partitions: pinned(&options.partitioning)?,
         keyed_records_refused,
         tls: protocol

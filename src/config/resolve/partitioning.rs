@@ -40,6 +40,15 @@ pub(super) fn partitioning(options: &Options) -> Result<(Partitioning, Option<Er
     Ok((chosen.unwrap_or_default(), refusal))
 }
 
+pub(super) fn preferred_rack(options: &PartitioningOptions) -> Result<Option<String>> {
+    if options.is_rack_aware.get()? != Some(true) {
+        return Ok(None);
+    }
+    let rack = options.rack.get()?.filter(|rack| !rack.trim().is_empty());
+    let message = "partitioner.rack.aware=true needs client.rack, the broker.rack of the brokers near this producer";
+    rack.map(Some).ok_or_else(|| invalid(message))
+}
+
 pub(super) fn pinned(options: &PartitioningOptions) -> Result<BTreeMap<String, u32>> {
     let listed = options.pinned.get()?.unwrap_or_default();
     let mut pins = BTreeMap::new();

@@ -44,7 +44,6 @@ fn keys_that_cannot_matter_change_nothing() {
 #[test]
 fn a_key_that_would_change_cost_or_behaviour_gets_a_warning() {
     for (key, default, other) in [
-        ("partitioner.rack.aware", "false", "true"),
         ("partitioner.availability.timeout.ms", "0", "5000"),
         ("partitioner.adaptive.partitioning.enable", "true", "false"),
         ("metadata.cluster.check.enable", "true", "false"),

@@ -426,3 +426,21 @@ fn transactions_need_idempotence_and_no_spool() {
     assert_eq!(built("transactional.id=t").transactional_id(), Some("t"));
     assert_eq!(built("transaction.timeout.ms=0").transactional_id(), None);
 }
+
+#[test]
+fn a_rack_counts_only_with_rack_awareness_which_needs_one() {
+    let rack_of = |builder: ConfigBuilder| builder.build().unwrap().preferred_rack;
+    assert_eq!(rack_of(with("client.rack=a")), None);
+    for builder in [
+        with("client.rack=a\npartitioner.rack.aware=true"),
+        with("").prefer_rack("a"),
+    ] {
+        assert_eq!(rack_of(builder).as_deref(), Some("a"));
+    }
+    for lines in [
+        "partitioner.rack.aware=true",
+        "partitioner.rack.aware=true\nclient.rack=",
+    ] {
+        refused(with(lines), &["needs client.rack"]);
+    }
+}

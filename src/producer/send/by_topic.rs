@@ -7,7 +7,7 @@ use super::topic_sender::TopicSender;
 use crate::accumulator::Accumulator;
 use crate::producer::shared::Shared;
 
-/// SendersByTopic to forgotten topics are weeded out whenever their number has doubled, from this many.
+/// Senders to forgotten topics are weeded out whenever their number has doubled, from this many.
 const MIN_ROUTES_TO_WEED: usize = 64;
 
 pub(super) struct SendersByTopic<A: Accumulator> {

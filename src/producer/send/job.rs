@@ -113,7 +113,7 @@ impl<'r> Job<'r> {
         Ok(self.run().expect("a record has just been routed"))
     }
 
-    /// SendersByTopic at least one record, or says why the next cannot be.
+    /// Routes at least one record, or says why the next cannot be.
     #[inline(never)]
     fn route(&mut self, routing: &Routing, current_count: u32) -> Result<(), Unroutable> {
         let count = *self.partition_count.get_or_insert(current_count);

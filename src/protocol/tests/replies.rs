@@ -73,6 +73,7 @@ fn broker(node_id: i32) -> Broker {
         node_id,
         host: format!("kafka-{node_id}"),
         port: 9090 + node_id as u16,
+        rack: (node_id == 4).then(|| "west".into()),
     }
 }
 

@@ -31,6 +31,8 @@ pub(in crate::sender) struct Broker {
     /// The latest metadata names it. Others stay only to finish their requests.
     pub(super) is_listed: bool,
     pub(super) has_connected: bool,
+    /// With `partitioner.rack.aware`, it is in `client.rack`.
+    pub is_in_own_rack: bool,
     /// It has failed, or is keeping us waiting.
     pub(super) is_stalled: bool,
     /// Failed attempts and timeouts since it last connected.
@@ -66,6 +68,7 @@ impl Broker {
             state: State::Down,
             is_listed: matches!(id, BrokerId::Node(_)),
             has_connected: false,
+            is_in_own_rack: false,
             is_stalled: false,
             retry: Retry::default(),
             last_error: None,

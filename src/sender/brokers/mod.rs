@@ -429,15 +429,21 @@ impl Brokers {
             host: described.host.clone(),
             port: described.port,
         };
+        let is_in_own_rack = described.rack.is_some() && described.rack == cx.config.preferred_rack;
         match self.by_id.get_mut(&id) {
-            Some(known) if known.address == address && known.is_listed => return,
-            Some(known) if known.address == address => known.is_listed = true,
+            Some(known) if known.address == address => {
+                if known.is_listed && known.is_in_own_rack == is_in_own_rack {
+                    return;
+                }
+                (known.is_listed, known.is_in_own_rack) = (true, is_in_own_rack);
+            }
             known => {
                 if known.is_some() {
                     self.close(id, "the broker has moved", cx);
                     self.drop_reader(id, cx);
                 }
                 let mut broker = Broker::new(id, address);
+                broker.is_in_own_rack = is_in_own_rack;
                 tracing::debug!("found {broker}");
                 // Saves a second handshake and login when its address is the one we came in by.
                 let is_same = |it: &&mut Broker| {

@@ -183,7 +183,7 @@ impl Topic {
                 (None, Some(broker)) => partition.on_topic_confirmed(broker, scope),
                 (None, None) => {}
             }
-            let has_leader = partition.route().broker(scope).is_some();
+            let has_leader = partition.leadership().broker(scope).is_some();
             // Only an id is proof. Without one a partition may be back, so its batches wait.
             let is_final = refusal.is_some() || (self.problem.is_none() && self.id.is_some());
             match missing {
@@ -206,7 +206,7 @@ impl Topic {
     ) -> Result<bool> {
         let (known, count) = (self.count.unwrap_or(0), reply.partitions.len() as u32);
         let is_denied = |&slot: &usize| {
-            let error = partitions.table[slot].route().last_error.as_ref();
+            let error = partitions.table[slot].leadership().last_error.as_ref();
             error.and_then(Error::broker_code) == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.0)
         };
         let mut lost = self.slots.iter().take(known as usize).skip(count as usize);
@@ -245,7 +245,8 @@ impl Topic {
         for (index, &slot) in self.slots.iter().enumerate() {
             let partition = partitions.table.edit(slot);
             partition.set_topic(reply.id, is_new_log, scope);
-            let (Some(described), route) = (reply.partitions.get(index), partition.route()) else {
+            let (Some(described), route) = (reply.partitions.get(index), partition.leadership())
+            else {
                 continue;
             };
             let epoch = described.leader_epoch;

@@ -45,7 +45,7 @@ impl Partition {
     }
 
     /// Starts, limits or drops the search. Returns when it must next be called.
-    pub(super) fn tend_search(&mut self, scope: &Scope) -> Option<Instant> {
+    pub(super) fn advance_search(&mut self, scope: &Scope) -> Option<Instant> {
         if self.next_step(scope) != Step::Search {
             self.leadership.search = None;
             return None;

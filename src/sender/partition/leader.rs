@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::queue::Queue;
 use super::scope::Scope;
 use super::search::Search;
+use crate::accumulator::host;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{ErrorCode, TopicId};
 use crate::sender::backoff::Retry;
@@ -84,6 +85,15 @@ impl Leadership {
                 self.floor = Floor::Unknown;
             }
             queue.apply(Input::LeaderChanged, scope);
+            self.note_rack(queue, scope);
+        }
+    }
+
+    /// Has keyless records prefer the partition while its leader is in the producer's rack.
+    pub(super) fn note_rack(&self, queue: &Queue, scope: &Scope) {
+        if scope.cx.config.preferred_rack.is_some() {
+            let is_near = self.broker(scope).is_some_and(|it| it.is_in_own_rack);
+            host::set_preferred(&queue.id, is_near);
         }
     }
 

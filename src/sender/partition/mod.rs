@@ -83,7 +83,7 @@ impl Partition {
         &self.queue.id
     }
 
-    pub fn route(&self) -> &Leadership {
+    pub fn leadership(&self) -> &Leadership {
         &self.leadership
     }
 
@@ -225,10 +225,11 @@ impl Partition {
                 self.backlog = None;
             }
         }
-        let of_search = self.tend_search(scope);
+        let of_search = self.advance_search(scope);
         // An empty partition is given another chance, or keyless records would never try it again.
         let is_failing = self.leadership.retry.failures >= FAILURES_TO_STALL && !is_empty;
         self.queue.id.set_stalled(is_cut_off || is_failing);
+        self.leadership.note_rack(&self.queue, scope);
 
         // A batch that is overdue already is waiting for the spool, not for the clock.
         let expiry = (self.oldest_in_memory()).map(|at| at + scope.cx.config.delivery_timeout);

@@ -48,7 +48,7 @@ fn take_line(leader: BrokerId, lookup: Lookup, table: &mut Table, scope: &mut Sc
         let lingering = std::mem::take(lingering).into_iter();
         slots.extend(lingering.filter(|&slot| {
             table.contains(slot)
-                && table[slot].route().leader == Some(leader)
+                && table[slot].leadership().leader == Some(leader)
                 && table[slot].could_use_floor(scope.cx.now, scope)
         }));
         slots.sort_unstable();
@@ -72,7 +72,7 @@ fn send(to: BrokerId, lookup: Lookup, slots: Vec<usize>, table: &mut Table, scop
         LogPartition {
             topic: partition.id().topic(),
             index: partition.id().index() as i32,
-            leader_epoch: partition.route().leader_epoch,
+            leader_epoch: partition.leadership().leader_epoch,
             position,
         }
     });

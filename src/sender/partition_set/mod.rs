@@ -184,7 +184,8 @@ impl<A: Accumulator> PartitionSet<A> {
             }
             self.survey.count(opened_at);
             let partition = &self.table[id.slot()];
-            let (leadership, lacks_id) = (partition.route(), partition.lacks_producer_id(scope));
+            let (leadership, lacks_id) =
+                (partition.leadership(), partition.lacks_producer_id(scope));
             let (leader, is_cut_off) = (leadership.leader, leadership.is_cut_off(scope));
             let known = leader.and_then(|id| self.table.leaders.get(&id));
             let has_intake = known.is_some_and(|it| it.has_intake)
@@ -233,7 +234,7 @@ impl<A: Accumulator> PartitionSet<A> {
         let waiting = self.waiting(scope.cx.now).into_iter();
         let mut waiting = waiting.map(|(slot, _)| &self.table[slot]);
         let held_up =
-            waiting.find(|it| it.route().is_suspect(scope) || it.lacks_producer_id(scope));
+            waiting.find(|it| it.leadership().is_suspect(scope) || it.lacks_producer_id(scope));
         let obstacle = held_up.map(|it| {
             let cause = it.trouble(scope);
             cause.with_message(format!("{} was waiting: {}", it.id(), cause.message()))
@@ -368,7 +369,7 @@ impl<A: Accumulator> PartitionSet<A> {
     ) {
         let choose = |candidate: &TopicPartition| {
             let partition = &self.table[candidate.slot()];
-            partition.route().leader == Some(id)
+            partition.leadership().leader == Some(id)
                 && except.binary_search(&candidate.slot()).is_err()
                 && intake.admits(partition, scope)
         };

@@ -139,7 +139,7 @@ impl Table {
     pub fn review(&mut self, scope: &mut Scope) {
         let mut leading = BTreeSet::new();
         for slot in self.slots(|_| true) {
-            leading.extend(self.edit(slot).route().leader);
+            leading.extend(self.edit(slot).leadership().leader);
         }
         self.refresh(scope);
         self.leaders.retain(|id, _| leading.contains(id));
@@ -185,7 +185,7 @@ impl Table {
         if matches!(need, Some(Need::Stage | Need::Look(_))) {
             partition.unstage();
         }
-        let id = partition.route().leader;
+        let id = partition.leadership().leader;
         let (leader, place) = (
             id.map(|id| self.leaders.entry(id).or_default()),
             id.zip(need),
@@ -195,7 +195,7 @@ impl Table {
         {
             leader.lines[need.index()].push_back(slot);
         }
-        if !partition.is_empty() && partition.route().is_cut_off(scope) {
+        if !partition.is_empty() && partition.leadership().is_cut_off(scope) {
             self.await_metadata(slot, scope);
         }
     }

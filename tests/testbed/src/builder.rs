@@ -241,6 +241,7 @@ impl Builder {
             .map(|(name, protocol, _)| format!("{name}:{protocol}"));
         let own = [
             ("node.id", id.to_string()),
+            ("broker.rack", format!("rack-{id}")),
             ("log.dirs", dir.join("data").display().to_string()),
             ("listeners", addresses(&listeners)),
             ("advertised.listeners", advertised),
