@@ -1,7 +1,7 @@
 //! An append-only buffer on disk that carries a producer through an outage.
 //!
 //! Setting `spool.dir`, which needs the feature `spool`, turns it on. This module shows what is in one: [`list`] reads a directory,
-//! and a running producer reports a [`Status`]. `docs/spool.md` has the behaviour and the format.
+//! and a running producer reports a [`Status`]. `docs/spool.md` has the behaviour.
 //!
 //! ```no_run
 //! for waiting in batchwright::spool::list("/var/spool/orders")?.partitions {

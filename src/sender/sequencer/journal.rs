@@ -1,4 +1,4 @@
-//! A sequencer as the spool writes it down. `docs/spool.md` gives the layout.
+//! A sequencer as the spool writes it down. `docs/internals/spool-format.md` gives the layout.
 
 use bytes::{Buf, BufMut, TryGetError};
 

@@ -1,5 +1,6 @@
 //! An exhaustive check of the shipped sequencer: every order of a few batches' steps and a few
-//! faults, against a broker that is as unkind as Kafka. `docs/delivery.md` says what it assumes.
+//! faults, against a broker that is as unkind as Kafka. `docs/internals/delivery-checks.md` says
+//! what it assumes.
 //!
 //! `BATCHWRIGHT_MODEL_FAULTS=N` allows N faults in a run.
 
