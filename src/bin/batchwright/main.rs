@@ -47,9 +47,12 @@ fn main() -> ExitCode {
     // The commands report failed records themselves.
     let shown = Targets::new()
         .with_default(level)
+        // It always sends by lanes, whatever the accumulator.
+        .with_target("batchwright::producer::lanes", LevelFilter::OFF)
         .with_target("batchwright::producer::undelivered", LevelFilter::OFF);
     let log = tracing_subscriber::fmt::layer()
         .with_target(false)
+        .with_ansi(false)
         .log_internal_errors(false)
         .with_writer(io::stderr);
     tracing_subscriber::registry().with(shown).with(log).init();

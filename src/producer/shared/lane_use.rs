@@ -33,7 +33,7 @@ impl LaneUse {
 
     fn warn(&self, message: &str) {
         if !self.has_warned.swap(true, Ordering::Relaxed) {
-            tracing::warn!("{message}");
+            tracing::warn!(target: "batchwright::producer::lanes", "{message}");
         }
     }
 }

@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use batchwright::config::Acks;
-use batchwright::{Config, PartlySent, Producer, Record, TopicWriter};
+use batchwright::producer::Lane;
+use batchwright::{Config, PartlySent, Producer, Record};
 use clap::Args;
 
 use crate::connection::{self, Connection};
@@ -99,7 +100,7 @@ fn produce(config: &Config, arguments: &Arguments, format: LineFormat) -> Outcom
     let signals = Signals::catch("finishing what was read")?;
     let mut session = Session {
         producer: &producer,
-        writer: producer.writer(topic),
+        writer: producer.lane(topic),
         max_backlog: max_backlog(config),
         sync: arguments.sync,
         format,
@@ -149,7 +150,7 @@ struct Session<'p> {
     producer: &'p Producer,
     max_backlog: usize,
     sync: bool,
-    writer: TopicWriter,
+    writer: Lane,
     format: LineFormat,
     too_long: String,
     ledger: Ledger,

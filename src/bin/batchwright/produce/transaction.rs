@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use batchwright::producer::{DefaultAccumulator, WithinLane};
 use batchwright::transaction::TransactionWriter;
 use batchwright::{Config, Transaction, TransactionError, TransactionalProducer};
 
@@ -20,7 +21,7 @@ pub fn produce(config: &Config, arguments: &super::Arguments, format: LineFormat
     let signals = Signals::catch("aborting, unless the commit has begun")?;
     let mut session = Session {
         transaction: &transaction,
-        writer: transaction.writer(&arguments.topic),
+        writer: transaction.lane(&arguments.topic),
         sync: arguments.sync,
         format,
         too_long: reading::too_long(config),
@@ -77,7 +78,7 @@ fn settle(
 
 struct Session<'t> {
     transaction: &'t Transaction,
-    writer: TransactionWriter<'t>,
+    writer: TransactionWriter<'t, DefaultAccumulator, WithinLane>,
     sync: bool,
     format: LineFormat,
     too_long: String,

@@ -129,7 +129,10 @@ impl Pending {
             topic: topic.into(),
             needs: 0,
             deadline,
-            limit: TimeLimit(timeout, None),
+            limit: match timeout == self.max_block.0 {
+                true => self.max_block,
+                false => TimeLimit(timeout, None),
+            },
             content: Content::Count(promise),
         };
         let mut wait = self.wait(entry, reply)?;
