@@ -26,6 +26,8 @@ type job struct {
 	BufferMemory int   `json:"buffer_memory"`
 	Results      bool
 	Rate         int
+	Burst        int
+	TimedEvery   int `json:"timed_every"`
 	Transactions *struct {
 		LengthMs int `json:"length_ms"`
 		PauseMs  int `json:"pause_ms"`

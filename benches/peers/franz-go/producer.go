@@ -99,11 +99,11 @@ func (p *producer) run(length time.Duration) turn {
 	if p.Transactions != nil {
 		return p.inTransactions(length)
 	}
-	if p.Tasks > 0 {
-		return p.inTasks(length)
-	}
 	if p.Rate > 0 {
 		return p.paced(length)
+	}
+	if p.Tasks > 0 {
+		return p.inTasks(length)
 	}
 	return p.flatOut(length)
 }
@@ -167,20 +167,44 @@ func (p *producer) inTasks(length time.Duration) turn {
 
 func (p *producer) paced(length time.Duration) turn {
 	gap := time.Second / time.Duration(p.Rate)
-	latencies := make([]int64, length/gap)
+	records := int(length / gap)
+	latencies := make([]int64, (records+p.TimedEvery-1)/p.TimedEvery)
 	ctx := context.Background()
-	start := time.Now()
-	for number := range latencies {
-		due := start.Add(gap * time.Duration(number))
-		sleepUntil(due)
-		p.client.Produce(ctx, p.record(number), func(record *kgo.Record, err error) {
-			check(err)
-			latencies[number] = time.Since(due).Nanoseconds()
-			p.records.Put(record)
-		})
+	recycle := func(record *kgo.Record, err error) {
+		check(err)
+		p.records.Put(record)
 	}
+	var tasks sync.WaitGroup
+	start := time.Now()
+	for first := 0; first < records; first += p.Burst {
+		due := start.Add(gap * time.Duration(first))
+		sleepUntil(due)
+		for number := first; number < min(records, first+p.Burst); number++ {
+			record, done := p.record(number), recycle
+			if number%p.TimedEvery == 0 {
+				done = func(record *kgo.Record, err error) {
+					latencies[number/p.TimedEvery] = time.Since(due).Nanoseconds()
+					recycle(record, err)
+				}
+			}
+			if p.Tasks > 0 {
+				p.awaitInTask(&tasks, record, done)
+			} else {
+				p.client.Produce(ctx, record, done)
+			}
+		}
+	}
+	tasks.Wait()
 	check(p.client.Flush(ctx))
-	return withPercentiles(len(latencies), time.Since(start), latencies)
+	return withPercentiles(records, time.Since(start), latencies)
+}
+
+func (p *producer) awaitInTask(tasks *sync.WaitGroup, record *kgo.Record, done func(*kgo.Record, error)) {
+	tasks.Go(func() {
+		result := make(chan error, 1)
+		p.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) { result <- err })
+		done(record, <-result)
+	})
 }
 
 func (p *producer) inTransactions(length time.Duration) turn {

@@ -52,10 +52,10 @@ final class ProducerRun implements Worker.Run {
         if (isTransactional) {
             return inTransactions(lengthNanos);
         }
-        if (job.number("tasks") > 0) {
-            return inTasks(lengthNanos);
+        if (job.number("rate") > 0) {
+            return paced(lengthNanos);
         }
-        return job.number("rate") > 0 ? paced(lengthNanos) : flatOut(lengthNanos);
+        return job.number("tasks") > 0 ? inTasks(lengthNanos) : flatOut(lengthNanos);
     }
 
     @Override
@@ -107,21 +107,28 @@ final class ProducerRun implements Worker.Run {
 
     private Job.Turn paced(long lengthNanos) {
         long gap = 1_000_000_000L / job.number("rate");
-        var latencies = new long[(int) (lengthNanos / gap)];
+        int records = (int) (lengthNanos / gap);
+        int burst = job.number("burst");
+        int timedEvery = job.number("timed_every");
+        var latencies = new long[(records + timedEvery - 1) / timedEvery];
+        // A task is a callback.
+        Callback untimed = job.number("tasks") > 0 ? this::count : null;
         long start = System.nanoTime();
-        for (int next = 0; next < latencies.length; next++) {
-            int number = next;
-            long due = start + gap * number;
+        for (int first = 0; first < records; first += burst) {
+            long due = start + gap * first;
             for (long left = due - System.nanoTime(); left > 0; left = due - System.nanoTime()) {
                 LockSupport.parkNanos(left);
             }
-            producer.send(record(number), (metadata, failure) -> {
-                latencies[number] = System.nanoTime() - due;
-                count(metadata, failure);
-            });
+            for (int number = first; number < Math.min(records, first + burst); number++) {
+                int place = number / timedEvery;
+                producer.send(record(number), number % timedEvery != 0 ? untimed : (metadata, failure) -> {
+                    latencies[place] = System.nanoTime() - due;
+                    count(metadata, failure);
+                });
+            }
         }
         producer.flush();
-        return withPercentiles(latencies.length, System.nanoTime() - start, latencies);
+        return withPercentiles(records, System.nanoTime() - start, latencies);
     }
 
     private Job.Turn inTransactions(long lengthNanos) throws InterruptedException {

@@ -36,6 +36,7 @@ pub struct Job {
     pub headers: Vec<(String, String)>,
     pub threads: usize,
     /// This many tasks each send a record, await its result, and send the next. 0 is none.
+    /// With a rate, any other number gives each record a task of its own.
     pub tasks: usize,
     pub codec: String,
     pub linger_ms: u64,
@@ -47,6 +48,10 @@ pub struct Job {
     pub results: bool,
     /// Records a second, each timed from when it was due until its acknowledgement. 0 is flat out.
     pub rate: u32,
+    /// With a rate, this many records are due at once.
+    pub burst: u32,
+    /// With a rate, one record in this many is timed. The others' results are read only by tasks.
+    pub timed_every: u32,
     /// Send from one thread, in transactions. Each is timed from its beginning until it is committed.
     pub transactions: Option<Transactions>,
 }

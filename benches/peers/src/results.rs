@@ -38,6 +38,8 @@ pub struct Sample {
     pub io_thread_nanos: u64,
     /// The client's highest resident size on this load so far, payloads included.
     pub peak_bytes: u64,
+    /// Over loopback in both directions, with the packets' headers.
+    pub wire_bytes: u64,
     /// The 50th, 99th and 99.9th percentiles, or zeros where the load has no fixed rate.
     pub latency_nanos: [u64; 3],
     /// A cache line's round trip between two cores before and after the turn, where that matters.
@@ -51,6 +53,10 @@ impl Sample {
 
     pub fn cpu_per_record(&self) -> f64 {
         self.cpu_nanos as f64 / self.records as f64
+    }
+
+    pub fn wire_bytes_per_record(&self) -> f64 {
+        self.wire_bytes as f64 / self.records as f64
     }
 
     pub fn share_of_a_core(&self) -> f64 {

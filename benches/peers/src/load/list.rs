@@ -13,6 +13,7 @@ pub const QUICK: &[&str] = &[
     "tls",
     "zstd",
     "latency-linger-0",
+    "steady-100k",
     "file-source",
 ];
 
@@ -62,6 +63,20 @@ const COMPRESSED: Load = Load {
 const LATENCY: Load = Load {
     kind: Kind::Latency,
     targets: &[PeerLatency(1.0)],
+    ..NO_FLOOR
+};
+
+/// A gain in CPU counts only if it is not bought with bytes or latency.
+const fn thriftier(times: f64) -> [Target; 3] {
+    [PeerCpu(1.0 / times), PeerBytes(1.05), PeerLatency(1.05)]
+}
+
+const STEADY: Load = Load {
+    kind: Kind::Steady(100_000),
+    values: Values::Random(300),
+    keyed: true,
+    partitions: 200,
+    targets: &thriftier(3.5),
     ..NO_FLOOR
 };
 
@@ -188,6 +203,7 @@ pub const LOADS: &[Load] = &[
         tasks: 1_000,
         linger_ms: 0,
         clients: &[Cas, CasCallbacks, FranzGo, Java, Rdkafka],
+        targets: &[RATE, PeerCpu(0.6), Memory],
         ..BASE
     },
     Load {
@@ -232,6 +248,42 @@ pub const LOADS: &[Load] = &[
         ..LATENCY
     },
     Load {
+        name: "steady-20k",
+        kind: Kind::Steady(20_000),
+        ..STEADY
+    },
+    Load {
+        name: "steady-100k",
+        ..STEADY
+    },
+    Load {
+        name: "steady-lz4",
+        codec: "lz4",
+        targets: &thriftier(2.5),
+        ..STEADY
+    },
+    Load {
+        name: "steady-zstd",
+        codec: "zstd",
+        targets: &thriftier(1.5),
+        ..STEADY
+    },
+    Load {
+        name: "steady-json-zstd",
+        values: Values::Json,
+        codec: "zstd",
+        targets: &thriftier(1.5),
+        ..STEADY
+    },
+    Load {
+        name: "steady-tasks",
+        kind: Kind::Steady(20_000),
+        values: Values::Json,
+        tasks: 1,
+        targets: &thriftier(2.0),
+        ..STEADY
+    },
+    Load {
         name: "commit-every-100ms",
         transactions: commits(100, 0),
         clients: &[Cas, CasPlain, FranzGo, Java, Rdkafka, Floor],
@@ -266,6 +318,14 @@ pub const LOADS: &[Load] = &[
         name: "file-source",
         values: Values::Source,
         targets: &[PeerRate(3.0), PeerCpu(1.0 / 6.0)],
+        ..FILE
+    },
+    Load {
+        name: "file-short-keyed",
+        values: Values::Random(20),
+        keyed: true,
+        targets: &[RATE, PeerCpu(0.2)],
+        clients: &[Command, Kcat],
         ..FILE
     },
     Load {

@@ -14,6 +14,8 @@ pub enum Kind {
     File,
     /// Send at [`LATENCY_RATE`].
     Latency,
+    /// Send this many records a second, in bursts.
+    Steady(u32),
     /// Commit one record at a time.
     Commit,
     /// Start a process, and have one record acknowledged.
@@ -26,6 +28,12 @@ pub enum Kind {
 
 /// Records a second, which every client sustains with ease.
 pub const LATENCY_RATE: u32 = 10_000;
+
+/// A burst every 2 ms, as a sleep for each record would be much of what is measured.
+pub const BURSTS_A_SECOND: u32 = 500;
+
+/// For the same reason a steady load times one record in this many. It divides no burst.
+pub const TIMED_EVERY: u32 = 17;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
@@ -61,6 +69,8 @@ pub enum Target {
     LanesRate(f64),
     /// At most this share of the thriftiest peer's CPU per record.
     PeerCpu(f64),
+    /// At most this many times the bytes on the wire of the peer that sends fewest.
+    PeerBytes(f64),
     /// At most this many times the floor's CPU per record.
     FloorCpu(f64),
     /// At most this many times the best peer's p99 latency.
@@ -99,9 +109,9 @@ pub struct Load {
     pub targets: &'static [Target],
 }
 
-/// What `--load` takes: each load's name, and four groups.
+/// What `--load` takes: each load's name, and five groups.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let groups = ["alone", "latency", "commit", "file"];
+    let groups = ["alone", "latency", "steady", "commit", "file"];
     LOADS.iter().map(|load| load.name).chain(groups)
 }
 

@@ -4,6 +4,7 @@ mod series;
 mod targets;
 
 use std::fmt::Write;
+use std::mem::discriminant;
 
 use self::series::{Series, rounded};
 use crate::load::{Kind, LATENCY_RATE, LOADS};
@@ -32,12 +33,23 @@ pub fn markdown(results: &Results) -> String {
     text += &by_client(results, Kind::Throughput, "Throughput", columns, |series| {
         let rate = series.summary(|sample| sample.records_per_second() / 1e6);
         let peak = series.highest(Sample::peak_mib).unwrap_or_default();
-        let io_thread = series.median(|it| it.io_thread_nanos as f64 / it.records as f64);
-        let io_thread = io_thread.filter(|nanos| *nanos > 0.0).map(rounded);
         format!(
             "{rate} | {} | {} | {peak:.0}",
             series.summary(Sample::cpu_per_record),
-            io_thread.unwrap_or_default()
+            io_thread(series)
+        )
+    });
+
+    let title = "A steady rate, in bursts";
+    let columns =
+        "CPU, ns a record | Of that, the I/O thread | Bytes on the wire | p50, ms | p99, ms";
+    text += &by_client(results, Kind::Steady(0), title, columns, |series| {
+        let [p50, p99] = [0, 1].map(|rank| milliseconds(series, rank));
+        format!(
+            "{} | {} | {} | {p50} | {p99}",
+            series.summary(Sample::cpu_per_record),
+            io_thread(series),
+            series.summary(Sample::wire_bytes_per_record)
         )
     });
 
@@ -57,8 +69,7 @@ pub fn markdown(results: &Results) -> String {
     for (kind, title) in [(Kind::Latency, &*title), (Kind::Commit, of_commits)] {
         let columns = "p50, ms | p99, ms | p99.9, ms | A second";
         text += &by_client(results, kind, title, columns, |series| {
-            let ranks =
-                [0, 1, 2].map(|rank| series.summary(|s| s.latency_nanos[rank] as f64 / 1e6));
+            let ranks = [0, 1, 2].map(|rank| milliseconds(series, rank));
             let rate = series.summary(Sample::records_per_second);
             format!("{} | {rate}", ranks.join(" | "))
         });
@@ -93,6 +104,15 @@ pub fn markdown(results: &Results) -> String {
     )
 }
 
+fn io_thread(series: &Series<'_>) -> String {
+    let nanos = series.median(|it| it.io_thread_nanos as f64 / it.records as f64);
+    (nanos.filter(|nanos| *nanos > 0.0).map(rounded)).unwrap_or_default()
+}
+
+fn milliseconds(series: &Series<'_>, rank: usize) -> String {
+    series.summary(|sample| sample.latency_nanos[rank] as f64 / 1e6)
+}
+
 fn by_client(
     results: &Results,
     kind: Kind,
@@ -101,7 +121,10 @@ fn by_client(
     cells: impl Fn(&Series<'_>) -> String,
 ) -> String {
     let mut rows = Vec::new();
-    for load in LOADS.iter().filter(|load| load.kind == kind) {
+    for load in LOADS
+        .iter()
+        .filter(|load| discriminant(&load.kind) == discriminant(&kind))
+    {
         for &client in load.clients {
             let series = Series::of(results, load.name, client);
             if series.len() > 0 {

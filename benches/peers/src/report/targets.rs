@@ -54,6 +54,7 @@ fn describe(target: Target, results: &Results) -> (String, Bound) {
         Target::LanesRate(ratio) => ("lanes' rate / best peer's", Bound::AtLeast(ratio)),
         Target::FloorCpu(ratio) => ("CPU / the floor's", Bound::AtMost(ratio)),
         Target::PeerCpu(ratio) => ("CPU / best peer's", Bound::AtMost(ratio)),
+        Target::PeerBytes(ratio) => ("bytes on the wire / best peer's", Bound::AtMost(ratio)),
         Target::PeerLatency(ratio) => ("p99 / best peer's", Bound::AtMost(ratio)),
         Target::PeerMedian(ratio) => ("p50 / best peer's", Bound::AtMost(ratio)),
         Target::PlainRate(ratio) => ("rate / own without transactions", Bound::AtLeast(ratio)),
@@ -86,6 +87,7 @@ fn measure_one(target: Target, load: &Load, client: Client, results: &Results) -
             return against_peers(Sample::records_per_second, 1.0);
         }
         Target::PeerCpu(_) => return against_peers(Sample::cpu_per_record, -1.0),
+        Target::PeerBytes(_) => return against_peers(Sample::wire_bytes_per_record, -1.0),
         Target::PeerLatency(_) => return against_peers(|s| s.latency_nanos[1] as f64, -1.0),
         Target::PeerMedian(_) => return against_peers(|s| s.latency_nanos[0] as f64, -1.0),
         Target::PlainRate(_) => {

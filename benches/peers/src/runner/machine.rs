@@ -12,3 +12,9 @@ pub fn describe() -> Result<String> {
     let model = model.map_or(std::env::consts::ARCH, |(_, model)| model);
     Ok(format!("{} cores of {model}", distance::cores()))
 }
+
+/// What all programs have sent over loopback so far, with TCP's and IP's headers.
+pub fn loopback_bytes() -> Result<u64> {
+    let text = std::fs::read_to_string("/sys/class/net/lo/statistics/tx_bytes")?;
+    Ok(text.trim().parse()?)
+}

@@ -19,7 +19,7 @@ use self::process::Process;
 use self::programs::Programs;
 use crate::client::Client;
 use crate::job::Job;
-use crate::load::{Kind, LATENCY_RATE, LOADS, Load, QUICK, Route};
+use crate::load::{BURSTS_A_SECOND, Kind, LATENCY_RATE, LOADS, Load, QUICK, Route, TIMED_EVERY};
 use crate::options::Options;
 use crate::results::{Results, Sample};
 use crate::timing::distance::Probes;
@@ -201,6 +201,13 @@ impl Runner<'_> {
             self.broker.create_topics(load)
         };
         let leaders = self.broker.leaders(&topics[0], load);
+        let (rate, burst, timed_every) = match load.kind {
+            Kind::Steady(rate) => (rate, rate / BURSTS_A_SECOND, TIMED_EVERY),
+            Kind::Latency | Kind::Idle => (LATENCY_RATE, 1, 1),
+            // A turn of one millisecond is then one record.
+            Kind::Start => (1_000, 1, 1),
+            _ => (0, 1, 1),
+        };
         Ok(Job {
             accumulator_only: alone,
             bootstrap: leaders[0].clone(),
@@ -229,12 +236,9 @@ impl Runner<'_> {
             },
             results: load.results,
             transactions: load.transactions,
-            rate: match load.kind {
-                Kind::Latency | Kind::Idle => LATENCY_RATE,
-                // A turn of one millisecond is then one record.
-                Kind::Start => 1_000,
-                _ => 0,
-            },
+            rate,
+            burst,
+            timed_every,
         })
     }
 
@@ -254,13 +258,13 @@ impl Runner<'_> {
             _ if load.topics * load.partitions as usize >= 1_000 => 6,
             // So is its compiler on the coordinator's code.
             _ if load.transactions.is_some() => 6,
-            _ if load.kind == Kind::Latency => 2,
+            _ if matches!(load.kind, Kind::Latency | Kind::Steady(_)) => 2,
             _ => 1,
         };
         let mut command = self.programs.command(client, &self.broker.cluster, job)?;
         let mut contender = match (client, load.kind) {
             (Client::Command | Client::Kcat, _) => {
-                Contender::Reading(client, command, payloads::write_input(&job.values)?)
+                Contender::Reading(client, command, payloads::write_input(job)?)
             }
             (_, Kind::Start) => Contender::Starting(client, command, job),
             _ => {
@@ -291,14 +295,14 @@ impl Runner<'_> {
                 .then(|| self.probes.take())
                 .flatten()
         };
-        let before = probe();
+        let (before, bytes_before) = (probe(), machine::loopback_bytes()?);
         let Costs {
             turn,
             cpu_nanos,
             io_thread_nanos,
             peak_bytes,
         } = contender.take_turn(length)?;
-        let after = probe();
+        let (after, wire_bytes) = (probe(), machine::loopback_bytes()? - bytes_before);
         if load.kind != Kind::Accumulator {
             let stored = self.broker.take_new_records()?;
             // Each commit adds a marker to the partitions that it has written to.
@@ -323,6 +327,7 @@ impl Runner<'_> {
             cpu_nanos,
             io_thread_nanos,
             peak_bytes,
+            wire_bytes,
             latency_nanos: turn.latency_nanos,
             core_round_trip_nanos: [before, after],
         })
@@ -350,6 +355,7 @@ fn idle(all: &[Contender<'_>], load: &Load, round: u32, length: Duration) -> Res
             cpu_nanos: worker.cpu_nanos()? - before,
             io_thread_nanos: 0,
             peak_bytes: worker.peak_bytes()?,
+            wire_bytes: 0,
             latency_nanos: [0; 3],
             core_round_trip_nanos: [None; 2],
         })

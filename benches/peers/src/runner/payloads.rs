@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use fastrand::Rng;
 
+use crate::job::Job;
 use crate::load::Values;
 
 /// Enough keys to reach a thousand partitions, and enough events that no batch repeats one.
@@ -52,9 +53,16 @@ pub fn write_values(dir: &Path, values: Values) -> Result<PathBuf> {
     }
 }
 
-/// Writes a command's input, which repeats the values. Gives its path and its number of lines.
-pub fn write_input(values: &Path) -> Result<(PathBuf, u64)> {
-    let (path, text) = (values.with_file_name("input"), fs::read_to_string(values)?);
+/// Writes a command's input, which repeats the values, each after a key and a tab if the job has
+/// keys. Gives its path and its number of lines.
+pub fn write_input(job: &Job) -> Result<(PathBuf, u64)> {
+    let path = job.values.with_file_name("input");
+    let mut text = fs::read_to_string(&job.values)?;
+    if let Some(keys) = &job.keys {
+        let line = |(key, value)| format!("{key}\t{value}\n");
+        let keys = fs::read_to_string(keys)?;
+        text = keys.lines().zip(text.lines()).map(line).collect();
+    }
     let times = INPUT_BYTES / text.len();
     fs::write(&path, text.repeat(times)).context("cannot write the input")?;
     Ok((path, (text.lines().count() * times) as u64))

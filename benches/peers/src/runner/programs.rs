@@ -117,10 +117,12 @@ impl Programs {
                 command = cluster.command(format!("{TARGET}/release/batchwright"));
                 command.args(["produce", "--bootstrap-server", &job.bootstrap]);
                 command.args(["--topic", &job.topics[0]]);
+                command.args(job.keys.iter().flat_map(|_| ["--key-separator", "\t"]));
             }
             Client::Kcat => {
                 command = cluster.command("kcat");
                 command.args(["-P", "-b", &job.bootstrap, "-t", &job.topics[0]]);
+                command.args(job.keys.iter().flat_map(|_| ["-K", "\t"]));
                 for (name, value) in job.librdkafka_settings() {
                     command.arg("-X").arg(format!("{name}={value}"));
                 }

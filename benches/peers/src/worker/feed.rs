@@ -1,5 +1,6 @@
 //! Hands out prepared records until a turn is over, flat out or on a schedule.
 
+use std::cell::RefCell;
 use std::iter::Take;
 use std::path::Path;
 use std::sync::mpsc::{self, Sender};
@@ -15,6 +16,8 @@ use crate::job::{Job, Turn};
 
 /// The clock is read once for this many records.
 const STRIDE: usize = 256;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("no threads"));
 
 /// A job with its payloads in memory.
 pub struct Work {
@@ -119,7 +122,6 @@ impl Work {
     where
         S: Future<Output = Result<u64>> + Send + 'static,
     {
-        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("no threads"));
         self.time_tasks(length, |all| {
             RUNTIME.block_on(async {
                 let tasks = all.into_iter().map(|numbers| task(self.clone(), numbers));
@@ -160,36 +162,78 @@ impl Work {
         })
     }
 
-    /// Calls `send` with each record when it is due, and then `flush`. A send that is late still
-    /// carries the time at which it was due. Acknowledgements must go to `latencies`.
+    /// Calls `send` with each record's number when it is due, and then `flush`. A record that is timed
+    /// carries the time at which it was due, even if it is late, and its acknowledgement must go to `latencies`.
     pub fn paced(
         &self,
         length: Duration,
         latencies: &Latencies,
-        mut send: impl FnMut(Item<'_>, Instant) -> Result<()>,
+        mut send: impl FnMut(usize, Option<Instant>) -> Result<()>,
         flush: impl FnOnce() -> Result<()>,
     ) -> Result<Turn> {
-        let gap = Duration::from_secs(1) / self.job.rate;
+        let Job {
+            rate,
+            burst,
+            timed_every,
+            ..
+        } = self.job;
+        let gap = Duration::from_secs(1) / rate;
         let count = (length.as_nanos() / gap.as_nanos()) as u32;
-        latencies.0.lock().unwrap().reserve(count as usize);
+        let timed = count.div_ceil(timed_every) as usize;
+        latencies.0.lock().unwrap().reserve(timed);
         let start = Instant::now();
-        for number in 0..count {
-            let due = start + gap * number;
+        for first in (0..count).step_by(burst as usize) {
+            let due = start + gap * first;
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            send(self.item(number as usize), due)?;
+            for number in first..count.min(first + burst) {
+                send(
+                    number as usize,
+                    number.is_multiple_of(timed_every).then_some(due),
+                )?;
+            }
         }
         flush()?;
         let nanos = start.elapsed().as_nanos() as u64;
         let all = std::mem::take(&mut *latencies.0.lock().unwrap());
         ensure!(
-            all.len() == count as usize,
-            "{} of {count} records were acknowledged",
+            all.len() == timed,
+            "{} of {timed} timed records were acknowledged",
             all.len()
         );
         Ok(Turn {
             records: count.into(),
             nanos,
             latency_nanos: percentiles(all),
+        })
+    }
+
+    /// Gives each record, when it is due, a task on Tokio that awaits `deliver`.
+    pub fn paced_in_tasks<S>(
+        self: &Arc<Self>,
+        length: Duration,
+        deliver: impl Fn(Arc<Self>, usize) -> S,
+    ) -> Result<Turn>
+    where
+        S: Future<Output = Result<u64>> + Send + 'static,
+    {
+        // Each task holds a sender, so the channel ends with the last of them.
+        let (failed, failures) = mpsc::channel();
+        let latencies = Arc::new(Latencies::default());
+        let failed = RefCell::new(Some(failed));
+        let send = |number, due: Option<Instant>| {
+            let (delivery, failed) = (deliver(self.clone(), number), failed.borrow().clone());
+            let timed = due.map(|due| (due, latencies.clone()));
+            RUNTIME.spawn(async move {
+                match (delivery.await, failed) {
+                    (Err(error), Some(failed)) => drop(failed.send(error)),
+                    _ => timed.iter().for_each(|(due, all)| all.acknowledged(*due)),
+                }
+            });
+            Ok(())
+        };
+        self.paced(length, &latencies, send, || {
+            failed.take();
+            failures.recv().map_or(Ok(()), Err)
         })
     }
 

@@ -102,10 +102,11 @@ impl Floor {
             (unsent.borrow_mut().drain(..)).for_each(|due| latencies.acknowledged(due));
             Ok(())
         };
-        let send = |item: Item<'_>, due: Instant| {
+        let send = |number, due: Option<Instant>| {
+            let due = due.expect("the floor's loads time every record");
             let mut sender = self.0.lock().unwrap();
             let Sender { batches, tail, .. } = &mut *sender;
-            batches[0].append(item, tail);
+            batches[0].append(work.item(number), tail);
             drop(sender);
             unsent.borrow_mut().push(due);
             if due.elapsed() < gap { flush() } else { Ok(()) }

@@ -68,18 +68,14 @@ impl Worker for Batchwright {
                 .go_on();
             });
         }
+        if work.job.tasks > 0 && work.job.rate > 0 {
+            return work.paced_in_tasks(length, |work, number| {
+                send_each(self.0.clone(), work, number..=number)
+            });
+        }
         if work.job.tasks > 0 {
             return work.in_tasks(length, |work, numbers| {
-                let producer = self.0.clone();
-                async move {
-                    let mut sent = 0;
-                    for number in numbers {
-                        let record = record(work.item(number), &[]);
-                        let delivery = producer.send_async(&work.job.topics[0], record).await?;
-                        sent += u64::from(delivery.await?.offset().is_some());
-                    }
-                    Ok(sent)
-                }
+                send_each(self.0.clone(), work, numbers)
             });
         }
         if work.job.rate == 0 {
@@ -91,16 +87,33 @@ impl Worker for Batchwright {
         }
         let mut writer = self.0.writer(&work.job.topics[0]);
         let latencies = Arc::new(Latencies::default());
-        let send = |item: Item<'_>, due: Instant| {
+        // A failure comes out of the flush.
+        let send = |number, due: Option<Instant>| {
+            let record = record(work.item(number), &[]);
+            let Some(due) = due else {
+                return Ok(writer.enqueue(record)?);
+            };
             let latencies = latencies.clone();
-            // A failure comes out of the flush.
-            writer
-                .send(record(item, &[]))?
-                .on_result(move |_| latencies.acknowledged(due));
+            (writer.send(record)?).on_result(move |_| latencies.acknowledged(due));
             Ok(())
         };
         work.paced(length, &latencies, send, || self.flush())
     }
+}
+
+/// Awaits each record's result before it sends the next. Returns how many have an offset.
+async fn send_each(
+    producer: Producer,
+    work: Arc<Work>,
+    numbers: impl Iterator<Item = usize>,
+) -> Result<u64> {
+    let mut sent = 0;
+    for number in numbers {
+        let record = record(work.item(number), &[]);
+        let delivery = producer.send_async(&work.job.topics[0], record).await?;
+        sent += u64::from(delivery.await?.offset().is_some());
+    }
+    Ok(sent)
 }
 
 /// A task whose every record is sent by the last one's callback.

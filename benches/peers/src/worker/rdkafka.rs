@@ -74,21 +74,31 @@ impl RdkafkaTasks {
 
 impl Worker for RdkafkaTasks {
     fn run(&mut self, work: &Arc<Work>, length: Duration) -> Result<Turn> {
+        if work.job.rate > 0 {
+            return work.paced_in_tasks(length, |work, number| {
+                send_each(self.0.clone(), work, number..=number)
+            });
+        }
         work.in_tasks(length, |work, numbers| {
-            let producer = self.0.clone();
-            async move {
-                let mut sent = 0;
-                for number in numbers {
-                    let Item { key, value } = work.item(number);
-                    let mut record = FutureRecord::to(&work.job.topics[0]).payload(value);
-                    record.key = key;
-                    let result = producer.send(record, PATIENCE).await;
-                    sent += u64::from(result.map_err(|(error, _)| error)?.offset >= 0);
-                }
-                Ok(sent)
-            }
+            send_each(self.0.clone(), work, numbers)
         })
     }
+}
+
+async fn send_each(
+    producer: FutureProducer,
+    work: Arc<Work>,
+    numbers: impl Iterator<Item = usize>,
+) -> Result<u64> {
+    let mut sent = 0;
+    for number in numbers {
+        let Item { key, value } = work.item(number);
+        let mut record = FutureRecord::to(&work.job.topics[0]).payload(value);
+        record.key = key;
+        let result = producer.send(record, PATIENCE).await;
+        sent += u64::from(result.map_err(|(error, _)| error)?.offset >= 0);
+    }
+    Ok(sent)
 }
 
 impl Rdkafka {
@@ -158,8 +168,9 @@ impl Worker for Rdkafka {
             });
         }
         if work.job.rate > 0 {
-            let send = |item: Item<'_>, due: Instant| {
-                self.send(topic, item, (due - reports.epoch).as_nanos() as usize)
+            let send = |number, due: Option<Instant>| {
+                let due = due.map_or(0, |due| (due - reports.epoch).as_nanos() as usize);
+                self.send(topic, work.item(number), due)
             };
             return work.paced(length, &reports.latencies, send, || self.flush());
         }
