@@ -21,7 +21,7 @@ use super::{
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::{Buffer, BufferPool, Size};
-use crate::record::Record;
+use crate::record::{Record, Stamp, prefetch};
 use crate::sync::wait::Wait;
 use crate::time::Now;
 
@@ -71,6 +71,11 @@ pub(crate) fn take_now(pool: &BufferPool, size: usize, wait: Wait) -> Result<Buf
 /// Keyless records go only to a topic's preferred partitions, while one of those is not stalled.
 pub(crate) fn set_preferred(partition: &TopicPartition, is_preferred: bool) {
     partition.0.set_preferred(is_preferred);
+}
+
+/// Fetches what taking or finishing a batch of the partition reads of it.
+pub(crate) fn prefetch_partition(partition: &TopicPartition) {
+    prefetch::whole(&*partition.0);
 }
 
 /// Just after a drain, whether a batch that can grow no more is next in the partition.
@@ -216,5 +221,21 @@ impl Appended<'_> {
 impl SealedBatch {
     pub(crate) fn completion(&self) -> &Completion {
         &self.duty.results
+    }
+
+    /// Adds the whole batch, under this stamp, to `out`.
+    pub(crate) fn stamp_into(&mut self, stamp: Stamp, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.expose_header(stamp));
+        out.extend_from_slice(self.body());
+    }
+
+    /// Fetches its first bytes. The processor finds the rest by itself.
+    pub(crate) fn prefetch_bytes(&self) {
+        prefetch::whole(self.body().chunks(2048).next().unwrap_or_default());
+    }
+
+    pub(crate) fn prefetch_for_result(&self) {
+        prefetch::whole(self.completion());
+        self.storage().buffer().prefetch_for_drop();
     }
 }

@@ -61,6 +61,11 @@ impl Storage {
         }
     }
 
+    #[cfg(feature = "producer")]
+    pub fn buffer(&self) -> &SharedBuffer {
+        &self.buffer
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

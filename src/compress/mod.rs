@@ -5,6 +5,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
 
@@ -14,9 +15,15 @@ use crate::accumulator::SealedBatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{Compression, Compressor};
 
-/// Dropping it finishes the queued jobs and waits for the threads.
+/// Waking a worker and being woken by it costs as much as compressing several kilobytes, and each
+/// return can become a request of its own. So jobs travel in groups of about this many bytes.
+const GROUP_BYTES: RangeInclusive<usize> = 64 << 10..=256 << 10;
+
+/// Dropping it finishes the jobs that have been handed over, and waits for the threads.
 pub(crate) struct Workers<J> {
-    jobs: Option<Sender<J>>,
+    batch_of: fn(&mut J) -> &mut SealedBatch,
+    queued: Vec<J>,
+    groups: Option<Sender<Vec<J>>>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -26,20 +33,22 @@ impl<J: Send + 'static> Workers<J> {
         compression: Compression,
         threads: usize,
         batch_of: fn(&mut J) -> &mut SealedBatch,
-        done: impl Fn(J) + Clone + Send + 'static,
+        done: impl Fn(Vec<J>) + Clone + Send + 'static,
     ) -> Result<Self> {
-        let (jobs, queue) = channel::unbounded();
+        let (groups, queue) = channel::unbounded::<Vec<J>>();
         let mut workers = Self {
-            jobs: Some(jobs),
+            batch_of,
+            queued: Vec::new(),
+            groups: Some(groups),
             threads: Vec::new(),
         };
         for _ in 0..threads {
             let mut compressor = Compressor::new(compression)?;
             let (queue, done) = (queue.clone(), done.clone());
             let work = move || {
-                for mut job in queue {
-                    compress(batch_of(&mut job), &mut compressor);
-                    done(job);
+                for mut group in queue {
+                    (group.iter_mut()).for_each(|job| compress(batch_of(job), &mut compressor));
+                    done(group);
                 }
             };
             let thread = thread::Builder::new().name("batchwright-zip".into());
@@ -51,17 +60,33 @@ impl<J: Send + 'static> Workers<J> {
         Ok(workers)
     }
 
-    /// Never blocks: the pool's budget bounds the queue.
-    pub fn submit(&self, job: J) {
-        if let Some(jobs) = &self.jobs {
-            jobs.send(job).expect("the workers outlive their queue");
+    /// Keeps a job for the next [`submit`](Self::submit).
+    pub fn queue(&mut self, job: J) {
+        self.queued.push(job);
+    }
+
+    /// Shares the queued jobs among the workers. Never blocks: the pool's budget bounds their queue.
+    pub fn submit(&mut self) {
+        let size_of = |job: &mut J| (self.batch_of)(job).size();
+        let mut left: usize = self.queued.iter_mut().map(size_of).sum();
+        let share = (left / self.threads.len()).clamp(*GROUP_BYTES.start(), *GROUP_BYTES.end());
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        for mut job in self.queued.drain(..) {
+            let size = size_of(&mut job);
+            (bytes, left) = (bytes + size, left - size);
+            group.push(job);
+            if bytes >= share || left == 0 {
+                let groups = self.groups.as_ref().expect("it is not being dropped");
+                (groups.send(std::mem::take(&mut group))).expect("the workers outlive their queue");
+                bytes = 0;
+            }
         }
     }
 }
 
 impl<J> Drop for Workers<J> {
     fn drop(&mut self) {
-        self.jobs = None;
+        self.groups = None;
         self.threads
             .drain(..)
             .for_each(|thread| drop(thread.join()));

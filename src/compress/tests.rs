@@ -32,18 +32,22 @@ fn every_job_comes_back_and_a_batch_that_would_grow_is_left_alone() {
             CasAccumulator::new(Settings::default(), BufferPool::new(32 << 20));
         let mut writer = accumulator.add_topic("t", 40).unwrap();
         let (done, finished) = mpsc::channel();
-        let report = move |batch| done.send((batch, thread::current().id())).unwrap();
-        let workers = Workers::start(codec.into(), 3, |batch| batch, report).unwrap();
+        let report = move |group| done.send((group, thread::current().id())).unwrap();
+        let mut workers = Workers::start(codec.into(), 3, |batch| batch, report).unwrap();
         for partition in writer.partitions() {
             let value = value(partition.index());
             writer
                 .try_append(partition.index(), &Record::new(&value), &Now::read())
                 .unwrap();
-            workers.submit(drainer.take(&partition).unwrap());
+            workers.queue(drainer.take(&partition).unwrap());
         }
+        workers.submit();
         drop(workers);
 
-        let finished: Vec<_> = finished.try_iter().collect();
+        let groups: Vec<(Vec<SealedBatch>, _)> = finished.try_iter().collect();
+        assert_eq!(groups.len(), 3, "one for each worker");
+        let each = |(group, worker): (Vec<_>, _)| group.into_iter().map(move |it| (it, worker));
+        let finished: Vec<_> = groups.into_iter().flat_map(each).collect();
         assert_eq!(finished.len(), 40);
         for (batch, worker) in finished {
             let partition = batch.partition().index();

@@ -47,7 +47,7 @@ struct Sockets {
 /// Work that another thread has done.
 enum Finished {
     PendingConnection(ConnectionId, Result<Established>),
-    Compression(CompressionJob),
+    Compression(Vec<CompressionJob>),
 }
 
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Network {
                 config.compression,
                 config.compression_threads,
                 |job: &mut CompressionJob| &mut job.batch,
-                move |job| postbox.post(Finished::Compression(job)),
+                move |jobs| postbox.post(Finished::Compression(jobs)),
             )
         });
         Ok(Self {
@@ -145,8 +145,8 @@ impl Network {
                 }
             }
             Action::Spool(request) => self.spool.as_mut().expect("the spool is on").queue(request),
-            Action::Compress(job) => match &self.workers {
-                Some(workers) => workers.submit(job),
+            Action::Compress(job) => match &mut self.workers {
+                Some(workers) => workers.queue(job),
                 None => self.sockets.events.push_back(Event::Compressed(job)),
             },
         }
@@ -158,6 +158,7 @@ impl Network {
     /// If the system's poll fails, which only a closed descriptor can cause.
     pub fn wait(&mut self, deadline: Option<Instant>) {
         self.spool.iter_mut().for_each(SpoolThread::submit);
+        self.workers.iter_mut().for_each(Workers::submit);
         let setups = self.attempts.values().map(|(_, deadline)| *deadline);
         let deadline = setups.chain(deadline).min();
         if let Err(cause) = self.poller.wait(&mut self.ready, deadline) {
@@ -179,7 +180,9 @@ impl Network {
         while let Ok(work) = self.finished.try_recv() {
             match work {
                 Finished::PendingConnection(id, outcome) => self.finish_attempt(id, outcome),
-                Finished::Compression(job) => self.sockets.events.push_back(Event::Compressed(job)),
+                Finished::Compression(jobs) => {
+                    (self.sockets.events).extend(jobs.into_iter().map(Event::Compressed))
+                }
             }
         }
         self.expire_attempts();

@@ -156,6 +156,13 @@ impl SharedBuffer {
         })
     }
 
+    /// Fetches its count, and the account that it is refunded to.
+    #[cfg(feature = "producer")]
+    pub fn prefetch_for_drop(&self) {
+        crate::record::prefetch::whole(self.sharers());
+        crate::record::prefetch::whole(&*self.0.handle);
+    }
+
     #[inline]
     pub fn share(&self) -> Self {
         // Relaxed: we are a sharer, so this cannot be what keeps the buffer.

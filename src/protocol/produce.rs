@@ -1,4 +1,4 @@
-//! Produce: framing around batches that are never copied, and the result for each.
+//! Produce: framing around batches, and the result for each.
 
 use bytes::Bytes;
 
@@ -7,7 +7,6 @@ use super::reader::Reader;
 use super::writer::Writer;
 use super::{Broker, ErrorCode, RequestHeader, TopicId};
 use crate::error::Result;
-use crate::record::HEADER_LEN;
 
 const FIRST_VERSION_BY_ID: i16 = 13;
 
@@ -18,16 +17,16 @@ impl super::Versions {
     }
 }
 
-/// One partition's batch, which goes on the wire as `prefix` and then `body`.
+/// One partition's batch, which goes on the wire as `copied` and then `shared`.
 pub(crate) struct ProduceBatch<'a, C> {
     pub topic: &'a str,
     pub topic_id: Option<TopicId>,
     pub partition: i32,
-    /// The batch's header, which is copied into the framing.
-    pub prefix: [u8; HEADER_LEN],
+    /// The batch's header at the least. It is copied into the framing.
+    pub copied: &'a [u8],
     /// Passed through untouched, as a chunk of its own.
-    pub body: C,
-    pub body_len: usize,
+    pub shared: Option<C>,
+    pub shared_len: usize,
 }
 
 /// At most one batch for each partition. `C` is the caller's type for a piece of a frame.
@@ -59,7 +58,7 @@ impl<C: From<Bytes>> ProduceRequest<'_, C> {
         }
     }
 
-    /// The frame in pieces: framing and bodies by turns. All the framing shares one allocation.
+    /// The frame in pieces: framing and shared bodies by turns. All the framing shares one allocation.
     ///
     /// `header.version` must come from [`Self::version`].
     pub fn encode(mut self, header: RequestHeader<'_>) -> Vec<C> {
@@ -68,9 +67,9 @@ impl<C: From<Bytes>> ProduceRequest<'_, C> {
         let topics = || self.batches.chunk_by(|a, b| a.topic == b.topic);
 
         let topics_len: usize = topics().map(|of| of[0].topic.len().max(16) + 8).sum();
-        let prefixes_len: usize = self.batches.iter().map(|b| b.prefix.len() + 10).sum();
-        let mut writer = Writer::new(&PRODUCE, header, 16 + topics_len + prefixes_len);
-        let mut cuts = Vec::with_capacity(self.batches.len());
+        let copied_len: usize = self.batches.iter().map(|b| b.copied.len() + 10).sum();
+        let mut writer = Writer::new(&PRODUCE, header, 16 + topics_len + copied_len);
+        let mut cuts = Vec::new();
 
         writer.nullable_string(self.transactional_id);
         writer.i16(self.acks);
@@ -84,19 +83,19 @@ impl<C: From<Bytes>> ProduceRequest<'_, C> {
             writer.length(batches.len());
             for batch in batches {
                 writer.i32(batch.partition);
-                writer.length(batch.prefix.len() + batch.body_len);
-                writer.raw(&batch.prefix);
-                cuts.push(writer.position());
+                writer.length(batch.copied.len() + batch.shared_len);
+                writer.raw(batch.copied);
+                cuts.extend(batch.shared.is_some().then(|| writer.position()));
                 writer.end_struct();
             }
             writer.end_struct();
         }
-        let framing = writer.finish_around(self.batches.iter().map(|b| b.body_len).sum());
+        let framing = writer.finish_around(self.batches.iter().map(|b| b.shared_len).sum());
 
         let mut chunks = Vec::with_capacity(2 * cuts.len() + 1);
         let mut start = 0;
-        for (batch, cut) in self.batches.into_iter().zip(cuts) {
-            chunks.extend([framing.slice(start..cut).into(), batch.body]);
+        for (body, cut) in (self.batches.into_iter().filter_map(|it| it.shared)).zip(cuts) {
+            chunks.extend([framing.slice(start..cut).into(), body]);
             start = cut;
         }
         if start < framing.len() {

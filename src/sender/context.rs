@@ -22,6 +22,8 @@ pub(super) struct Context {
     pub meter: Meter,
     /// Something has happened that `advance` has not seen.
     pub has_work: bool,
+    /// Up to this size, copying a batch into its request costs less than sharing it with the socket.
+    pub max_copied_len: usize,
     serials: u64,
 }
 
@@ -36,6 +38,7 @@ impl Context {
             notices: VecDeque::new(),
             meter,
             has_work: false,
+            max_copied_len: 2048,
             serials: 0,
         }
     }

@@ -89,6 +89,11 @@ impl<A: Accumulator> Sender<A> {
         }
     }
 
+    /// So that small batches too can be shared with the socket.
+    pub(crate) fn copy_batches_up_to(&mut self, len: usize) {
+        self.scope.cx.max_copied_len = len;
+    }
+
     pub(crate) fn notices(&self) -> impl Iterator<Item = &Notice> {
         self.scope.cx.notices.iter()
     }

@@ -57,7 +57,8 @@ impl<A: Accumulator> Client<A> {
         let observer = ledger.clone();
         drainer.observe(move |batch, result| observer.record_batch(batch, result));
         let halves = (accumulator.clone(), drainer);
-        let sender = Sender::new(&config, halves, ledger.for_sender(), spooled, seed, now);
+        let mut sender = Sender::new(&config, halves, ledger.for_sender(), spooled, seed, now);
+        sender.copy_batches_up_to([0, 0, 150, 2048][seed as usize % 4]);
         let shared = Arc::new(Shared::new(
             config.clone(),
             accumulator.clone(),

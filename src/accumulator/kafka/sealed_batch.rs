@@ -151,13 +151,18 @@ impl SealedBatch {
     /// The header under this stamp, and the body to write after it. This never copies, so it
     /// suits vectored writes and retries.
     pub fn stamp_parts(&mut self, stamp: Stamp) -> ([u8; HEADER_LEN], Bytes) {
+        let header = self.expose_header(stamp);
+        (header, self.storage().share().slice(HEADER_LEN..))
+    }
+
+    /// The header under this stamp, for a caller that will send it.
+    pub(in crate::accumulator) fn expose_header(&mut self, stamp: Stamp) -> [u8; HEADER_LEN] {
         self.exposed = true;
-        let header = BatchHeader {
+        BatchHeader {
             stamp,
             ..self.header
         }
-        .encode(self.body());
-        (header, self.storage().share().slice(HEADER_LEN..))
+        .encode(self.body())
     }
 
     /// Compresses the body, unless it is compressed already or would not shrink. The only scratch
@@ -261,13 +266,13 @@ impl SealedBatch {
         (self.duty).discharge(self.record_count(), self.members.as_deref(), &first);
     }
 
-    fn storage(&self) -> &Storage {
+    pub(in crate::accumulator) fn storage(&self) -> &Storage {
         self.storage
             .as_ref()
             .expect("the batch still has its bytes")
     }
 
-    fn body(&self) -> &[u8] {
+    pub(in crate::accumulator) fn body(&self) -> &[u8] {
         &self.storage().as_ref()[HEADER_LEN..]
     }
 }

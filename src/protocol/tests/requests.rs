@@ -84,17 +84,23 @@ fn batch(topic: &'static str, partition: i32, body: &Bytes) -> ProduceBatch<'sta
         topic,
         topic_id: Some(TOPIC_ID),
         partition,
-        prefix: [7; 61],
-        body: body.clone(),
-        body_len: body.len(),
+        copied: &[7; 61],
+        shared: (!body.is_empty()).then(|| body.clone()),
+        shared_len: body.len(),
     }
 }
 
 #[test]
-fn produce_groups_topics_and_copies_no_body() {
+fn produce_groups_topics_and_copies_no_shared_body() {
     // With the prefix, these lengths sit on both sides of a varint's first two steps.
-    let bodies = [65, 66, 16_321, 16_322].map(|len| Bytes::from(vec![len as u8; len]));
-    let sent = [("b", 7, 0), ("a", 1, 1), ("b", 2, 2), ("a", 0, 3)];
+    let bodies = [65, 66, 16_321, 16_322, 0].map(|len| Bytes::from(vec![len as u8; len]));
+    let sent = [
+        ("b", 7, 0),
+        ("a", 1, 1),
+        ("b", 3, 4),
+        ("b", 2, 2),
+        ("a", 0, 3),
+    ];
     let ids = [None, Some("payments")];
     for (version, transactional_id) in api::PRODUCE.versions.flat_map(|it| ids.map(|id| (it, id))) {
         let ours = ProduceRequest {
@@ -108,7 +114,7 @@ fn produce_groups_topics_and_copies_no_body() {
         assert_eq!(ours.version(version), version);
         let chunks = ours.encode(header(version));
         assert!(chunks.iter().all(|chunk| !chunk.is_empty()));
-        for body in &bodies {
+        for body in &bodies[..4] {
             assert!(chunks.iter().any(|chunk| chunk.as_ptr() == body.as_ptr()));
         }
 

@@ -176,7 +176,7 @@ impl Backlog {
             let id = queue.batches[index].id;
             let stamp = queue.sequencer().stamp(id).unwrap_or(Stamp::NONE);
             let body = &mut queue.batches[index].body;
-            let Body::Memory(batch, _) = body else { break };
+            let Body::Memory(batch) = body else { break };
             let (header, bytes) = batch.stamp_parts(stamp);
             parts.push((BatchHeader::parse(&header).expect("we made it").0, bytes));
             *body = Body::Spooling(body.take());
@@ -237,7 +237,7 @@ impl Backlog {
             let batch = batch.expect("a batch waits for its write");
             let sealed = batch.body.take();
             let Some(stored) = stored.next() else {
-                queue.on_returned(id, Body::Memory(sealed, None), cx);
+                queue.on_returned(id, Body::Memory(sealed), cx);
                 continue;
             };
             let span = stored.span();
@@ -248,7 +248,7 @@ impl Backlog {
             let body = if is_acknowledged {
                 // The broker was quicker than the disk.
                 cx.ask_spool(Request::Acknowledge(self.key.clone(), stored));
-                Body::Memory(sealed, None)
+                Body::Memory(sealed)
             } else {
                 released.push(sealed.release());
                 Body::on_disk(&self.key, stored)

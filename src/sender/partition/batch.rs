@@ -1,15 +1,15 @@
 //! One unfinished batch, in memory or on disk.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
-
-use bytes::Bytes;
 
 use crate::accumulator::SealedBatch;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::ErrorCode;
 use crate::record::{HEADER_LEN, Stamp};
+use crate::sender::context::Context;
 use crate::sender::interface::Chunk;
 use crate::sender::sequencer::BatchId;
 use crate::sender::verdict::Verdict;
@@ -23,8 +23,12 @@ pub(super) const CORRUPT_RETRIES: u32 = 3;
 /// likely to be its own, and would otherwise set one batch aside after another.
 const UNEXPLAINED_RETRIES: u32 = 300;
 
-/// A batch's header and its body.
-pub(in crate::sender) type Wire = ([u8; HEADER_LEN], Chunk);
+/// A batch as it is sent: the bytes to copy, which begin with its header, and any that follow.
+pub(in crate::sender) struct Wire {
+    /// In the request's list of such bytes.
+    pub copied: Range<usize>,
+    pub shared: Option<Chunk>,
+}
 
 pub(super) struct QueuedBatch {
     pub id: BatchId,
@@ -40,8 +44,7 @@ pub(super) enum Body {
     /// It is to go to a compressor.
     Uncompressed(SealedBatch),
     AtCompressor,
-    /// With the header that it was last sent under, so that each stamp takes one checksum.
-    Memory(SealedBatch, Option<(Stamp, [u8; HEADER_LEN], Bytes)>),
+    Memory(SealedBatch),
     /// The spool is writing a copy.
     Spooling(SealedBatch),
     /// Its records have had their result, and live only in the spool.
@@ -90,7 +93,7 @@ impl Body {
     pub fn in_memory(batch: SealedBatch, compress: bool) -> Self {
         match compress {
             true => Self::Uncompressed(batch),
-            false => Self::Memory(batch, None),
+            false => Self::Memory(batch),
         }
     }
 
@@ -105,7 +108,7 @@ impl Body {
     /// Takes a batch that is in memory, for the caller to say where it has gone.
     pub fn take(&mut self) -> SealedBatch {
         match std::mem::replace(self, Self::AtCompressor) {
-            Self::Uncompressed(batch) | Self::Memory(batch, _) | Self::Spooling(batch) => batch,
+            Self::Uncompressed(batch) | Self::Memory(batch) | Self::Spooling(batch) => batch,
             Self::AtCompressor | Self::Disk(_) => unreachable!("the batch is in memory"),
         }
     }
@@ -171,7 +174,7 @@ impl QueuedBatch {
     /// timestamp, and an estimate of its size.
     pub fn measure(&self) -> (u32, i64, usize) {
         match &self.body {
-            Body::Uncompressed(batch) | Body::Memory(batch, _) | Body::Spooling(batch) => {
+            Body::Uncompressed(batch) | Body::Memory(batch) | Body::Spooling(batch) => {
                 (batch.record_count(), batch.max_timestamp(), batch.size())
             }
             Body::Disk(on_disk) => {
@@ -185,25 +188,32 @@ impl QueuedBatch {
         }
     }
 
-    /// It must be in memory or staged.
-    pub fn wire(&mut self, stamp: Stamp) -> Wire {
-        let Outgoing { header, body } = match &mut self.body {
-            Body::Memory(batch, wire) => {
-                wire.take_if(|it| it.0 != stamp);
-                let (_, header, body) = wire.get_or_insert_with(|| {
-                    let (header, body) = batch.stamp_parts(stamp);
-                    (stamp, header, body)
-                });
-                return (*header, body.clone().into());
+    /// It must be in memory or staged. What is to be copied is added to `copied`.
+    pub fn wire(&mut self, stamp: Stamp, copied: &mut Vec<u8>, cx: &Context) -> Wire {
+        let start = copied.len();
+        let shared = match &mut self.body {
+            Body::Memory(batch) if batch.size() <= cx.max_copied_len => {
+                batch.stamp_into(stamp, copied);
+                None
             }
-            Body::Disk(on_disk) => (on_disk.staged.take().and_then(|it| it.outgoing))
-                .expect("the batch has been staged"),
+            Body::Memory(batch) => {
+                let (header, body) = batch.stamp_parts(stamp);
+                copied.extend_from_slice(&header);
+                Some(Chunk::Bytes(body))
+            }
+            Body::Disk(on_disk) => {
+                let Outgoing { header, body } = (on_disk.staged.take().and_then(|it| it.outgoing))
+                    .expect("the batch has been staged");
+                copied.extend_from_slice(&header);
+                Some(match body {
+                    spool::Body::Bytes(bytes) => Chunk::Bytes(bytes),
+                    spool::Body::File(range) => Chunk::File(range),
+                })
+            }
             _ => unreachable!("the batch is ready"),
         };
-        match body {
-            spool::Body::Bytes(bytes) => (header, Chunk::Bytes(bytes)),
-            spool::Body::File(range) => (header, Chunk::File(range)),
-        }
+        let copied = start..copied.len();
+        Wire { copied, shared }
     }
 
     /// Moves the records that `choose` picks to a new batch with the same history. `None`, with
@@ -215,7 +225,7 @@ impl QueuedBatch {
         mut choose: impl FnMut(u32) -> bool,
     ) -> Result<Option<Self>> {
         let body = match &mut self.body {
-            Body::Memory(batch, _) | Body::Uncompressed(batch) => {
+            Body::Memory(batch) | Body::Uncompressed(batch) => {
                 batch.split_off(choose)?.map(|moved| {
                     self.body = Body::in_memory(self.body.take(), compress);
                     Body::in_memory(moved, compress)

@@ -19,9 +19,10 @@ pub(super) use scope::{Scope, Stop};
 use super::brokers::{BrokerId, Lookup, SentBatch};
 use super::interface::CompressionJob;
 use super::sequencer::{Input, Step};
-use crate::accumulator::{ReleasedBatch, SealedBatch, TopicPartition};
+use crate::accumulator::{ReleasedBatch, SealedBatch, TopicPartition, host};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::TopicId;
+use crate::record::prefetch;
 use crate::spool::PartitionReply;
 use attempt::EndedAttempt;
 use backlog::Backlog;
@@ -37,9 +38,9 @@ const FAILURES_TO_STALL: u32 = 2;
 pub(super) struct Partition {
     queue: Queue,
     leadership: Leadership,
-
     backlog: Option<Box<Backlog>>,
-
+    /// As last told to the accumulator, whose own copy shares a cache line with the writers.
+    is_stalled: bool,
     /// When it last took a batch, and when its leader last acknowledged one.
     used_at: Instant,
     served_at: Instant,
@@ -71,9 +72,8 @@ impl Partition {
         Self {
             queue: Queue::new(id),
             leadership: Leadership::default(),
-
             backlog: None,
-
+            is_stalled: false,
             used_at: now,
             served_at: now,
         }
@@ -85,6 +85,20 @@ impl Partition {
 
     pub fn leadership(&self) -> &Leadership {
         &self.leadership
+    }
+
+    /// Fetches what it keeps on the heap.
+    pub fn prefetch_queue(&self) {
+        host::prefetch_partition(self.id());
+        prefetch::first(self.queue.batches.as_slices().0);
+        self.queue.sequencer().prefetch();
+    }
+
+    /// Fetches what giving its oldest batch a result will touch.
+    pub fn prefetch_result(&self) {
+        if let Some(Body::Memory(batch)) = self.queue.batches.front().map(|it| &it.body) {
+            batch.prefetch_for_result();
+        }
     }
 
     pub fn served_at(&self) -> Instant {
@@ -190,7 +204,7 @@ impl Partition {
 
     pub fn on_compressed(&mut self, job: CompressionJob, scope: &mut Scope) {
         scope.compressing -= 1;
-        let body = Body::Memory(job.batch, None);
+        let body = Body::Memory(job.batch);
         if let Some(index) = self.queue.on_returned(job.id, body, &mut scope.cx) {
             self.queue.split_ahead(index..index + 1, scope);
         }
@@ -228,7 +242,9 @@ impl Partition {
         let of_search = self.advance_search(scope);
         // An empty partition is given another chance, or keyless records would never try it again.
         let is_failing = self.leadership.retry.failures >= FAILURES_TO_STALL && !is_empty;
-        self.queue.id.set_stalled(is_cut_off || is_failing);
+        if std::mem::replace(&mut self.is_stalled, is_cut_off || is_failing) != self.is_stalled {
+            self.queue.id.set_stalled(self.is_stalled);
+        }
         self.leadership.note_rack(&self.queue, scope);
 
         // A batch that is overdue already is waiting for the spool, not for the clock.
@@ -279,7 +295,7 @@ impl Partition {
 
     fn next_step(&self, scope: &Scope) -> Step {
         let window = scope.cx.config.max_in_flight_per_partition;
-        (self.queue.sequencer()).next_step(window, scope.cx.remembered_from())
+        (self.queue.sequencer()).next_step(window, || scope.cx.remembered_from())
     }
 
     /// What it would do with a turn at its leader, and with which batch. It asks for a producer id
@@ -333,8 +349,14 @@ impl Partition {
         self.queue.batches.len() > before
     }
 
-    /// Starts an attempt.
-    pub fn send(&mut self, index: usize, broker: BrokerId, scope: &mut Scope) -> (SentBatch, Wire) {
+    /// Starts an attempt. The bytes that its request is to copy are added to `copied`.
+    pub fn send(
+        &mut self,
+        index: usize,
+        broker: BrokerId,
+        copied: &mut Vec<u8>,
+        scope: &mut Scope,
+    ) -> (SentBatch, Wire) {
         let stamp = (self.queue.number(index, scope)).expect("it needs no producer id");
         let batch = &mut self.queue.batches[index];
         let ((records, _, bytes), mut metrics) = (batch.measure(), scope.cx.meter.lock());
@@ -352,7 +374,7 @@ impl Partition {
             records,
             topic_id: self.leadership.topic_id,
         };
-        let wire = batch.wire(stamp);
+        let wire = batch.wire(stamp, copied, &scope.cx);
         self.queue.apply(Input::Sent(sent.id), scope);
         (sent, wire)
     }

@@ -60,8 +60,9 @@ impl Queue {
     }
 
     pub fn push(&mut self, batch: SealedBatch, scope: &mut Scope) {
-        if self.batches.capacity() == 0 {
-            // Most partitions of a wide topic never hold a second.
+        if self.batches.is_empty() {
+            // Most partitions of a wide topic never hold a second. Starting at the front keeps to one place.
+            self.batches.clear();
             self.batches.reserve_exact(1);
         }
         let (id, opened_at) = (self.new_id(), batch.opened_at());

@@ -18,9 +18,9 @@ use super::transactions::Batches;
 use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition, host};
 use crate::error::{Error, Result};
 use crate::record::Codec;
-use produce::ProduceDraft;
+use produce::{DraftSpace, ProduceDraft};
 use survey::Survey;
-use table::Table;
+use table::{PREFETCH_GROUP, Table};
 
 /// Batches that one partition hands to the spool in one turn.
 const MAX_SPOOL_INTAKE: usize = 256;
@@ -37,6 +37,9 @@ pub(super) struct PartitionSet<A: Accumulator> {
     is_drained: bool,
     /// Scratch space for the drainer, kept for its capacity.
     taken: Vec<SealedBatch>,
+    /// The same for a survey: slots, when their batches were opened, and whether those are ready.
+    pending: Vec<(usize, Instant, bool)>,
+    draft_space: DraftSpace,
 }
 
 /// When a partition takes another batch from the accumulator.
@@ -79,6 +82,8 @@ impl<A: Accumulator> PartitionSet<A> {
             survey: Survey::new(now),
             is_drained: false,
             taken: Vec::new(),
+            pending: Vec::new(),
+            draft_space: DraftSpace::default(),
         }
     }
 
@@ -177,13 +182,24 @@ impl<A: Accumulator> PartitionSet<A> {
         let intake = Intake::now(scope);
         self.survey = Survey::new(scope.cx.now);
         let mut stopped = Vec::new();
-        for (id, opened_at, is_ready) in self.drainer.pending(scope.cx.now) {
-            if scope.stop_of(id).is_some() {
-                stopped.push(id.slot());
+        self.pending.clear();
+        let pending = self.drainer.pending(scope.cx.now);
+        (self.pending).extend(pending.map(|(id, at, is_ready)| (id.slot(), at, is_ready)));
+        for (at, &(slot, opened_at, is_ready)) in self.pending.iter().enumerate() {
+            if at % PREFETCH_GROUP == 0 {
+                (self.table).prefetch(
+                    self.pending[at..]
+                        .iter()
+                        .take(PREFETCH_GROUP)
+                        .map(|it| it.0),
+                );
+            }
+            let partition = &self.table[slot];
+            if scope.stop_of(partition.id()).is_some() {
+                stopped.push(slot);
                 continue;
             }
             self.survey.count(opened_at);
-            let partition = &self.table[id.slot()];
             let (leadership, lacks_id) =
                 (partition.leadership(), partition.lacks_producer_id(scope));
             let (leader, is_cut_off) = (leadership.leader, leadership.is_cut_off(scope));
@@ -193,15 +209,15 @@ impl<A: Accumulator> PartitionSet<A> {
             let could_use_floor = !is_ready && partition.could_use_floor(opened_at, scope);
             if let Some(leader) = leader.and_then(|id| self.table.leaders.get_mut(&id)) {
                 if could_use_floor && leader.lingering.len() < MAX_LINGERING_LOOKUPS {
-                    leader.lingering.push(id.slot());
+                    leader.lingering.push(slot);
                 }
                 leader.is_needed = true;
                 leader.has_intake = has_intake;
             }
             if is_cut_off {
-                self.table.await_metadata(id.slot(), scope);
+                self.table.await_metadata(slot, scope);
             } else if lacks_id {
-                scope.numbering.want_stamp(id);
+                scope.numbering.want_stamp(self.table[slot].id());
             }
         }
         (stopped.into_iter()).for_each(|slot| self.fail(slot, None, scope));
@@ -209,6 +225,7 @@ impl<A: Accumulator> PartitionSet<A> {
 
     fn admit_taken(&mut self, scope: &mut Scope) {
         for batch in self.taken.drain(..) {
+            batch.prefetch_bytes();
             self.survey.partitions = self.survey.partitions.saturating_sub(1);
             self.table.edit(batch.partition().slot()).push(batch, scope);
         }
@@ -334,7 +351,8 @@ impl<A: Accumulator> PartitionSet<A> {
             let channel = scope.brokers.channel(id).expect("it is connected");
             if !channel.is_unidentified && channel.can_take_request(&scope.cx) {
                 // What waits in line goes first, and then new batches.
-                let mut draft = ProduceDraft::new(id, scope);
+                let mut space = std::mem::take(&mut self.draft_space);
+                let mut draft = ProduceDraft::new(id, &mut space, scope);
                 if draft.fill(&mut self.table, scope) && has_intake && intake == Intake::ToSend {
                     let mut included = Vec::from_iter(draft.batches.iter().map(|it| it.slot));
                     included.sort_unstable();
@@ -342,6 +360,7 @@ impl<A: Accumulator> PartitionSet<A> {
                     draft.fill(&mut self.table, scope);
                 }
                 draft.send(&mut self.table, scope);
+                self.draft_space = space;
             }
             self.table.refresh(scope);
             if has_intake && intake != Intake::ToSend {

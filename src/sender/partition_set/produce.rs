@@ -1,27 +1,35 @@
 //! One Produce request: filling it from a leader's line, and handing its reply to the partitions.
 
-use super::table::Table;
+use super::table::{PREFETCH_GROUP, Table};
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{
     self, PartitionResponse, ProduceBatch, ProduceRequest, ProduceResponse, TopicRef,
 };
 use crate::sender::brokers::{BrokerId, Purpose, SentBatch};
+use crate::sender::interface::Chunk;
 use crate::sender::partition::{Need, Outcome, Scope, Wire};
 
 /// Azure Event Hubs takes no larger request, and has no setting for it.
 const EVENT_HUBS_REQUEST_LIMIT: usize = 1_046_528;
 
 /// A request that is being put together, with one batch at most of each partition.
-pub(super) struct ProduceDraft {
+pub(super) struct ProduceDraft<'s> {
     leader: BrokerId,
     /// The bytes left for batches and their framing. A first batch goes whatever its size.
     pub room: usize,
     pub batches: Vec<SentBatch>,
-    wires: Vec<Wire>,
+    space: &'s mut DraftSpace,
 }
 
-impl ProduceDraft {
-    pub fn new(leader: BrokerId, scope: &Scope) -> Self {
+/// Kept from one draft to the next for its capacity, which `max.request.size` bounds.
+#[derive(Default)]
+pub(super) struct DraftSpace {
+    wires: Vec<Wire>,
+    copied: Vec<u8>,
+}
+
+impl<'s> ProduceDraft<'s> {
+    pub fn new(leader: BrokerId, space: &'s mut DraftSpace, scope: &Scope) -> Self {
         let limit = match scope.cx.config.max_request_size {
             EVENT_HUBS_REQUEST_LIMIT..=0x10_0000 => EVENT_HUBS_REQUEST_LIMIT,
             limit => limit,
@@ -35,7 +43,7 @@ impl ProduceDraft {
                 .saturating_sub(framing)
                 .min(channel.pace.request_bytes),
             batches: Vec::new(),
-            wires: Vec::new(),
+            space,
         }
     }
 
@@ -62,9 +70,9 @@ impl ProduceDraft {
             }
             self.room = self.room.saturating_sub(size);
             let (partition, _) = table.serve(self.leader, Need::Send);
-            let (batch, wire) = partition.send(index, self.leader, scope);
+            let (batch, wire) = partition.send(index, self.leader, &mut self.space.copied, scope);
             self.batches.push(batch);
-            self.wires.push(wire);
+            self.space.wires.push(wire);
         }
         true
     }
@@ -75,15 +83,15 @@ impl ProduceDraft {
             return;
         }
         self.batches.iter().for_each(|it| _ = table.edit(it.slot));
-        let batches = (self.batches.iter().zip(self.wires)).map(|(sent, (prefix, body))| {
+        let batches = (self.batches.iter().zip(self.space.wires.drain(..))).map(|(sent, wire)| {
             let id = table[sent.slot].id();
             ProduceBatch {
                 topic: id.topic(),
                 topic_id: sent.topic_id,
                 partition: id.index() as i32,
-                prefix,
-                body_len: body.len(),
-                body,
+                copied: &self.space.copied[wire.copied],
+                shared_len: wire.shared.as_ref().map_or(0, Chunk::len),
+                shared: wire.shared,
             }
         });
         let Scope { cx, brokers, .. } = scope;
@@ -101,12 +109,13 @@ impl ProduceDraft {
         channel.send(version, Purpose::Produce(self.batches), cx, |it| {
             request.encode(it)
         });
+        self.space.copied.clear();
     }
 }
 
-/// Ends the attempt of each batch that was `sent`.
+/// Ends the attempt of each batch that was sent.
 pub(in crate::sender) fn on_produced(
-    sent: &[SentBatch],
+    all_sent: &[SentBatch],
     reply: ProduceResponse<'_>,
     table: &mut Table,
     scope: &mut Scope,
@@ -120,7 +129,12 @@ pub(in crate::sender) fn on_produced(
     let mut results = reply.partitions;
     results.sort_unstable_by(|a, b| key(a).cmp(&key(b)));
     let is_by_id = matches!(results.first().map(|it| it.topic), Some(TopicRef::Id(_)));
-    for sent in sent {
+    for (at, sent) in all_sent.iter().enumerate() {
+        if at % PREFETCH_GROUP == 0 {
+            let group = all_sent[at..].iter().take(PREFETCH_GROUP).map(|it| it.slot);
+            table.prefetch(group.clone());
+            group.for_each(|slot| table[slot].prefetch_result());
+        }
         let partition = table.edit(sent.slot);
         let id = partition.id();
         let topic = match &sent.topic_id {

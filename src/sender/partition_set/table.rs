@@ -6,8 +6,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Index;
 use std::time::Instant;
 
+use crate::record::prefetch;
 use crate::sender::brokers::BrokerId;
 use crate::sender::partition::{Need, Partition, Scope, StagingBudget};
+
+/// How many partitions are [fetched](Table::prefetch) at a time: few enough to stay in the first cache.
+pub(super) const PREFETCH_GROUP: usize = 24;
 
 /// A broker that leads a partition of ours.
 #[derive(Default)]
@@ -16,7 +20,6 @@ pub(super) struct Leader {
     lines: [VecDeque<usize>; Need::COUNT],
     /// The slots whose floors could be asked for while their batches linger, as of the last survey.
     pub lingering: Vec<usize>,
-
     pub staging: StagingBudget,
     /// At the last survey, the accumulator had a batch for it.
     pub is_needed: bool,
@@ -32,8 +35,9 @@ impl Leader {
 
 struct ScheduledPartition {
     partition: Partition,
-
+    /// No later than the partition's deadline.
     timer: Option<Instant>,
+    has_deadline: bool,
     place: Option<(BrokerId, Need)>,
     owes_results: bool,
     is_edited: bool,
@@ -47,6 +51,8 @@ pub(in crate::sender) struct Table {
     slots: Vec<Option<Box<ScheduledPartition>>>,
     pub(super) leaders: BTreeMap<BrokerId, Leader>,
     timers: BTreeSet<(Instant, usize)>,
+    /// How many partitions have a deadline. While none has, no timer is worth waking for.
+    with_deadline: usize,
     using_spool: BTreeSet<usize>,
     /// How many partitions owe results.
     owing: usize,
@@ -89,8 +95,8 @@ impl Table {
         }
         self.slots[slot] = Some(Box::new(ScheduledPartition {
             partition,
-
             timer: None,
+            has_deadline: false,
             place: None,
             owes_results: false,
             is_edited: false,
@@ -100,7 +106,12 @@ impl Table {
 
     /// It must be unused.
     pub(super) fn remove(&mut self, slot: usize) -> Partition {
-        self.slots[slot].take().expect("it is in use").partition
+        let entry = self.slots[slot].take().expect("it is in use");
+        entry
+            .timer
+            .inspect(|&at| _ = self.timers.remove(&(at, slot)));
+        self.with_deadline -= usize::from(entry.has_deadline);
+        entry.partition
     }
 
     pub fn slots(&self, choose: impl Fn(&Partition) -> bool) -> Vec<usize> {
@@ -109,11 +120,19 @@ impl Table {
             .collect()
     }
 
+    /// Fetches these partitions, and then what they point to. Between turns the caches have gone cold,
+    /// and misses that are met one by one cost a small batch more than all of its instructions.
+    pub(super) fn prefetch(&self, slots: impl Iterator<Item = usize> + Clone) {
+        let entries = slots.filter_map(|slot| self.slots[slot].as_deref());
+        entries.clone().for_each(prefetch::whole);
+        entries.for_each(|it| it.partition.prefetch_queue());
+    }
+
     pub fn using_spool(&self) -> impl Iterator<Item = &Partition> {
         self.using_spool.iter().map(|&slot| &self[slot])
     }
 
-    /// Those with a deadline, which every batch in memory has until it is overdue.
+    /// Those with a timer, which every batch in memory has until it is overdue.
     pub fn with_timers(&self) -> impl Iterator<Item = &Partition> {
         self.timers.iter().map(|&(_, slot)| &self[slot])
     }
@@ -123,13 +142,15 @@ impl Table {
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.timers.first().map(|(at, _)| *at)
+        (self.timers.first().filter(|_| self.with_deadline > 0)).map(|(at, _)| *at)
     }
 
     pub(super) fn fire_timers(&mut self, scope: &mut Scope) {
         while let Some(&(at, slot)) = self.timers.first()
             && at <= scope.cx.now
         {
+            self.timers.pop_first();
+            self.slot(slot).timer = None;
             self.index_anew(slot, scope);
         }
     }
@@ -167,12 +188,16 @@ impl Table {
         entry.is_edited = false;
         let partition = &mut entry.partition;
         let timer = partition.advance(scope);
-        if timer != entry.timer {
-            if let Some(old) = std::mem::replace(&mut entry.timer, timer) {
+        // A timer that is too early costs one look when it fires. Moving it would cost each batch.
+        if let Some(at) = timer.filter(|at| entry.timer.is_none_or(|set| *at < set)) {
+            if let Some(old) = entry.timer.replace(at) {
                 self.timers.remove(&(old, slot));
             }
-            self.timers.extend(timer.map(|at| (at, slot)));
+            self.timers.insert((at, slot));
         }
+        self.with_deadline += usize::from(timer.is_some());
+        self.with_deadline -=
+            usize::from(std::mem::replace(&mut entry.has_deadline, timer.is_some()));
         let owes = partition.owes_results();
         self.owing += usize::from(owes);
         self.owing -= usize::from(std::mem::replace(&mut entry.owes_results, owes));

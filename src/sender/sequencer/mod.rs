@@ -25,7 +25,7 @@ pub(super) use interface::{
     Answer, BatchId, Coverage, Input, LogPosition, Output, Reason, Stamped, Step,
 };
 
-use crate::record::Stamp;
+use crate::record::{Stamp, prefetch};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Sequencer {
@@ -131,7 +131,10 @@ fn stamp_after(stamp: Stamp, records: u32) -> Stamp {
 impl Sequencer {
     /// `window` batches may be in flight. A broker is trusted to remember batches whose timestamps
     /// are `remembered_from` or later.
-    pub fn next_step(&self, window: usize, remembered_from: i64) -> Step {
+    pub fn next_step(&self, window: usize, remembered_from: impl FnOnce() -> i64) -> Step {
+        if self.batches.is_empty() {
+            return Step::Number;
+        }
         let in_flight = (self.batches.iter()).take_while(|it| it.attempt.is_some());
         let in_flight = in_flight.count();
         if self.has_attempts() {
@@ -147,7 +150,7 @@ impl Sequencer {
         let has = |fate| (self.batches.iter()).any(|it| it.fate == fate && it.stamp != Stamp::NONE);
         let is_in_transaction = self.batches.iter().any(|it| it.stamp.transactional);
         if (has(Fate::InDoubt) && !is_in_transaction)
-            || (has(Fate::Remembered) && !self.is_remembered(remembered_from))
+            || (has(Fate::Remembered) && !self.is_remembered(remembered_from()))
         {
             return Step::Search;
         }
@@ -182,8 +185,9 @@ impl Sequencer {
                 if stamp != Stamp::NONE {
                     self.numbering = Numbering::Open(stamp_after(stamp, records));
                 }
-                if self.batches.capacity() == 0 {
+                if self.batches.is_empty() {
                     // Most partitions of a wide topic never hold a second.
+                    self.batches.clear();
                     self.batches.reserve_exact(1);
                 }
                 self.batches.push_back(Numbered {
@@ -449,6 +453,10 @@ impl Sequencer {
             (0..self.batches.len()).filter(|it| self.batches[*it].fate.is_in_doubt());
         self.may_resend_unsettled(remembered_from)
             || (self.took_in_order(remembered_from) && in_doubt.all(|it| self.is_overtaken(it)))
+    }
+
+    pub fn prefetch(&self) {
+        prefetch::first(self.batches.as_slices().0);
     }
 
     /// Whether it has no numbered batch.

@@ -197,7 +197,7 @@ impl System {
         };
         self.sequencer.may_pipeline |=
             flaw == Some(Flaw::AlwaysPipelines) && self.sequencer.next_stamp().is_some();
-        match self.sequencer.next_step(WINDOW, remembered_from) {
+        match self.sequencer.next_step(WINDOW, || remembered_from) {
             Step::Wait => return None,
             Step::Send(id) => self.send(
                 *self
