@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::time::{Duration, Instant};
 
-pub(crate) use loom::sync::atomic::{AtomicU8, Ordering};
+pub(crate) use loom::sync::atomic::{AtomicU8, Ordering, fence};
 pub(crate) use loom::thread::yield_now;
 /// Std's, so that its counts neither multiply the schedules nor order anything.
 pub(crate) use std::sync::Arc;
@@ -26,6 +26,24 @@ pub(crate) use crate::shipped_sync::{
 /// All threads share one shard, which is where they can race.
 pub(crate) const POOL_SHARDS: usize = 1;
 pub(crate) const WORDS_PER_PAGE: usize = 1;
+
+/// Any batch will do.
+pub(crate) const CONTENDED_BATCH: (u32, u32) = (0, 0);
+
+/// A model's threads run one at a time, so a count of the readings is a perfect clock.
+pub(crate) mod clock {
+    thread_local! {
+        static READINGS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+    }
+
+    pub(crate) fn is_trusted() -> bool {
+        true
+    }
+
+    pub(crate) fn read() -> u64 {
+        READINGS.replace(READINGS.get() + 1)
+    }
+}
 
 pub(crate) fn own_shard() -> usize {
     0
@@ -212,6 +230,10 @@ impl<T> Mutex<T> {
         self.hold(self.mutex.lock().unwrap())
     }
 
+    pub fn into_inner(self) -> T {
+        self.mutex.into_inner().unwrap()
+    }
+
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         let guard = (!self.seems_held.load(Ordering::Relaxed)).then(|| self.mutex.try_lock());
         Some(self.hold(guard?.ok()?))
@@ -344,7 +366,7 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     pub fn new(len: usize) -> Self {
-        let tracked = HEADER_LEN..len.clamp(HEADER_LEN, 200);
+        let tracked = HEADER_LEN..len.clamp(HEADER_LEN, 224);
         let cells = (0..tracked.len() + 2).map(|_| None);
         let cells = Arc::new(Vec::from_iter(cells).into());
         Self { tracked, cells }

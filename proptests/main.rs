@@ -4,6 +4,7 @@ mod carving;
 mod encoding;
 mod framings;
 mod hostile_batches;
+mod merging;
 mod pool;
 mod reference;
 mod sequences;

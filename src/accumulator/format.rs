@@ -4,7 +4,7 @@
 //! under a lock or inside a claim, so it must not fail, wait or call a user's.
 
 use crate::error::Result;
-use crate::record::MAX_BATCH_LEN;
+use crate::record::{MAX_BATCH_LEN, encode};
 use crate::time::Now;
 
 /// No batch has more records.
@@ -40,6 +40,14 @@ pub unsafe trait Format: Copy + Send + Sync + 'static {
 
     /// The sum of [`index_extra`](Self::index_extra) over a batch's first `count` records.
     fn index_surplus(count: u32) -> usize;
+
+    /// Copies whole records to the start of `out`, as they would be written from `index` on, and
+    /// returns their length there. They were written for that batch, at no lower an index.
+    #[inline(always)]
+    fn renumber(records: &[u8], _index: u32, out: &mut [u8]) -> usize {
+        encode::copy(&mut out[..records.len()], records);
+        records.len()
+    }
 }
 
 /// Records to append in order: at least one.

@@ -1,8 +1,9 @@
-//! Three record accumulators behind one trait: many threads append, one drainer takes batches.
+//! Four record accumulators behind one trait: many threads append, one drainer takes batches.
 //!
 //! [`CasAccumulator`] claims bytes with one atomic operation. [`SegmentedAccumulator`] locks each
 //! partition's queue, as the Java client does. [`LaneAccumulator`] gives each writer batches of its
-//! own. They share everything else, and none needs a socket or a runtime, or a thread but
+//! own. [`MergeAccumulator`] gives each thread stripes of a batch, and merges them by the clock.
+//! They share everything else, and none needs a socket or a runtime, or a thread but
 //! the [timer's](crate::pool::Timer). They build Kafka's batches; [`framed`] has them build those of any other protocol.
 //!
 //! ```
@@ -244,6 +245,15 @@ accumulator! {
     /// An append costs a comparison or two more than with the design's own type.
     pub struct AnyAccumulator(any::AnyQueue);
     Some
+}
+
+impl MergeAccumulator {
+    /// Whether this machine has a clock that can order appends. That takes x86-64 Linux that keeps its
+    /// own time by the cycle counter, and a counter that moves between any two readings. It is
+    /// found out once for the process. Without one, this design is CAS.
+    pub fn uses_clock() -> bool {
+        crate::sync::clock::is_trusted()
+    }
 }
 
 impl AnyAccumulator {

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 
+use super::budget::{Asker, Size};
 use super::free_lists::Block;
 use super::shared::Handle;
 use crate::sync::{Arc, Ordering, ReferenceCount, Shadow};
@@ -65,6 +66,28 @@ impl Buffer {
         Overdraft(self.handle.clone(), bytes)
     }
 
+    /// As [`overdraw`](Self::overdraw), if the budget has room.
+    pub(crate) fn try_charge(&self, bytes: usize) -> Option<Overdraft> {
+        let Handle { shared, account } = &*self.handle;
+        let cost = shared.budget.cost(account, self.charge(bytes)?);
+        Some(Overdraft(self.handle.clone(), cost))
+    }
+
+    /// Another of its size, if half of the pool is free.
+    pub(crate) fn spare_twin(&self) -> Option<Self> {
+        let is_plentiful = self.handle.shared.budget.is_plentiful();
+        let capacity = is_plentiful.then(|| self.charge(self.capacity()))??;
+        Some(Self::new(&self.handle, capacity))
+    }
+
+    fn charge(&self, bytes: usize) -> Option<usize> {
+        let Handle { shared, account } = &*self.handle;
+        (shared
+            .budget
+            .charge(account, Size::exactly(bytes), Asker::Newcomer))
+        .ok()
+    }
+
     /// Drops it, but leaves it to a drainer to serve the pool's line, which wakes waiters and so takes
     /// their locks.
     #[inline]
@@ -113,9 +136,18 @@ impl fmt::Debug for Buffer {
 /// A charge for memory outside the pool, refunded on drop.
 pub(crate) struct Overdraft(Arc<Handle>, usize);
 
+impl Overdraft {
+    /// As [`Buffer::drop_without_waking`].
+    pub fn drop_without_waking(mut self) {
+        self.0.refund_without_waking(std::mem::take(&mut self.1));
+    }
+}
+
 impl Drop for Overdraft {
     fn drop(&mut self) {
-        self.0.refund(self.1);
+        if self.1 > 0 {
+            self.0.refund(self.1);
+        }
     }
 }
 

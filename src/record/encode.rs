@@ -169,6 +169,52 @@ pub(crate) fn lone_batch_len(record: &Record<'_>) -> u64 {
     Measured::new(record, 0).lone_batch_len()
 }
 
+/// Copies whole records to `out`, with the indexes from `index` on. Returns their length there.
+#[inline(always)]
+pub(crate) fn renumber(records: &[u8], index: u32, out: &mut [u8]) -> usize {
+    // Nearly always there is one, whose length and index take two bytes and whose timestamp takes one.
+    if let [
+        low @ 0x80..=0xff,
+        high @ 0..0x80,
+        _,
+        0..0x80,
+        0x80..=0xff,
+        0..0x80,
+        ..,
+    ] = *records
+        && records.len() == 2 + (usize::from(low & 0x7f) >> 1 | usize::from(high) << 6)
+        && index_extra(index) == 1
+    {
+        let out = &mut out[..records.len()];
+        out.copy_from_slice(records);
+        let index = varint::packed_short(2 * u64::from(index)) as u16;
+        out[4..6].copy_from_slice(&index.to_le_bytes());
+        return records.len();
+    }
+    renumber_each(records, index, out)
+}
+
+#[inline(never)]
+fn renumber_each(mut records: &[u8], mut index: u32, out: &mut [u8]) -> usize {
+    let take = |bytes: &mut &[u8]| varint::take(bytes).expect("it was encoded here");
+    let mut len = 0;
+    while !records.is_empty() {
+        let body_len = take(&mut records) as usize;
+        let mut fields = &records[1..body_len];
+        records = &records[body_len..];
+        let delta_bits = varint::zigzag(take(&mut fields));
+        take(&mut fields);
+        let deltas_len = varint::len(delta_bits) + varint::size_len(index.into());
+        let body_len = 1 + deltas_len + fields.len() as u64;
+        let fields_at = len + (varint::size_len(body_len) + 1 + deltas_len) as usize;
+        put_head(&mut out[len..], body_len, delta_bits, index);
+        len = fields_at + fields.len();
+        copy(&mut out[fields_at..len], fields);
+        index += 1;
+    }
+    len
+}
+
 #[cold]
 fn put_head(out: &mut [u8], body_len: u64, delta_bits: u64, index: u32) {
     let varints = [2 * body_len, 0, delta_bits, 2 * u64::from(index)];

@@ -5,6 +5,7 @@
 
 mod append_lock;
 mod backoff;
+pub(crate) mod clock;
 pub(crate) mod counted;
 pub(crate) mod fork;
 mod parker;

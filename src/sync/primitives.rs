@@ -9,7 +9,7 @@ pub(crate) use arc_swap::ArcSwap;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use std::sync::Arc;
 pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering,
+    AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 pub(crate) use std::thread::yield_now;
 
@@ -20,6 +20,9 @@ pub(crate) type ReferenceCount = AtomicU32;
 pub(crate) const POOL_SHARDS: usize = 16;
 /// How many words of announcements share one word that sums them up.
 pub(crate) const WORDS_PER_PAGE: usize = 64;
+
+/// After a batch with this many threads and records, the next is worth striping.
+pub(crate) const CONTENDED_BATCH: (u32, u32) = (2, 64);
 
 /// This thread's shard. Threads that start at about the same time get different ones.
 #[inline]
@@ -42,6 +45,10 @@ impl<T> Mutex<T> {
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {

@@ -34,6 +34,7 @@ mod keyless;
 mod lanes;
 mod lifecycle;
 mod memory;
+mod merge;
 mod partitioners;
 mod pool;
 mod results;

@@ -17,6 +17,7 @@ on_all!([
     order_holds_between_threads_that_name_no_writer,
 ]);
 on!(segmented_order: SegmentedAccumulator, [ order_holds_between_writers]);
+on!(merge_order: MergeAccumulator, [ order_holds_between_writers]);
 on!(cas_order: CasAccumulator, [ order_holds_between_writers]);
 
 /// Miri is thousands of times slower.

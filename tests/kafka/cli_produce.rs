@@ -51,7 +51,7 @@ fn a_large_keyed_file_arrives_in_order_in_the_partitions_that_java_chooses() {
         .collect();
     expected.sort_by_key(|(partition, ..)| *partition);
 
-    for accumulator in ["cas", "segmented", "lanes"] {
+    for accumulator in ["cas", "segmented", "lanes", "merge"] {
         let topic = kafka.new_topic("cli-file", 7, &[]);
         let flags = format!("{KEYED} --accumulator {accumulator}");
         let done = run(&mut produce(kafka, &topic, &flags), &input).ended(0, &[]);

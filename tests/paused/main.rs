@@ -2,8 +2,9 @@
 //!
 //! The shipped files are compiled over the shipped `src/sync/`, but for a `Shadow` that can
 //! pause. It is touched just before a record is copied: between claim and commit in a shared
-//! batch, and under the partition's lock in the segmented one.
+//! batch, and under the partition's lock in the segmented one. The clock can be replaced too.
 
+mod clocks;
 #[path = "../../loom-tests/mount.rs"]
 mod mount;
 mod overtaking;

@@ -68,3 +68,28 @@ impl Deref for AtomicU64 {
         &self.0
     }
 }
+
+pub(crate) mod clock {
+    use std::cell::Cell;
+
+    use super::shipped;
+
+    pub type Clock = &'static (dyn Fn() -> u64 + Sync);
+
+    thread_local! {
+        static INJECTED: Cell<Clock> = const { Cell::new(&shipped::clock::read) };
+    }
+
+    /// For this thread, as if the system vouched for it.
+    pub fn inject(clock: Clock) {
+        INJECTED.set(clock);
+    }
+
+    pub(crate) fn is_trusted() -> bool {
+        shipped::clock::is_fine(read)
+    }
+
+    pub(crate) fn read() -> u64 {
+        INJECTED.get()()
+    }
+}

@@ -44,6 +44,42 @@ const FAULTS: &[[&str; 4]] = &[
         "",
     ],
     [
+        "write in a stripe without showing the seat as taken",
+        "accumulator/batch/striping.rs",
+        "seat.enter(claims.name);",
+        "",
+    ],
+    [
+        "go on in a stripe of a sealed batch",
+        "accumulator/batch/striping.rs",
+        "if claims.word().has(CLOSED) {",
+        "if false {",
+    ],
+    [
+        "stamp no record in a stripe",
+        "accumulator/batch/striping.rs",
+        "clock::read();",
+        "0;",
+    ],
+    [
+        "give two writers one stripe",
+        "accumulator/batch/stripes.rs",
+        "Err(claimed) => index = claimed,",
+        "Err(claimed) if index == 0 => index = claimed, Err(_) => break end_index,",
+    ],
+    [
+        "merge one stripe after another",
+        "accumulator/batch/merging.rs",
+        "let stays = next.stamp <= second.stamp;",
+        "let stays = true;",
+    ],
+    [
+        "give a record in a stripe the result of another",
+        "accumulator/batch/merging.rs",
+        "positions[first.index as usize] = count;",
+        "positions[first.index as usize] = first.index;",
+    ],
+    [
         "let an overshoot set the buffer's end",
         "accumulator/batch/claims.rs",
         "-> Attempt {\n        if self.is_open(before) {",

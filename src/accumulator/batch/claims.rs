@@ -31,7 +31,7 @@ use super::state_word::{
 use crate::accumulator::format::{Fit, Format, Ordinal, Plan, Run};
 use crate::pool::Buffer;
 use crate::sync::counted::Counted;
-use crate::sync::{Backoff, Ordering};
+use crate::sync::{Backoff, Ordering, fence};
 
 /// No word is zero, since a batch has a record.
 pub(super) const NOT_ENDED: u64 = 0;
@@ -46,7 +46,7 @@ const MAX_YIELDING_LEN: usize = 128;
 pub(super) struct Claims<'h, F> {
     pub segment: &'h Segment,
     /// For seats.
-    name: usize,
+    pub name: usize,
     format: PhantomData<F>,
 }
 
@@ -114,16 +114,21 @@ impl<'h, F: Format> Claims<'h, F> {
     #[inline(always)]
     pub fn admit(self, seat: &Seat) -> bool {
         let is_open = self.is_open(self.word());
-        if is_open && self.segment.seats.load(Ordering::Relaxed) & seat.bit() == 0 {
+        if is_open && !self.has_admitted(seat) {
             self.segment.seats.fetch_or(seat.bit(), Ordering::Relaxed);
         }
         is_open
     }
 
+    #[inline(always)]
+    pub fn has_admitted(self, seat: &Seat) -> bool {
+        self.segment.seats.load(Ordering::Relaxed) & seat.bit() != 0
+    }
+
     /// Appends one record by addition. `None` if it cannot be claimed so.
     ///
     /// # Safety
-    /// `seat` is this thread's, is in the set, and may add.
+    /// `seat` is this thread's, is in the set, and may add. The batch is not striped.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn add_single(self, seat: &Seat, run: &F::Run<'_>) -> Option<Attempt> {
         let plan = run.plan(self.segment.first_mark);
@@ -160,7 +165,7 @@ impl<'h, F: Format> Claims<'h, F> {
     /// Appends the leading records that fit. If none does, the word is closed on return.
     ///
     /// # Safety
-    /// `seat` is this thread's, and is in the set.
+    /// `seat` is this thread's, and is in the set. The batch is not striped.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn append_run(self, seat: &Seat, run: &F::Run<'_>) -> Attempt {
         let word = self.word();
@@ -294,7 +299,7 @@ impl<'h, F: Format> Claims<'h, F> {
     /// Relaxed: the commit publishes it. The two tests spare most records the shared line.
     /// It comes before the copy, whose cache misses it would otherwise wait for.
     #[inline(always)]
-    fn note_mark(self, mark: i64) {
+    pub fn note_mark(self, mark: i64) {
         let top_mark = &self.segment.top_mark;
         if mark > self.segment.first_mark && mark > top_mark.load(Ordering::Relaxed) {
             top_mark.fetch_max(mark, Ordering::Relaxed);
@@ -329,6 +334,10 @@ impl<'h, F: Format> Claims<'h, F> {
             } = claims.segment;
             // Acquire pairs with every claim.
             let is_closed = !claims.is_open(StateWord::of(word.load(Ordering::Acquire)));
+            if claims.segment.stripes.is_some() {
+                // SeqCst pairs with the fence in `Striping::append_entry`.
+                fence(Ordering::SeqCst);
+            }
             claims.end().filter(|_| {
                 // Acquire pairs with the maker's commit.
                 is_closed

@@ -8,12 +8,14 @@ use std::marker::PhantomData;
 use super::claims::{self, BUFFER, NOT_ENDED, PREVIOUS};
 use super::header::{Header, Segment};
 use super::last::LastBatch;
+use super::layout::{Entry, Layout, STRIPE_HEAD, StripeHead};
 use super::opening::Opening;
 use super::outcome::{Events, Need, Opened, SealReason, Span};
 use super::shared::SharedBatch;
 use super::state_word::StateWord;
-use crate::accumulator::format::{Format, Ordinal, Run};
-use crate::accumulator::results::Completion;
+use super::stripes::Stripes;
+use crate::accumulator::format::{Bounds, Format, Ordinal, Run};
+use crate::accumulator::results::{Completion, PROVISIONAL};
 use crate::sync::counted::{AtomicCounted, Expected, Unique};
 use crate::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, Ordering, UnsafeCell};
 
@@ -26,7 +28,7 @@ pub struct Draft<F> {
 #[derive(Clone, Copy)]
 struct FirstClaim<F> {
     ordinal: Ordinal,
-    count: u32,
+    place: Span,
     start: u32,
     end: u32,
     events: Events,
@@ -70,6 +72,10 @@ impl<F: Format> Draft<F> {
         run: &F::Run<'_>,
     ) -> Self {
         let claims = outgrown.claims();
+        assert!(
+            claims.segment.stripes.is_none(),
+            "a stage has its full size"
+        );
         let end = claims.end().expect("it has said how much room it needs");
         let beginning = Beginning {
             ordinal: claims.ordinal(end),
@@ -122,6 +128,7 @@ impl<F: Format> Draft<F> {
                 is_maker_inside: AtomicBool::new(true),
                 buffer: UnsafeCell::new(Some(buffer)),
                 seats: AtomicU64::new(0),
+                stripes: None,
                 outgrown: beginning.outgrown.map(|it| it.0.0),
                 previous: UnsafeCell::new(None),
             }),
@@ -129,13 +136,64 @@ impl<F: Format> Draft<F> {
         });
         let claim = FirstClaim {
             ordinal,
-            count: fit.count,
+            place: Span {
+                index: ordinal.index,
+                count: fit.count,
+            },
             start: position as u32,
             end: end as u32,
             events: event | Events::SEALED.only_if(fullness.is_some()),
             format: PhantomData,
         };
         Self { header, claim }
+    }
+
+    /// Has the batch's writers fill stripes of their own. It does nothing unless the batch is new, has
+    /// its full size and room for more than this run, and the pool has the memory for the merge.
+    #[inline(never)]
+    pub fn stripe(&mut self, previous: Option<&SharedBatch<F>>, run: &F::Run<'_>) {
+        let (is_just_opened, segment) = (self.claim.events == Events::OPENED, self.segment());
+        if !is_just_opened || segment.limit < segment.ceiling || segment.stripes.is_some() {
+            return;
+        }
+        let bounds = Bounds {
+            max_count: segment.max_count,
+            ..run.bounds()
+        };
+        let layout = Layout::new(bounds, segment.limit as usize);
+        let ordinal = layout.ordinal(segment.first_mark);
+        let fit = run.fit(ordinal, layout.longest_run().max(run.first_len(ordinal)));
+        // Nobody can append before it is published, so it is the earliest.
+        let entry = Entry {
+            stamp: 0,
+            len: fit.len as u32,
+            count: fit.count,
+        };
+        let (cells, start) = (layout.cells_for(entry), layout.offset_of(0) as usize);
+        let Some(stage) = (segment.buffer.get_mut().as_mut()).filter(|_| cells < layout.cells)
+        else {
+            return;
+        };
+        let previous = previous.and_then(|it| it.claims().segment.stripes.as_deref());
+        segment.stripes = Stripes::new((stage, layout), previous, (cells, fit.count));
+        if segment.stripes.is_none() {
+            return;
+        }
+        let (records, bytes) = (entry.records(start + STRIPE_HEAD), stage.bytes_mut());
+        let end = records.end as u32;
+        StripeHead { cells, end }.write(&mut bytes[start..]);
+        entry.write_head(&mut bytes[start + STRIPE_HEAD..]);
+        segment.top_mark = AtomicI64::new(fit.top_mark.max(ordinal.first_mark));
+        self.claim = FirstClaim {
+            ordinal,
+            place: Span {
+                index: PROVISIONAL,
+                count: fit.count,
+            },
+            start: records.start as u32,
+            end,
+            ..self.claim
+        };
     }
 
     #[inline(always)]
@@ -152,7 +210,12 @@ impl<F: Format> Draft<F> {
 
     /// Gives the buffer back.
     pub fn discard(mut self, opening: &mut Opening<'_>) {
-        opening.buffer = self.segment().buffer.get_mut().take();
+        let segment = self.segment();
+        opening.buffer = segment.buffer.get_mut().take();
+        if let Some(reserve) = (segment.stripes.as_mut()).and_then(|it| it.reserve.get_mut().take())
+        {
+            reserve.drop_without_waking();
+        }
     }
 }
 
@@ -173,7 +236,7 @@ impl<F: Format> Unwritten<F> {
         let (
             FirstClaim {
                 ordinal,
-                count,
+                place,
                 start,
                 end,
                 ..
@@ -190,10 +253,7 @@ impl<F: Format> Unwritten<F> {
         if last.is_regular() {
             last.sit();
         }
-        Span {
-            index: ordinal.index,
-            count,
-        }
+        place
     }
 }
 

@@ -8,6 +8,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
 use super::outcome::Opened;
+use super::stripes::Stripes;
 use crate::accumulator::results::Completion;
 use crate::pool::Buffer;
 use crate::sync::counted::{Counted, Recycled, Spares, Unique};
@@ -54,13 +55,16 @@ pub(super) struct Segment {
     /// The seats of those who have claimed. Relaxed: each claim publishes it.
     pub seats: AtomicU64,
 
+    /// If it has them, the buffer is their stage, and nobody adds to the word.
+    pub stripes: Option<Box<Stripes>>,
     /// The same batch's last buffer, whose records have yet to be copied in front of this one's.
     pub outgrown: Option<Counted<Header>>,
     /// How a design chains it to the header before.
     pub previous: UnsafeCell<Option<Counted<Header>>>,
 }
 
-// SAFETY: the cells hold what is `Send` and `Sync`, and are used only as `untaken` says.
+// SAFETY: the cells hold what is `Send` and `Sync`, and are used only as `untaken` says. A stripe's
+// slot is used only from its own seat.
 unsafe impl Sync for Segment {}
 
 // SAFETY: each live thread has its own.

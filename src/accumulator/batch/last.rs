@@ -8,6 +8,7 @@ use super::header::Hold;
 use super::outcome::{Attempt, Events, Span};
 use super::seat::Seat;
 use super::shared::SharedBatch;
+use super::striping::Striping;
 use crate::accumulator::format::{Format, Run};
 
 /// The writer has come back to one batch, and has missed none since.
@@ -18,7 +19,7 @@ const IS_REGULAR: u64 = 1;
 pub struct LastBatch<F> {
     /// If it is a shared batch, it is in the format `F`.
     hold: Option<Hold>,
-    /// Only while it is in the set of that shared batch, and may add.
+    /// Only while it is in the set of that shared batch, which is not striped, and may add.
     seat: Option<&'static Seat>,
     /// Over [`IS_REGULAR`], one more than the batch's number, which outlasts the hold. Or zero.
     visit: u64,
@@ -106,7 +107,8 @@ impl<F: Format> LastBatch<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn admit(&mut self, seat: &'static Seat) -> Option<Claims<'_, F>> {
         let claims = Claims::of(&self.hold.as_ref()?.0).filter(|claims| claims.admit(seat));
-        self.seat = Some(seat).filter(|seat| claims.is_some() && seat.may_add());
+        let takes_additions = claims.is_some_and(|claims| claims.segment.stripes.is_none());
+        self.seat = Some(seat).filter(|seat| takes_additions && seat.may_add());
         claims
     }
 
@@ -129,6 +131,19 @@ impl<F: Format> LastBatch<F> {
         }
     }
 
+    /// The steady path to a striped batch. It gives up on any other.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn append_striped(&mut self, run: &F::Run<'_>) -> Attempt {
+        if let Some(claims) = self.hold.as_ref().and_then(|hold| Claims::<F>::of(&hold.0))
+            && let Some(striping) = Striping::of(claims)
+            && let Some(seat) = Seat::own().filter(|seat| claims.has_admitted(seat))
+        {
+            // SAFETY: the seat is this thread's, and is in the set.
+            return unsafe { striping.append(seat, run) };
+        }
+        Attempt::default()
+    }
+
     /// Appends to the shared batch the leading records that fit. If none does, it is closed on return.
     #[inline]
     pub fn append(&mut self, run: &F::Run<'_>, events: &mut Events) -> Option<Span> {
@@ -143,9 +158,13 @@ impl<F: Format> LastBatch<F> {
 }
 
 /// # Safety
-/// As for [`Claims::append_run`].
+/// `seat` is this thread's, and is in the set.
 #[inline(never)]
 unsafe fn append_cold<F: Format>(claims: Claims<'_, F>, seat: &Seat, run: &F::Run<'_>) -> Attempt {
-    // SAFETY: the caller's promise.
-    unsafe { claims.append_run(seat, run) }
+    match Striping::of(claims) {
+        // SAFETY: the caller's promise.
+        Some(striping) => unsafe { striping.append(seat, run) },
+        // SAFETY: the same, and it is not striped.
+        None => unsafe { claims.append_run(seat, run) },
+    }
 }

@@ -7,12 +7,16 @@ mod claims;
 mod draft;
 mod header;
 mod last;
+mod layout;
+mod merging;
 mod opening;
 mod outcome;
 mod owned;
 mod seat;
 mod shared;
 pub(crate) mod state_word;
+mod stripes;
+mod striping;
 
 pub(crate) use draft::{Draft, Newest, Unwritten};
 pub(crate) use header::{Hold, Results};

@@ -35,9 +35,26 @@ impl Seat {
         seats::with_own(work)
     }
 
+    /// This thread's, if it has one already.
+    #[inline(always)]
+    pub fn own() -> Option<&'static Self> {
+        seats::peek()
+    }
+
     #[inline(always)]
     pub fn is_own(&self) -> bool {
-        seats::peek().is_some_and(|own| std::ptr::eq(own, self))
+        Self::own().is_some_and(|own| std::ptr::eq(own, self))
+    }
+
+    /// No other seat has it. It is below [`count`](Self::count).
+    #[inline(always)]
+    pub fn index(&self) -> usize {
+        self.0.index
+    }
+
+    /// How many there are so far.
+    pub fn count() -> usize {
+        seats::len()
     }
 
     /// Stands for it in a set of seats. Past 64 threads, seats share bits.

@@ -9,6 +9,7 @@ use super::opening::{Opening, Taken, Use};
 use super::outcome::{Events, Front, Need, NotTaken, Opened, SealReason};
 use super::owned::{self, OwnedBatch};
 use super::state_word::{FOR_MEMORY, FOR_PAUSE, FOR_SIZE, SEALED, StateWord};
+use super::striping::Striping;
 use crate::accumulator::format::Format;
 use crate::sync::counted::Counted;
 use crate::sync::{self, Ordering};
@@ -54,7 +55,19 @@ impl<F: Format> SharedBatch<F> {
     #[inline]
     pub fn count(&self) -> u32 {
         let claims = self.claims();
-        (self.final_count()).unwrap_or_else(|| claims.word().count().min(claims.segment.limit))
+        (self.final_count())
+            .unwrap_or_else(|| self.count_by(claims.word()).min(claims.segment.limit))
+    }
+
+    #[inline]
+    fn count_by(&self, word: StateWord<F>) -> u32 {
+        (self.claims().segment.stripes.as_ref()).map_or(word.count(), |stripes| stripes.count())
+    }
+
+    /// Roughly how many threads have appended to this buffer, leaving out one that only opened it.
+    #[inline]
+    pub fn threads(&self) -> u32 {
+        (self.claims().segment.seats.load(Ordering::Relaxed)).count_ones()
     }
 
     /// Returns `true` to the one caller that sealed it, who must then tell the drainer.
@@ -128,17 +141,21 @@ impl<F: Format> SharedBatch<F> {
         }
     }
 
-    /// Its records, once it is closed and says where it ends.
+    /// Its records, once it is closed and says where it ends. If it is striped, a writer that is still
+    /// inside may add to them.
     #[inline]
     pub fn final_count(&self) -> Option<u32> {
-        self.claims().end().map(StateWord::count)
+        self.claims().end().map(|end| self.count_by(end))
     }
 
-    /// Whether it is known to have more than this many bytes.
+    /// Whether it is known to have more than this many bytes. A stage counts as all of its stripes.
     #[inline]
     pub fn is_beyond(&self, max_bytes: usize) -> bool {
         let claims = self.claims();
         max_bytes < claims.segment.limit as usize && {
+            if let Some(stripes) = &claims.segment.stripes {
+                return stripes.len_bound() > max_bytes;
+            }
             let open = Some(claims.word()).filter(|word| claims.is_open(*word));
             (open.or_else(|| claims.end())).is_some_and(|word| word.position() > max_bytes as u64)
         }
@@ -154,7 +171,7 @@ impl<F: Format> SharedBatch<F> {
         let Some(end) = claims.vacant_end() else {
             return Err((self, NotTaken::Occupied));
         };
-        if end.position() > max_bytes as u64 {
+        if self.is_beyond(max_bytes) {
             return Err((self, NotTaken::TooLarge));
         }
         let Segment {
@@ -180,6 +197,10 @@ impl<F: Format> SharedBatch<F> {
         if let Some(outgrown) = claims.outgrown() {
             // SAFETY: `vacant_end` has looked at all of the batch's buffers.
             unsafe { outgrown.copy_into(&mut batch) };
+        }
+        if let Some(striping) = Striping::of(claims) {
+            // SAFETY: we have just taken its buffer.
+            unsafe { striping.merge(&mut batch, &self.0.0.completion) };
         }
         let (word, is_at_max_count) = (claims.word(), batch.is_at_max_count());
         let reason = match word {

@@ -1,10 +1,11 @@
-//! One of three designs, chosen when the accumulator is made.
+//! One of four designs, chosen when the accumulator is made.
 #![forbid(unsafe_code)]
 
 use std::time::Duration;
 
 use super::cas::CasQueue;
 use super::lanes::LaneQueue;
+use super::merge::MergeQueue;
 use super::queue::{Appender, Queue};
 use super::segmented::SegmentedQueue;
 use crate::accumulator::batch::{Attempt, Front, LastBatch, Need, NotTaken, Opening, Span, Taken};
@@ -21,18 +22,21 @@ pub enum AccumulatorKind {
     Segmented,
     /// That of [`LaneAccumulator`](crate::accumulator::LaneAccumulator).
     Lanes,
+    /// That of [`MergeAccumulator`](crate::accumulator::MergeAccumulator).
+    Merge,
 }
 
 impl AccumulatorKind {
     /// Every kind.
-    pub const ALL: &[Self] = &[Self::Cas, Self::Segmented, Self::Lanes];
+    pub const ALL: &[Self] = &[Self::Cas, Self::Segmented, Self::Lanes, Self::Merge];
 
-    /// Its name in the `accumulator` setting: `cas`, `segmented` or `lanes`.
+    /// Its name in the `accumulator` setting: `cas`, `segmented`, `lanes` or `merge`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cas => "cas",
             Self::Segmented => "segmented",
             Self::Lanes => "lanes",
+            Self::Merge => "merge",
         }
     }
 }
@@ -41,6 +45,7 @@ pub enum AnyQueue<F: Format> {
     Cas(CasQueue<F>),
     Segmented(SegmentedQueue<F>),
     Lanes(LaneQueue<F>),
+    Merge(MergeQueue<F>),
 }
 
 impl<F: Format> Queue for AnyQueue<F> {
@@ -54,6 +59,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             AccumulatorKind::Cas => Self::Cas(Queue::new(&(), linger)),
             AccumulatorKind::Segmented => Self::Segmented(Queue::new(&(), linger)),
             AccumulatorKind::Lanes => Self::Lanes(Queue::new(&(), linger)),
+            AccumulatorKind::Merge => Self::Merge(Queue::new(&(), linger)),
         }
     }
 
@@ -71,6 +77,7 @@ impl<F: Format> Queue for AnyQueue<F> {
         }
         match self {
             Self::Segmented(queue) => queue.join_cached(last, run),
+            Self::Merge(_) => last.append_striped(run),
             Self::Cas(_) | Self::Lanes(_) => Attempt::default(),
         }
     }
@@ -81,6 +88,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Cas(queue) => queue.join(appender.with(|it| &mut it.0), run),
             Self::Segmented(queue) => queue.join(appender.with(|it| &mut it.0), run),
             Self::Lanes(queue) => queue.join(appender.with(|it| &mut it.1), run),
+            Self::Merge(queue) => queue.join(appender.with(|it| &mut it.0), run),
         }
     }
 
@@ -95,6 +103,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Cas(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
             Self::Segmented(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
             Self::Lanes(queue) => queue.open(appender.with(|it| &mut it.1), opening, run),
+            Self::Merge(queue) => queue.open(appender.with(|it| &mut it.0), opening, run),
         }
     }
 
@@ -107,6 +116,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Cas(queue) => queue.appended(),
             Self::Segmented(queue) => queue.appended(),
             Self::Lanes(queue) => queue.appended(),
+            Self::Merge(queue) => queue.appended(),
         }
     }
 
@@ -115,6 +125,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Cas(queue) => queue.front(cursor),
             Self::Segmented(queue) => queue.front(&mut ()),
             Self::Lanes(queue) => queue.front(&mut ()),
+            Self::Merge(queue) => queue.front(cursor),
         }
     }
 
@@ -123,6 +134,7 @@ impl<F: Format> Queue for AnyQueue<F> {
             Self::Cas(queue) => queue.take(cursor, max_bytes),
             Self::Segmented(queue) => queue.take(&mut (), max_bytes),
             Self::Lanes(queue) => queue.take(&mut (), max_bytes),
+            Self::Merge(queue) => queue.take(cursor, max_bytes),
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Cursor<F> {
     later: VecDeque<SharedBatch<F>>,
     next_number: u64,
     ever_taken_records: u64,
+    /// What the next batch counts from, if the pointer was emptied for `front`.
+    counted_through_front: Option<u64>,
 }
 
 impl<F> Default for Cursor<F> {
@@ -43,7 +45,14 @@ impl<F> Default for Cursor<F> {
             later: VecDeque::new(),
             next_number: 0,
             ever_taken_records: 0,
+            counted_through_front: None,
         }
+    }
+}
+
+impl<F> Cursor<F> {
+    pub(super) fn front(&self) -> Option<&SharedBatch<F>> {
+        self.front.as_ref()
     }
 }
 
@@ -73,6 +82,46 @@ impl<F: Format> CasQueue<F> {
             match last.append(run, events) {
                 Some(place) => return Ok(place),
                 None => has_refused = true,
+            }
+        }
+    }
+
+    /// As [`Queue::open`]. `prepare` sees each draft before it is published, with the buffer that it
+    /// follows unless that has been taken.
+    #[inline]
+    pub(super) fn open_with(
+        &self,
+        appender: Appender<'_, Self>,
+        opening: &mut Opening<'_>,
+        run: &F::Run<'_>,
+        prepare: impl Fn(&mut Draft<F>, Option<&SharedBatch<F>>),
+    ) -> Result<Span, Need> {
+        let Appender { last, events, .. } = appender;
+        loop {
+            let (expected, mut draft) = match self.join_newest(last, run, events) {
+                Ok(place) => return Ok(place),
+                Err(Some(number)) => {
+                    let records_before = self.records_before_next.get();
+                    (
+                        Err(number),
+                        Draft::new(number, records_before, opening, run)?,
+                    )
+                }
+                Err(None) => {
+                    let newest = last.shared().expect("it has just refused us");
+                    let draft = match newest.grows_by(opening, run, events)? {
+                        true => Draft::continuing(newest, opening, run),
+                        false => {
+                            Draft::new(newest.number() + 1, records_through(newest), opening, run)?
+                        }
+                    };
+                    (Ok(newest), draft)
+                }
+            };
+            prepare(&mut draft, expected.ok());
+            match self.newest.replace(expected, draft) {
+                Ok(unwritten) => return Ok(unwritten.write(run, last, events)),
+                Err(lost) => lost.discard(opening),
             }
         }
     }
@@ -142,33 +191,7 @@ impl<F: Format> Queue for CasQueue<F> {
         opening: &mut Opening<'_>,
         run: &F::Run<'_>,
     ) -> Result<Span, Need> {
-        let Appender { last, events, .. } = appender;
-        loop {
-            let (expected, draft) = match self.join_newest(last, run, events) {
-                Ok(place) => return Ok(place),
-                Err(Some(number)) => {
-                    let records_before = self.records_before_next.get();
-                    (
-                        Err(number),
-                        Draft::new(number, records_before, opening, run)?,
-                    )
-                }
-                Err(None) => {
-                    let newest = last.shared().expect("it has just refused us");
-                    let draft = match newest.grows_by(opening, run, events)? {
-                        true => Draft::continuing(newest, opening, run),
-                        false => {
-                            Draft::new(newest.number() + 1, records_through(newest), opening, run)?
-                        }
-                    };
-                    (Ok(newest), draft)
-                }
-            };
-            match self.newest.replace(expected, draft) {
-                Ok(unwritten) => return Ok(unwritten.write(run, last, events)),
-                Err(lost) => lost.discard(opening),
-            }
-        }
+        self.open_with(appender, opening, run, |_, _| ())
     }
 
     fn appended(&self) -> u64 {
@@ -198,10 +221,13 @@ impl<F: Format> Queue for CasQueue<F> {
             // Before the pointer is emptied, or a writer could go on here after another had moved on.
             front.seal(None);
             let count = front.final_count().ok_or(NotTaken::Occupied)?;
-            if is_newest {
-                (self.records_before_next).set(front.records_before().wrapping_add(count.into()));
+            if !is_newest {
+                break;
             }
-            if !is_newest || self.newest.vacate(front) {
+            let counted = front.records_before().wrapping_add(count.into());
+            self.records_before_next.set(counted);
+            if self.newest.vacate(front) {
+                cursor.counted_through_front = Some(counted);
                 break;
             }
         }
@@ -211,8 +237,11 @@ impl<F: Format> Queue for CasQueue<F> {
             cursor.front = Some(front);
             why
         })?;
-        (self.miscount).set(records_before.wrapping_sub(cursor.ever_taken_records));
-        cursor.ever_taken_records += u64::from(taken.batch.count());
+        let count = u64::from(taken.batch.count());
+        let counted =
+            (cursor.counted_through_front.take()).unwrap_or(records_before.wrapping_add(count));
+        cursor.ever_taken_records += count;
+        (self.miscount).set(counted.wrapping_sub(cursor.ever_taken_records));
         cursor.next_number += 1;
         Ok(taken)
     }

@@ -14,6 +14,18 @@ designs! {
     /// thread that is paused inside an append delays its partition's delivery, but no other writer.
     pub struct CasAccumulator(cas::CasQueue, AcrossThreads);
 
+    /// As CAS, but where threads contend for a partition, each fills *stripes* of the batch that are
+    /// its own and stamps its records with the clock. The drainer merges them by stamp. So order holds
+    /// across threads, though appends share no cache line: a gain where cores share no cache.
+    ///
+    /// - It uses the clock only where that [can be trusted](Self::uses_clock), and only while half of
+    ///   the pool is free. Otherwise its batches are CAS's, which a shared counter orders.
+    /// - A striped batch holds a second buffer until it is taken. It leaves a little short of its
+    ///   limits, since stamps and the ends of stripes take room.
+    /// - A [`Receipt`]'s index there names a record, but is not its position. Match it with
+    ///   [`SealedBatch::receipt_indexes`]. Results and offsets are exact.
+    pub struct MergeAccumulator(merge::MergeQueue, AcrossThreads);
+
     /// Each [`Writer`] is a *lane*, with an open batch of its own in each partition. Appends share
     /// no cache line, so the rate grows with the threads.
     ///

@@ -83,7 +83,10 @@ fn outcome_in<T: Clone + 'static>(completion: &Completion, index: u32) -> T {
     let outcomes = completion.outcomes().and_then(|any| any.downcast_ref());
     match outcomes.expect("a batch is completed with results of its batcher's type") {
         Outcomes::All(outcome) => T::clone(outcome),
-        Outcomes::Each(each) => T::clone(&each[index as usize]),
+        Outcomes::Each(each) => {
+            let position = completion.position_of(index).expect("it has a result");
+            T::clone(&each[position as usize])
+        }
     }
 }
 

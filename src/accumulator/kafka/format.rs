@@ -76,6 +76,11 @@ unsafe impl Format for KafkaV2 {
     fn index_surplus(count: u32) -> usize {
         encode::index_surplus(count)
     }
+
+    #[inline(always)]
+    fn renumber(records: &[u8], index: u32, out: &mut [u8]) -> usize {
+        encode::renumber(records, index, out)
+    }
 }
 
 impl Run for Records<'_> {

@@ -72,8 +72,15 @@ impl SealedBatch {
         self.duty.results.number
     }
 
-    /// The [`Receipt`](super::Receipt) index of each of its records: `0..record_count` until a split.
+    /// The [`Receipt`](super::Receipt) index of each of its records, in order. That is
+    /// `0..record_count`, unless the batch has been split or [merged](super::MergeAccumulator).
     pub fn receipt_indexes(&self) -> impl Iterator<Item = u32> {
+        let provisional = self.duty.results.provisional_indexes();
+        (self.positions()).map(move |at| provisional.as_ref().map_or(at, |all| all[at as usize]))
+    }
+
+    /// Where its records were in the batch as it was taken.
+    fn positions(&self) -> impl Iterator<Item = u32> {
         let whole = self.members.is_none().then_some(0..self.record_count());
         whole
             .into_iter()
@@ -197,7 +204,7 @@ impl SealedBatch {
         let piece = |side: bool| {
             let (header, bytes) = records.select(|index| chosen[index as usize] == side)?;
             let members = self
-                .receipt_indexes()
+                .positions()
                 .zip(&chosen)
                 .filter(|(_, chosen)| **chosen == side);
             Some((

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 use super::Delivered;
 use crate::error::{Error, Result};
+use crate::pool::Overdraft;
 use crate::sync::pile::{Link, Pile};
 use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 
@@ -15,6 +16,9 @@ use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 const UNWATCHED: i64 = -1;
 /// The details have the waiters, or the results.
 const IN_DETAILS: i64 = -2;
+
+/// Marks the index of a record whose position is not known until its batch is merged.
+pub(crate) const PROVISIONAL: u32 = 1 << 31;
 
 pub(crate) enum Recipient {
     Task(Waker),
@@ -60,6 +64,8 @@ pub struct Completion {
 pub(crate) struct Details {
     /// Results of a user's own type. They are set before the batch is resolved.
     outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// Of a merged batch's records, by their provisional indexes. They are set before it is resolved.
+    positions: OnceLock<Box<[u32]>>,
     discarded: OnceLock<Arc<Discarded>>,
     state: Mutex<State>,
 }
@@ -74,6 +80,8 @@ struct State {
     readers: Vec<(Error, Readers)>,
     /// Of the sealed batches among which the records are divided, all but one that have not finished.
     more_pieces: u32,
+    /// For the positions, until there is a result.
+    charge: Option<Overdraft>,
 }
 
 impl Completion {
@@ -90,6 +98,7 @@ impl Completion {
     fn details(&self) -> &Details {
         let empty = || Details {
             outcomes: OnceLock::new(),
+            positions: OnceLock::new(),
             discarded: OnceLock::new(),
             state: Mutex::new(State::default()),
         };
@@ -102,20 +111,51 @@ impl Completion {
         self.details.take()
     }
 
+    /// For a batch that has just been merged.
+    pub(crate) fn set_positions(&self, positions: Box<[u32]>, charge: Overdraft) {
+        self.details().positions.get_or_init(|| positions);
+        self.details().state.lock().charge = Some(charge);
+        // So that `resolve` finds the charge. Relaxed: the batch is handed to whoever resolves it.
+        self.base_offset.store(IN_DETAILS, Ordering::Relaxed);
+    }
+
+    /// Where in its batch the record is that an append gave this index, once that is known.
+    #[inline]
+    pub(crate) fn position_of(&self, index: u32) -> Option<u32> {
+        match index.checked_sub(PROVISIONAL) {
+            None => Some(index),
+            Some(cell) => Some(self.details.get()?.value.positions.get()?[cell as usize]),
+        }
+    }
+
+    /// By position, the index that each record's append gave it, if those differ.
+    pub(crate) fn provisional_indexes(&self) -> Option<Vec<u32>> {
+        let positions = self.details.get()?.value.positions.get()?;
+        let mut indexes = vec![0; positions.len()];
+        for (position, index) in positions.iter().zip(PROVISIONAL..) {
+            if let Some(found) = indexes.get_mut(*position as usize) {
+                *found = index;
+            }
+        }
+        Some(indexes)
+    }
+
     #[inline]
     pub(crate) fn usual_result(&self, index: u32) -> Option<Delivered> {
         // Acquire pairs with `resolve`: whoever sees a result sees what came before it, such as
         // the observer's work, just as when the result is read under the lock.
         let base_offset = self.base_offset.load(Ordering::Acquire);
-        (base_offset >= 0).then(|| Delivered::Acknowledged {
+        let position = (base_offset >= 0).then(|| self.position_of(index))??;
+        Some(Delivered::Acknowledged {
             partition: self.partition,
-            offset: Some(base_offset.saturating_add(index.into())),
+            offset: Some(base_offset.saturating_add(position.into())),
             log_append_time: None,
         })
     }
 
     fn result_in(&self, state: &State, index: u32) -> Option<Result<Delivered>> {
         self.usual_result(index).map(Ok).or_else(|| {
+            let index = self.position_of(index)?;
             let (start, (end, first)) = state.runs.range(..=index).next_back()?;
             (index < *end).then(|| first.clone().map(|first| first.advanced(index - start)))
         })
@@ -216,7 +256,9 @@ impl Completion {
         if members.is_some() {
             state.waiters = waiters;
         }
+        let charge = state.charge.take();
         drop(state);
+        drop(charge);
         for (result, waiter) in due {
             self.tell(waiter, result);
         }

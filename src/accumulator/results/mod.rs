@@ -7,7 +7,7 @@ mod completion;
 pub use completion::Completion;
 #[cfg_attr(not(feature = "producer"), allow(unused_imports))]
 pub(crate) use completion::Readers;
-pub(super) use completion::{Discarded, Recipient};
+pub(super) use completion::{Discarded, PROVISIONAL, Recipient};
 
 /// A record's successful end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

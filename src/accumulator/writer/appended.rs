@@ -14,7 +14,8 @@ pub struct Receipt {
     pub partition: u32,
     /// The batch's number within the partition, from zero.
     pub batch: u64,
-    /// The index in that batch of the first record appended.
+    /// The index in that batch of the first record appended. The others of a run follow it. In a
+    /// [merged](crate::accumulator::MergeAccumulator) batch it names the record, but is not its position.
     pub index: u32,
 }
 
