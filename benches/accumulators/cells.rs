@@ -1,17 +1,13 @@
 //! The loads that `cargo bench` runs, and their rates and latencies.
 
-use std::cell::LazyCell;
-
+use crate::harness::compare::{Outcome, Timing};
 use crate::harness::designs::ROWS;
 use crate::harness::drive::{Contender, Row};
-use crate::harness::latency::Latencies;
-use crate::harness::load::{Call, Load, Shape};
-use crate::harness::slice::Stop;
+use crate::harness::load::{Call, LINGER, Load, Shape};
+use crate::harness::schedule::Schedule;
 use crate::harness::timing::distance::cores;
 use crate::harness::timing::rounds::Series;
 use crate::session::{SLICE, Session};
-
-pub const LATENCY_THREADS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cell {
@@ -22,6 +18,16 @@ pub struct Cell {
     pub work: u32,
     pub shape: Shape,
     pub batches: Batches,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    FlatOut,
+    /// Flat out, with each append timed.
+    Timed,
+    /// This many million records a second are due, and each is timed from then.
+    Offered(u32),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +38,8 @@ pub enum Batches {
     Small,
     /// 256 KiB, which the producer's grow to.
     Large,
+    /// As the producer's: they grow to 256 KiB or linger for 5 ms, and the drainer has its own thread.
+    Lingering,
 }
 
 impl Cell {
@@ -43,6 +51,7 @@ impl Cell {
             work: 0,
             shape: Shape::Plain,
             batches: Batches::Small,
+            pace: Pace::FlatOut,
         }
     }
 
@@ -57,6 +66,18 @@ impl Cell {
     pub const fn in_large_batches(self) -> Self {
         let batches = Batches::Large;
         Self { batches, ..self }
+    }
+
+    const fn lingering(self) -> Self {
+        let batches = Batches::Lingering;
+        Self { batches, ..self }
+    }
+
+    pub fn timing(self) -> Timing {
+        match self.pace {
+            Pace::FlatOut => Timing::Rate,
+            Pace::Timed | Pace::Offered(_) => Timing::Latency,
+        }
     }
 
     pub fn name(self) -> String {
@@ -74,29 +95,44 @@ impl Cell {
         if self.work > 0 {
             name += &format!("/{}ns", self.work);
         }
-        name + match self.batches {
+        name += match self.batches {
             Batches::OfOne => "/one-a-batch",
             Batches::Small => "",
             Batches::Large => "/256KiB",
+            Batches::Lingering => "/drainer",
+        };
+        match self.pace {
+            Pace::FlatOut => name,
+            Pace::Timed => format!("latency/{name}"),
+            Pace::Offered(millions) => format!("latency/{name}/{millions}M"),
         }
     }
 
     fn load(self, values: &[&'static [u8]]) -> Load {
         let load = Load::new(self.threads, self.partitions, self.call, values);
         let load = load.with_work(self.work).shaped(self.shape);
-        match self.batches {
+        let load = match self.batches {
             Batches::OfOne => load.with_a_batch_for_each_record(),
             Batches::Small => load,
             Batches::Large => load.with_batches_of_at_least(256 << 10),
+            Batches::Lingering => load
+                .with_batches_of_at_least(256 << 10)
+                .with_drainer(LINGER),
+        };
+        match self.pace {
+            Pace::Offered(millions) => {
+                load.on_schedule(Schedule::even().at_rate(1e6 * f64::from(millions)))
+            }
+            Pace::FlatOut | Pace::Timed => load,
         }
     }
 }
 
-/// Millions of records a second, round by round.
-pub struct Rates {
+/// One row in one cell, round by round.
+pub struct Run {
     pub cell: Cell,
     pub row: &'static str,
-    pub series: Series,
+    pub series: Series<Outcome>,
 }
 
 /// The cells of each set are interleaved with one another, so that they can be compared.
@@ -119,6 +155,17 @@ fn sets() -> Vec<Vec<Cell>> {
         batches: Batches::OfOne,
         ..Cell::keyed(1, 1000)
     });
+    let busy = [1, 16, 2000].map(|partitions| Cell::keyed(8, partitions).working(65));
+    alone.extend(busy[..2].iter().map(|cell| cell.in_large_batches()));
+    alone.extend(busy.map(Cell::lingering));
+    alone.push(Cell {
+        pace: Pace::Timed,
+        ..Cell::new(Call::Single, 8, 1)
+    });
+    alone.extend([2, 8].map(|millions| Cell {
+        pace: Pace::Offered(millions),
+        ..Cell::keyed(2, 1).lingering()
+    }));
 
     let mut sets = vec![one_and_two(Call::Keyed)];
     sets.extend(alone.into_iter().map(|cell| vec![cell]));
@@ -132,52 +179,39 @@ pub fn enter(
     session: &mut Session,
     group: &str,
     row: Row,
-    load: impl FnOnce() -> Load,
+    load: &Load,
 ) -> Option<Box<dyn Contender>> {
     let mut built = None;
-    let load = LazyCell::new(load);
     let is_chosen = session.track(group, row.name, |stop| {
-        built.get_or_insert_with(|| (row.build)(&load)).slice(stop)
+        built.get_or_insert_with(|| (row.build)(load)).slice(stop)
     });
     built.filter(|_| is_chosen)
 }
 
-pub fn rates(session: &mut Session, values: &[&'static [u8]]) -> Vec<Rates> {
+/// Criterion has no percentiles, so its line for a cell of latencies is that of the load flat out.
+pub fn run(session: &mut Session, values: &[&'static [u8]]) -> Vec<Run> {
     let mut all = Vec::new();
     for set in sets() {
-        let mut entries = Vec::new();
+        let (mut entries, mut threads) = (Vec::new(), 0);
         for cell in set {
-            let load = LazyCell::new(|| cell.load(values));
-            for row in ROWS {
-                let contender = enter(session, &cell.name(), row, || Load::clone(&load));
+            let load = cell.load(values);
+            threads = threads.max(load.busy_threads());
+            for row in ROWS.into_iter().filter(|row| row.takes(&load)) {
+                let contender = enter(session, &cell.name(), row, &load);
                 entries.extend(contender.map(|contender| (cell, row.name, contender)));
             }
         }
-        let series = session.interleave(entries.len(), |at| {
-            entries[at].2.slice(Stop::After(SLICE)).rate()
+        let series = session.interleave((entries.len(), threads), |at| {
+            let (cell, _, contender) = &entries[at];
+            let is_long = cell.timing() == Timing::Latency || cell.batches == Batches::Lingering;
+            Outcome::of(
+                &**contender,
+                cell.timing(),
+                SLICE * if is_long { 2 } else { 1 },
+            )
         });
         let labelled = entries.into_iter().zip(series);
-        all.extend(labelled.map(|((cell, row, _), series)| Rates { cell, row, series }));
+        all.extend(labelled.map(|((cell, row, _), series)| Run { cell, row, series }));
     }
     all
-}
-
-/// Criterion has no percentiles, so its line for each row is the mean time of this load.
-pub fn latency(
-    session: &mut Session,
-    values: &[&'static [u8]],
-) -> Vec<(&'static str, Series<Latencies>)> {
-    let load = LazyCell::new(|| Load::new(LATENCY_THREADS, 1, Call::Single, values));
-    let group = format!("latency/{LATENCY_THREADS}x1");
-    let entered = |row: Row| {
-        Some((
-            row.name,
-            enter(session, &group, row, || Load::clone(&load))?,
-        ))
-    };
-    let entries = Vec::from_iter(ROWS.into_iter().filter_map(entered));
-    let series = session.interleave(entries.len(), |at| {
-        entries[at].1.latencies(Stop::After(2 * SLICE))
-    });
-    entries.iter().map(|(row, _)| *row).zip(series).collect()
 }

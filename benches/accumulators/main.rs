@@ -1,9 +1,10 @@
-//! `cargo bench`: the three accumulators beside a global lock and the floor.
+//! `cargo bench`: the accumulators beside a global lock and the floor.
 //!
 //! Criterion times each row alone, which suits tracking one row across changes. The rows that its
 //! filter chose are then interleaved, which suits comparing them, and give the closing table.
 
 mod cells;
+#[allow(dead_code, reason = "some of it is for the other benchmarks")]
 #[path = "../harness/mod.rs"]
 mod harness;
 mod input;
@@ -32,11 +33,21 @@ fn main() -> ExitCode {
         },
     };
     let results = results::Results {
-        rates: cells::rates(&mut session, &values),
-        latency: cells::latency(&mut session, &values),
+        runs: cells::run(&mut session, &values),
         buffers: memory::buffers(&mut session),
         footprints: memory::footprints(&mut session, &values),
     };
-    table::print(&results, source.as_deref(), &session.finish());
-    ExitCode::SUCCESS
+    let probes = session.finish();
+    table::print_details(&results, source.is_none());
+    if results.runs.is_empty() {
+        return ExitCode::SUCCESS;
+    }
+    let values = format!("Values: {}.", source.as_deref().unwrap_or("100 bytes"));
+    let saved = (results.report()).save("accumulators", (session::ROUNDS, &values), &probes);
+    match &saved {
+        Ok((data, folder)) => table::print_report(data, folder),
+        Err(cause) => eprintln!("error: the report was not saved: {cause}"),
+    }
+    table::print_answer(&results, &values, &probes);
+    saved.map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use batchwright::pool::BufferPool;
 
 use crate::cells::enter;
-use crate::harness::designs::{CAS, LANES, SEGMENTED};
-use crate::harness::drive::{Contender, Row};
+use crate::harness::designs::ROWS;
+use crate::harness::drive::{Contender, Role, Row};
 use crate::harness::load::{Call, Load};
 use crate::harness::slice::{Slice, Stop, Tally, on_threads};
 use crate::harness::timing::rounds::Series;
@@ -20,7 +20,7 @@ const HELD: usize = 8;
 const LAP: usize = 64;
 
 /// The pool's bytes are initialised, so `zeroed` is the allocator doing the same job.
-pub const SOURCES: [&str; 3] = ["pool", "zeroed", "uninitialised"];
+pub const SOURCES: [&str; 3] = ["pool", "zeroed", "uninit"];
 
 /// Nanoseconds for one thread to get a buffer and give it back.
 pub struct Buffers {
@@ -65,7 +65,7 @@ pub fn buffers(session: &mut Session) -> Vec<Buffers> {
         let group = format!("buffers/{threads}x{}KiB", size >> 10);
         let mut sources = SOURCES.to_vec();
         sources.retain(|source| session.track(&group, source, |stop| run(*source, stop)));
-        let series = session.interleave(sources.len(), |at| {
+        let series = session.interleave((sources.len(), threads), |at| {
             1e3 * threads as f64 / run(sources[at], Stop::After(SLICE)).rate()
         });
         all.push(Buffers {
@@ -88,7 +88,7 @@ pub struct Footprint {
 }
 
 pub fn footprints(session: &mut Session, values: &[&'static [u8]]) -> Vec<Footprint> {
-    let squeezed = || {
+    let squeezed = {
         let mut load = Load::new(8, 16, Call::Keyed, values);
         let largest = load
             .records
@@ -99,14 +99,14 @@ pub fn footprints(session: &mut Session, values: &[&'static [u8]]) -> Vec<Footpr
         load
     };
     let mut all = Vec::new();
-    for row in [SEGMENTED, CAS, LANES] {
-        if let Some(contender) = enter(session, "memory", row, squeezed) {
+    for row in ROWS.into_iter().filter(|row| row.role != Role::Reference) {
+        if let Some(contender) = enter(session, "memory", row, &squeezed) {
             let (allocations_per_batch, allocations_per_record) = allocations(row, values);
             all.push(Footprint {
                 row: row.name,
                 allocations_per_batch,
                 allocations_per_record,
-                budget_share: peak_memory(&*contender) as f64 / squeezed().budget as f64,
+                budget_share: peak_memory(&*contender) as f64 / squeezed.budget as f64,
             });
         }
     }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 
+use crate::harness::compare::at_each_distance;
 use crate::harness::slice::{Slice, Stop};
 use crate::harness::timing::distance::Probes;
-use crate::harness::timing::rounds::{Series, interleave};
+use crate::harness::timing::rounds::Series;
 
 pub const SLICE: Duration = Duration::from_millis(40);
-pub const ROUNDS: usize = 15;
+pub const ROUNDS: usize = 11;
 
 pub struct Session {
     criterion: Criterion,
@@ -56,13 +57,13 @@ impl Session {
 
     pub fn interleave<T>(
         &mut self,
-        rows: usize,
+        (rows, threads): (usize, usize),
         measure: impl FnMut(usize) -> T,
     ) -> Vec<Series<T>> {
         if rows == 0 {
             return Vec::new();
         }
-        interleave(rows, ROUNDS, &mut self.probes, measure)
+        at_each_distance((rows, threads), ROUNDS, &mut self.probes, measure)
     }
 
     pub fn finish(self) -> Probes {

@@ -1,45 +1,71 @@
 //! What a run prints: the details, and then the one table that answers the question.
 
-use crate::cells::LATENCY_THREADS;
+use std::path::Path;
+
 use crate::harness::designs::ROWS;
-use crate::harness::latency::PERCENTILES;
+use crate::harness::report::data::{Data, Figure};
 use crate::harness::timing::distance::{Probes, cores};
 use crate::harness::timing::rounds::View;
 use crate::memory::{Footprint, SOURCES};
 use crate::results::Results;
-use crate::session::{ROUNDS, SLICE};
+use crate::session::ROUNDS;
 use crate::{targets, verdict};
 
-const LABEL: usize = 23;
-const COLUMN: usize = 13;
-const WIDTH: usize = 128;
+const LABEL: usize = 32;
+const COLUMN: usize = 11;
+const WIDTH: usize = 144;
 
 const KEY: &str = "\
-segmented, cas, lanes, global: the accumulators. global-std: a bare std mutex, with no queue or linger. floor: nothing shared.
+global-std: a bare std mutex, with no queue or linger. floor: nothing shared. The others are the accumulators.
 key/8x16/100ns: keyed records from 8 threads to 16 partitions, with 100 ns of other work for each. Batches are 16 KiB unless named.
-key-result keeps a result for each record; runs appends 16 at a time. A tie is under 5%, or a lead lost in a quarter of the rounds.";
+key-result keeps a result for each record; runs appends 16 at a time. A tie is under 5%, or a lead lost in a quarter of the rounds.
+drainer: it has a thread of its own, and batches grow to 256 KiB or linger for 5 ms. Elsewhere the writers drain full batches.";
 
-/// `source` describes the user's own records, for which there are no targets.
-pub fn print(results: &Results, source: Option<&str>, probes: &Probes) {
-    print_latency(results);
+/// There are no targets for a user's own records.
+pub fn print_details(results: &Results, has_targets: bool) {
     print_memory(results);
     let targets = targets::judge(results);
-    if source.is_none() && !targets.is_empty() {
+    if has_targets && !targets.is_empty() {
         println!("\nTARGETS (paired ratios)\n{}", targets.join("\n"));
     }
-    if results.rates.is_empty() {
+}
+
+pub fn print_report(data: &Data, folder: &Path) {
+    let latencies = Vec::from_iter(data.figures.iter().filter(|of| of.study == "latency"));
+    for load in latencies.chunk_by(|a, b| a.point == b.point) {
+        println!(
+            "\nTIME FOR ONE APPEND, {} (and the rate in millions a second)",
+            load[0].point
+        );
+        line("", ROWS.map(|row| row.name.into()), "cores");
+        for excerpt in data.excerpts().filter(|it| it.study == "latency") {
+            let figures = ROWS.map(|row| excerpt.find(&load[0].point, row.name));
+            if figures.iter().any(Option::is_some) {
+                let figures = figures.map(|figure| figure.map_or("-".into(), Figure::text));
+                line(excerpt.measure, figures, excerpt.cores);
+            }
+        }
+    }
+    println!("\nRounds, tables and charts: {}", folder.display());
+}
+
+pub fn print_answer(results: &Results, values: &str, probes: &Probes) {
+    if results.cells().is_empty() {
         return;
     }
     println!("\n{}", "=".repeat(WIDTH));
     println!(
-        "MILLIONS OF RECORDS A SECOND on {} cores, with {}: medians of {ROUNDS} interleaved rounds of {SLICE:?}",
+        "MILLIONS OF RECORDS A SECOND on {} cores: medians of {ROUNDS} interleaved rounds. {values}",
         cores(),
-        source.unwrap_or("100-byte values"),
     );
-    print_rates(results);
+    ["near", "far", "mixed"]
+        .into_iter()
+        .for_each(|cores| print_rates(results, cores));
     println!("\n{KEY}\n{}", probes.summary());
-    if let Some(advice) = verdict::advice(results) {
-        println!("\n{advice}");
+    let advice = verdict::advice(results);
+    if !advice.is_empty() {
+        println!("\nOn this machine, for threads that work between appends, pick:");
+        println!("{}", advice.join("\n"));
     }
     println!("{}", "=".repeat(WIDTH));
 }
@@ -58,39 +84,27 @@ fn figure(value: Option<f64>) -> String {
     }
 }
 
-/// Each load at the distance that the cores mostly were.
-fn print_rates(results: &Results) {
-    line("", ROWS.map(|row| row.name.into()), "cores  lock or CAS?");
-    for cell in results.cells() {
-        let rows = ROWS.map(|row| results.series(cell, row));
-        let present = Vec::from_iter(rows.into_iter().flatten());
-        let view = View::all_of(&present)[0];
-        let figures = rows.map(|row| figure(row.map(|series| series.level(present[0], view))));
-        let verdict = verdict::of_cell(results, cell, view).unwrap_or_default();
-        line(
-            &cell.name(),
-            figures,
-            &format!("{:<7}{verdict}", view.name()),
-        );
-    }
-}
-
-fn print_latency(results: &Results) {
-    let rows = Vec::from_iter(results.latency.iter().map(|(_, series)| series));
-    if rows.is_empty() {
-        return;
-    }
-    println!("\nNANOSECONDS FOR ONE APPEND, single {LATENCY_THREADS}x1 (less is better)");
-    line("", ROWS.map(|row| row.name.into()), "cores");
-    for view in View::all_of(&rows) {
-        for (at, percentile) in PERCENTILES.into_iter().enumerate() {
-            let figures = ROWS.map(|row| {
-                let found = results.latency.iter().find(|(name, _)| *name == row.name);
-                let median = found.map(|(_, series)| series.map(|all| all[at]).median(view));
-                median.map_or("-".into(), |median| format!("{median:.0}"))
-            });
-            line(&format!("p{percentile}"), figures, view.name());
+/// The loads that had enough rounds at this distance.
+fn print_rates(results: &Results, cores: &str) {
+    let view_of = |cell| (results.views(cell).into_iter()).find(|view| view.name() == cores);
+    let cells = results.cells().into_iter();
+    for (at, (cell, view)) in cells.filter_map(|it| Some((it, view_of(it)?))).enumerate() {
+        if at == 0 {
+            println!();
+            let rows = ROWS.map(|row| row.name.into());
+            line(
+                &format!("On {cores} cores"),
+                rows,
+                "fastest that keeps order",
+            );
         }
+        let rows = ROWS.map(|row| results.series(cell, row.name));
+        let anchor = rows.iter().flatten().next().expect("a cell has a row");
+        let figures = rows
+            .iter()
+            .map(|row| figure(row.as_ref().map(|it| it.level(anchor, view))));
+        let verdict = verdict::of_cell(results, cell, view).unwrap_or_default();
+        line(&cell.name(), figures, &verdict);
     }
 }
 

@@ -1,68 +1,76 @@
 //! The figures in words: who wins a cell, and what to pick.
 
-use crate::cells::Cell;
-use crate::harness::designs::{CAS, GLOBAL, GLOBAL_STD, LANES, SEGMENTED};
-use crate::harness::drive::Row;
+use crate::cells::{Batches, Cell};
+use crate::harness::designs::{CAS, ROWS};
+use crate::harness::drive::Role;
 use crate::harness::timing::rounds::{TIE, View};
 use crate::results::Results;
 
-/// Between the two that keep order across threads.
+/// The rows in this role that have a score, the best first.
+fn ranked(role: Role, score: impl Fn(&str) -> Option<f64>) -> Vec<(&'static str, f64)> {
+    let rows = ROWS.into_iter().filter(|row| row.role == role);
+    let mut all = Vec::from_iter(rows.filter_map(|row| Some((row.name, score(row.name)?))));
+    all.sort_by(|a, b| b.1.total_cmp(&a.1));
+    all
+}
+
+/// Between the best two of those that keep order across threads.
 pub fn of_cell(results: &Results, cell: Cell, view: View) -> Option<String> {
-    let of = |row| results.series(cell, row);
-    let ratio = of(CAS)?.over(of(SEGMENTED)?, view);
-    let (leader, lead) = match ratio.median {
-        1.0.. => (CAS, ratio.median),
-        _ => (SEGMENTED, 1.0 / ratio.median),
+    let of = |row: &str| results.series(cell, row);
+    let anchor = ROWS.iter().find_map(|row| of(row.name))?;
+    let ranks = ranked(Role::AcrossThreads, |row| {
+        Some(of(row)?.level(&anchor, view))
+    });
+    let [(first, _), (second, _), ..] = ranks[..] else {
+        return None;
     };
-    let mut verdict = match ratio.is_tie() {
-        true => "tie".into(),
-        false => format!("{} by {:.0}%", leader.name, 100.0 * (lead - 1.0)),
-    };
-    let beats_both = |global| {
-        let ratio = of(global)?.over(of(leader)?, view);
-        Some(ratio.median > 1.0 && !ratio.is_tie())
-    };
-    // With one thread there is nothing for a global lock to lose.
-    if cell.threads > 1 && [GLOBAL, GLOBAL_STD].map(beats_both).contains(&Some(true)) {
-        verdict += "; global beats both";
-    }
-    Some(verdict)
+    let ratio = of(first)?.over(&of(second)?, view);
+    Some(match ratio.is_tie() || ratio.median < 1.0 {
+        true => format!("{first} ties with {second}"),
+        false => format!(
+            "{first}, {:.0}% over {second}",
+            100.0 * (ratio.median - 1.0)
+        ),
+    })
 }
 
 /// It goes by the loads that are most like real use: several threads, with work between appends.
-pub fn advice(results: &Results) -> Option<String> {
-    let mean = |ours: Row, theirs: Row| {
-        let log_ratio = |cell: Cell| {
-            let (ours, theirs) = (results.series(cell, ours)?, results.series(cell, theirs)?);
-            (cell.threads > 1 && cell.work > 0).then(|| ours.over(theirs, View::ALL).median.ln())
+pub fn advice(results: &Results) -> Vec<String> {
+    let kinds: [(&str, fn(&Cell) -> bool); 3] = [
+        ("16 KiB batches", |it| it.batches == Batches::Small),
+        ("256 KiB batches", |it| it.batches == Batches::Large),
+        ("a drainer's own thread", |it| {
+            it.batches == Batches::Lingering
+        }),
+    ];
+    let mut lines = Vec::new();
+    for cores in ["near", "far", "mixed"] {
+        for (kind, is_of_kind) in kinds {
+            let mut cells = results.cells();
+            cells.retain(|cell| is_of_kind(cell) && cell.threads > 1 && cell.work > 0);
+            let choice = choice(results, &cells, cores);
+            lines.extend(choice.map(|choice| format!("  On {cores} cores, with {kind}: {choice}")));
+        }
+    }
+    lines
+}
+
+fn choice(results: &Results, cells: &[Cell], cores: &str) -> Option<String> {
+    let mean_over_cas = |row: &str| {
+        let log_ratio = |cell: &Cell| {
+            let view = (results.views(*cell).into_iter()).find(|view| view.name() == cores)?;
+            let (ours, theirs) = (results.series(*cell, row)?, results.series(*cell, CAS)?);
+            Some(ours.over(&theirs, view).median.ln())
         };
-        let logs = Vec::from_iter(results.cells().into_iter().filter_map(log_ratio));
+        let logs = Vec::from_iter(cells.iter().filter_map(log_ratio));
         (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
     };
-    let cas = mean(CAS, SEGMENTED)?;
-    let (best, choice) = if cas * TIE < 1.0 {
-        (
-            SEGMENTED,
-            format!(
-                "the segmented lock: it averages {:.2} times the rate of CAS",
-                1.0 / cas
-            ),
-        )
-    } else if cas > TIE {
-        (
-            CAS,
-            format!("CAS: it averages {cas:.2} times the segmented lock's rate"),
-        )
-    } else {
-        (
-            CAS,
-            "CAS, which never waits for a paused thread: it ties with the segmented lock".into(),
-        )
+    let mut choice = match *ranked(Role::AcrossThreads, mean_over_cas).first()? {
+        (best, lead) if lead > TIE => format!("{best}, at {lead:.2} times the rate of cas."),
+        _ => "cas, the default.".into(),
     };
-    let lanes = mean(LANES, best).map_or(String::new(), |lanes| {
-        format!("\nIf order matters only within each thread, lanes give {lanes:.2} times that.")
-    });
-    Some(format!(
-        "On this machine, for threads that work between appends, pick {choice}.{lanes}"
-    ))
+    if let Some((best, lead)) = ranked(Role::WithinWriter, mean_over_cas).first() {
+        choice += &format!(" If order matters only within a thread, {best}: {lead:.2} times cas.");
+    }
+    Some(choice)
 }

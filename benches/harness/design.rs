@@ -1,9 +1,11 @@
 //! What a design must offer to be measured.
 
+use std::time::Instant;
+
 use batchwright::{Now, Record};
 
 use super::load::Load;
-use super::slice::Tally;
+use super::slice::{Course, Slice, Stop, Tally, on_threads};
 
 /// A way to gather records into batches.
 pub trait Design: Sync + 'static {
@@ -12,6 +14,11 @@ pub trait Design: Sync + 'static {
     fn new(load: &Load) -> Self;
 
     fn writer(&self, thread: usize) -> Self::Writer<'_>;
+
+    /// Runs a slice, with any thread that the design has of its own.
+    fn during<T>(&self, slice: impl FnOnce() -> T) -> T {
+        slice()
+    }
 
     /// Drains the part-filled batches, once every writer has finished.
     fn flush(&self) -> Tally;
@@ -50,11 +57,33 @@ pub struct Step {
     pub must_drain: bool,
 }
 
-/// `counts` has what each writer appended and what it drained.
-pub fn flush_and_check(design: &impl Design, counts: Vec<(u64, Tally)>) -> Tally {
-    let appended: u64 = counts.iter().map(|(appended, _)| appended).sum();
-    let mut drained = design.flush();
-    drained += counts.into_iter().map(|(_, drained)| drained).sum();
-    assert_eq!(drained.records, appended, "records drained and appended");
-    drained
+/// One slice, up to the flush of its last records. `feed` runs on each thread, and returns how many
+/// records it appended and whatever else it has found.
+pub fn run_slice<'d, D: Design, T: Send>(
+    design: &'d D,
+    load: &Load,
+    stop: Stop,
+    feed: impl Fn(&mut D::Writer<'d>, usize, &Course) -> (u64, T) + Sync,
+) -> (Slice, Vec<T>) {
+    design.during(|| {
+        let (results, elapsed, allocations) = on_threads(load.threads, stop, |thread, course| {
+            let mut writer = design.writer(thread);
+            (feed(&mut writer, thread, course), writer.finish())
+        });
+        let flush_start = Instant::now();
+        let mut done = design.flush();
+        let elapsed = elapsed + flush_start.elapsed();
+        done += results.iter().map(|(_, drained)| *drained).sum();
+        let appended: u64 = results.iter().map(|((appended, _), _)| appended).sum();
+        assert_eq!(done.records, appended, "records drained and appended");
+        let slice = Slice {
+            done,
+            elapsed,
+            allocations,
+        };
+        (
+            slice,
+            results.into_iter().map(|((_, found), _)| found).collect(),
+        )
+    })
 }

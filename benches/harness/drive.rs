@@ -2,15 +2,15 @@
 
 use std::hint::black_box;
 use std::slice;
-use std::time::Instant;
+use std::time::Duration;
 
 use batchwright::partitioner::Partitioning;
 use batchwright::{Now, Record};
 
-use super::design::{Design, Writer, flush_and_check};
+use super::design::{Design, Writer, run_slice};
 use super::latency::{self, Latencies};
 use super::load::{Call, Load, RUN};
-use super::slice::{Course, Slice, Stop, on_threads};
+use super::slice::{Course, Slice, Stop};
 use super::work::Work;
 
 /// A thread reads each result this many records later, when most have come.
@@ -19,44 +19,54 @@ const RESULTS_KEPT: usize = 4096;
 /// A design under a load, with the design's type out of sight.
 pub trait Contender: Sync {
     fn slice(&self, stop: Stop) -> Slice;
-    fn latencies(&self, stop: Stop) -> Latencies;
+    fn latencies(&self, length: Duration) -> (Slice, Latencies);
     fn memory(&self) -> usize;
 }
 
-/// A design, ready to be put under any load.
+/// A design, ready to be put under any load that it [takes](Self::takes).
 #[derive(Clone, Copy)]
 pub struct Row {
     pub name: &'static str,
+    pub role: Role,
     pub build: fn(&Load) -> Box<dyn Contender>,
+}
+
+/// The first two say where an accumulator's order holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    AcrossThreads,
+    WithinWriter,
+    /// It is only there to be compared with, and its writers must do the draining.
+    Reference,
 }
 
 impl Row {
     pub const fn of<D: Design>(name: &'static str) -> Self {
         Self {
             name,
-            build: |load| Box::new((D::new(load), load.clone())),
+            role: Role::Reference,
+            build: build::<D>,
         }
     }
+
+    pub fn takes(self, load: &Load) -> bool {
+        self.role != Role::Reference || load.linger.is_none()
+    }
+}
+
+pub fn build<D: Design>(load: &Load) -> Box<dyn Contender> {
+    Box::new((D::new(load), load.clone()))
 }
 
 impl<D: Design> Contender for (D, Load) {
     fn slice(&self, stop: Stop) -> Slice {
         let (design, load) = self;
-        let (counts, elapsed, allocations) = on_threads(load.threads, stop, |thread, course| {
-            let mut writer = design.writer(thread);
-            (feed(&mut writer, thread, load, course), writer.finish())
-        });
-        let flush_start = Instant::now();
-        let done = flush_and_check(design, counts);
-        Slice {
-            done,
-            elapsed: elapsed + flush_start.elapsed(),
-            allocations,
-        }
+        let feed = |writer: &mut _, thread, course: &_| (feed(writer, thread, load, course), ());
+        run_slice(design, load, stop, feed).0
     }
 
-    fn latencies(&self, stop: Stop) -> Latencies {
-        latency::measure(&self.0, &self.1, stop)
+    fn latencies(&self, length: Duration) -> (Slice, Latencies) {
+        latency::measure(&self.0, &self.1, length)
     }
 
     fn memory(&self) -> usize {

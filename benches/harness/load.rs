@@ -1,13 +1,20 @@
 //! The work that every row of a comparison is given.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use batchwright::partitioner::Partitioning;
 use batchwright::record::HEADER_LEN;
 use batchwright::{Header, Record};
+
+use super::schedule::Schedule;
 
 /// The records in one call of [`Call::Run`].
 pub const RUN: usize = 16;
 pub const KEYS: usize = 1024;
+/// These two are the producer's defaults.
+pub const LINGER: Duration = Duration::from_millis(5);
+const BUDGET: usize = 32 << 20;
 /// More than the framing and the headers of any record here.
 const FRAMING: usize = 100;
 
@@ -48,37 +55,89 @@ pub struct Load {
     pub work: u32,
     /// Every thread goes round these. Their number is a multiple of `lap`.
     pub records: Arc<[Record<'static>]>,
+    /// Those past this many only fill the last lap.
+    pub distinct_records: usize,
     /// Records between two looks at the clock: a multiple of [`RUN`].
     pub lap: usize,
     pub batch_size: usize,
     pub budget: usize,
+    /// With one, the drainer has a thread of its own. Otherwise writers take turns to drain full batches.
+    pub linger: Option<Duration>,
+    /// For latencies. With none, appends go flat out.
+    pub schedule: Option<Schedule>,
 }
 
 impl Load {
     pub fn new(threads: usize, partitions: u32, call: Call, values: &[&'static [u8]]) -> Self {
-        let mean = values.iter().map(|value| value.len()).sum::<usize>() / values.len();
+        // Enough to reach nearly every partition.
+        let keys = KEYS.max(4 * partitions as usize);
+        let values = values.iter().cycle().take(values.len().max(keys));
+        let mut records = Vec::from_iter(values.map(|value| Record::new(*value)));
+        if matches!(call, Call::Keyed | Call::KeyedWithResult) {
+            give_keys(&mut records, |index| index % keys);
+        }
+        Self::of_records(threads, partitions, call, &records)
+    }
+
+    pub fn of_records(
+        threads: usize,
+        partitions: u32,
+        call: Call,
+        records: &[Record<'static>],
+    ) -> Self {
+        let mean = mean_value_len(records);
         let lap = ((64 << 10) / (mean + 1))
             .clamp(RUN, 512)
             .next_power_of_two();
-        let batch_size = (RUN * mean).next_power_of_two().clamp(16 << 10, 1 << 20);
-        let mut records: Vec<_> = (values.iter().cycle())
-            .take(values.len().max(KEYS).next_multiple_of(lap))
-            .map(|value| Record::new(*value))
-            .collect();
-        if matches!(call, Call::Keyed | Call::KeyedWithResult) {
-            give_keys(&mut records, |index| index % KEYS);
-        }
+        let whole_laps = records.len().next_multiple_of(lap);
         Self {
             threads,
             partitions,
             call,
             work: 0,
-            records: records.into(),
+            records: records.iter().cycle().take(whole_laps).copied().collect(),
+            distinct_records: records.len(),
             lap,
             batch_size: 0,
             budget: 0,
+            linger: None,
+            schedule: None,
         }
-        .with_batches_of_at_least(batch_size)
+        .with_batches_of_at_least((RUN * mean).next_power_of_two().clamp(16 << 10, 1 << 20))
+    }
+
+    /// As in a producer, with its default budget.
+    #[must_use]
+    pub fn with_drainer(self, linger: Duration) -> Self {
+        Self {
+            linger: Some(linger),
+            budget: BUDGET,
+            ..self
+        }
+    }
+
+    #[must_use]
+    pub fn on_schedule(self, schedule: Schedule) -> Self {
+        let schedule = Some(schedule);
+        Self { schedule, ..self }
+    }
+
+    /// The writers, and any drainer.
+    pub fn busy_threads(&self) -> usize {
+        self.threads + usize::from(self.linger.is_some())
+    }
+
+    pub fn mean_value_len(&self) -> usize {
+        mean_value_len(&self.records)
+    }
+
+    /// By its key, if there is any choice.
+    #[inline(always)]
+    pub fn partition_of(&self, record: &Record<'_>) -> Option<u32> {
+        match self.partitions {
+            1 => Some(0),
+            partitions => Partitioning::Murmur2Random.route("bench", record, partitions),
+        }
     }
 
     #[must_use]
@@ -86,8 +145,8 @@ impl Load {
         let batch_size = self.batch_size.max(size);
         Self {
             batch_size,
-            // The producer's default, or room for every thread's private batches to be open.
-            budget: (4 * self.threads * self.partitions as usize * batch_size).max(32 << 20),
+            // Room for every thread's private batches to be open.
+            budget: (4 * self.threads * self.partitions as usize * batch_size).max(BUDGET),
             ..self
         }
     }
@@ -97,7 +156,7 @@ impl Load {
     pub fn with_a_batch_for_each_record(self) -> Self {
         Self {
             batch_size: 1,
-            budget: 32 << 20,
+            budget: BUDGET,
             ..self
         }
     }
@@ -140,9 +199,14 @@ impl Load {
     }
 }
 
-/// Gives each record the 12-byte key that `choose` numbers, below 1,024, from the record's index.
+fn mean_value_len(records: &[Record<'_>]) -> usize {
+    let lens = records.iter().map(|it| it.value.map_or(0, <[u8]>::len));
+    lens.sum::<usize>() / records.len()
+}
+
+/// Gives each record the 12-byte key that `choose` numbers, below their count, from the record's index.
 pub fn give_keys(records: &mut [Record<'static>], mut choose: impl FnMut(usize) -> usize) {
-    let keys = String::from_iter((0..KEYS).map(|key| format!("user-{key:07}"))).leak();
+    let keys = String::from_iter((0..records.len()).map(|key| format!("user-{key:07}"))).leak();
     let keys: Vec<_> = keys.as_bytes().chunks(12).collect();
     for (index, record) in records.iter_mut().enumerate() {
         record.key = Some(keys[choose(index)]);

@@ -95,7 +95,7 @@ impl Course {
     }
 
     /// Threads stay runnable while they wait, so the scheduler has spread them by the start.
-    fn line_up(&self) -> Instant {
+    pub fn line_up(&self) -> Instant {
         if self.arrived.fetch_add(1, Ordering::Relaxed) + 1 == self.threads {
             self.start.get_or_init(Instant::now);
         }
@@ -108,7 +108,7 @@ impl Course {
     }
 }
 
-/// Runs `work` on each of `threads` threads, which must call [`Course::run`] once. Returns their
+/// Runs `work` on each of `threads` threads, which must [line up](Course::line_up) once. Returns their
 /// results, the time from the common start to the last one's end, and their allocations.
 pub fn on_threads<T: Send>(
     threads: usize,

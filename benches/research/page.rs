@@ -1,40 +1,118 @@
 //! The charts and tables of `docs/choosing.md`.
 
-use crate::chart::{self, Axis, Line, Panel};
-use crate::data::{Data, Figure};
+use crate::chart::{self, Panel};
+use crate::harness::compare::RATE;
+use crate::harness::designs::{CAS, SEGMENTED};
+use crate::harness::report::data::{Data, Figure, distinct};
+use crate::harness::report::table::markdown;
 use crate::harness::timing::rounds::Ratio;
 
-const fn line(row: &'static str, label: &'static str, style: [&'static str; 2]) -> Line {
-    let [colour, dashes] = style;
-    Line {
-        row,
-        label,
-        colour,
-        dashes,
-    }
-}
+const DISTANCES: [&str; 2] = ["near", "far"];
 
-const SEGMENTED: Line = line("segmented", "segmented lock", ["#0072b2", ""]);
-const CAS: Line = line("cas", "CAS", ["#d55e00", ""]);
-const GLOBAL_STD: Line = line("global-std", "a bare std mutex", ["#cc79a7", "6 3"]);
-const GLOBAL: Line = line("global", "one global lock", ["#222222", "6 3"]);
-const LANES: Line = line("lanes", "lanes", ["#009e73", ""]);
-const FLOOR: Line = line("floor", "floor: nothing shared", ["#888888", "2 3"]);
-const PARKING_LOT: Line = line(
-    "segmented/parking_lot",
-    "segmented, parking_lot",
-    ["#56b4e9", "6 3"],
-);
+/// A table's line: its label, study, point and measure.
+type Line = [&'static str; 4];
 
-const ROWS: [Line; 6] = [SEGMENTED, CAS, LANES, GLOBAL, GLOBAL_STD, FLOOR];
+const FULL_BATCHES: &[Line] = &[
+    [
+        "**256 KiB, 65 ns of work:** 8 threads, one partition",
+        "large",
+        "8x1",
+        RATE,
+    ],
+    ["8 threads", "large", "8x16", RATE],
+    ["2 threads, one partition", "large", "2x1", RATE],
+    [
+        "8 threads, a result for every record",
+        "large",
+        "results",
+        RATE,
+    ],
+    [
+        "**256 KiB, no work:** 1 thread",
+        "large",
+        "1x16 no work",
+        RATE,
+    ],
+    ["8 threads, one partition", "large", "8x1 no work", RATE],
+    ["8 threads", "large", "8x16 no work", RATE],
+    [
+        "**16 KiB, 100 ns of work:** 8 threads, one partition",
+        "threads-1-work-100",
+        "8",
+        RATE,
+    ],
+    ["8 threads", "threads-16-work-100", "8", RATE],
+    ["8 threads, mixed sizes", "shapes", "mixed sizes", RATE],
+    [
+        "**16 KiB, 400 ns of work:** 8 threads, one partition",
+        "work-400",
+        "1",
+        RATE,
+    ],
+    [
+        "**16 KiB, no work:** 8 threads, runs of 16",
+        "calls",
+        "runs",
+        RATE,
+    ],
+    ["8 threads, keyless", "calls", "keyless", RATE],
+    ["8 threads, 1,000 partitions", "partitions", "1000", RATE],
+    ["8 threads, 10 KB values", "values", "10 KB", RATE],
+];
+
+const WITH_A_DRAINER: &[Line] = &[
+    ["8 threads, one partition", "drainer", "8x1", RATE],
+    ["8 threads, 16 partitions", "drainer", "8x16", RATE],
+    [
+        "8 threads, 2,000 partitions, 1 ms linger",
+        "drainer",
+        "8x2000",
+        RATE,
+    ],
+    [
+        "1 thread, 2,000 partitions, 1 ms linger",
+        "drainer",
+        "1x2000",
+        RATE,
+    ],
+];
+
+const LATENCIES: &[Line] = &[
+    ["**Flat out, 8 threads:** median", "latency", "8x1", "p50"],
+    ["p99.9", "latency", "8x1", "p99.9"],
+    ["p99.99", "latency", "8x1", "p99.99"],
+    ["Maximum", "latency", "8x1", "max"],
+    [
+        "**2 million a second offered:** median",
+        "offered",
+        "2",
+        "p50",
+    ],
+    ["p99", "offered", "2", "p99"],
+    ["p99.9", "offered", "2", "p99.9"],
+    ["Maximum", "offered", "2", "max"],
+    [
+        "**16 million offered:** millions accepted",
+        "offered",
+        "16",
+        RATE,
+    ],
+];
 
 /// Replaces what stands between each `<!-- name -->` and `<!-- /name -->`.
 pub fn fill_in(page: &mut String, data: &Data) -> Result<(), String> {
+    let at_each_distance = |table: &dyn Fn(&str) -> String| DISTANCES.map(table).join("\n");
+    let figures = |lines| at_each_distance(&|cores| figures(data, lines, cores));
+    let machines = distinct(data.conditions.iter().step_by(2));
     let sections = [
-        ("conditions", format!("{}\n", data.conditions)),
-        ("winners", winners(data)),
-        ("parts", parts(data)),
-        ("batches", batches(data)),
+        (
+            "conditions",
+            machines.iter().map(|it| format!("{it}\n")).collect(),
+        ),
+        ("full-batches", figures(FULL_BATCHES)),
+        ("drainer", figures(WITH_A_DRAINER)),
+        ("latency", figures(LATENCIES)),
+        ("parts", at_each_distance(&|cores| parts(data, cores))),
         ("memory", memory(data)),
     ];
     for (name, content) in sections {
@@ -46,165 +124,76 @@ pub fn fill_in(page: &mut String, data: &Data) -> Result<(), String> {
     Ok(())
 }
 
-pub fn charts(data: &Data) -> [(&'static str, String); 3] {
-    let panel = |study, title, x_label, y| Panel {
+pub fn charts(data: &Data) -> Vec<(String, String)> {
+    let rates = |study, title, x_label| Panel {
         study,
+        measure: RATE,
         title,
         x_label,
-        y,
+        shows_ratios: false,
     };
     let threads = [
-        panel(
+        rates(
             "threads-16-work-100",
             "16 partitions, 100 ns of work",
             "threads",
-            Axis::Rate,
         ),
-        panel(
+        rates(
             "threads-1-work-100",
             "One partition, 100 ns of work",
             "threads",
-            Axis::Rate,
         ),
-        panel(
-            "threads-16-work-0",
-            "16 partitions, no work",
-            "threads",
-            Axis::Rate,
-        ),
-        panel(
-            "threads-1-work-0",
-            "One partition, no work",
-            "threads",
-            Axis::Rate,
-        ),
+        rates("threads-16-work-0", "16 partitions, no work", "threads"),
+        rates("threads-1-work-0", "One partition, no work", "threads"),
     ];
     let loads = [
-        panel("partitions", "More partitions", "partitions", Axis::Rate),
-        panel("values", "Larger values", "value size", Axis::ShareOfFloor),
-        panel(
-            "skew",
-            "Skewed keys",
-            "Zipf exponent (0 is uniform)",
-            Axis::Rate,
-        ),
-        panel(
-            "pool",
-            "A pool under pressure",
-            "budget, in batches",
-            Axis::Rate,
-        ),
+        rates("partitions", "More partitions", "partitions"),
+        Panel {
+            shows_ratios: true,
+            ..rates("values", "Larger values", "value size")
+        },
+        rates("skew", "Skewed keys", "Zipf exponent (0 is uniform)"),
+        rates("pool", "A pool under pressure", "budget, in batches"),
     ];
-    let latency = [
-        panel(
-            "latency-2",
-            "2 threads, one partition",
-            "percentile",
-            Axis::Latency,
-        ),
-        panel(
-            "latency-8",
-            "8 threads, one partition",
-            "percentile",
-            Axis::Latency,
-        ),
+    let offered = [("p50", "Median"), ("p99", "p99")].map(|(measure, title)| Panel {
+        measure,
+        ..rates("offered", title, "million records a second offered")
+    });
+    let all = [
+        ("threads", &threads[..]),
+        ("loads", &loads),
+        ("offered", &offered),
     ];
-    let locks = [SEGMENTED, CAS, LANES, PARKING_LOT, GLOBAL_STD, FLOOR];
-    [
-        ("threads", chart::draw(data, &threads, &ROWS)),
-        ("loads", chart::draw(data, &loads, &ROWS)),
-        ("latency", chart::draw(data, &latency, &locks)),
-    ]
+    let at =
+        |cores| all.map(|(name, of)| (format!("{name}-{cores}"), chart::draw(data, of, cores)));
+    DISTANCES.into_iter().flat_map(at).collect()
 }
 
-fn table(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rule = "--:|".repeat(head.len() - 1);
-    let body = rows
-        .into_iter()
-        .map(|row| format!("| {} |\n", row.join(" | ")));
-    format!(
-        "| {} |\n|---|{rule}\n{}",
-        head.join(" | "),
-        String::from_iter(body)
-    )
+fn corner(cores: &str) -> String {
+    format!("On {cores} cores")
 }
 
-fn cell(figure: Option<&Figure>, show: impl Fn(&Figure) -> String) -> String {
-    figure.map(show).unwrap_or_default()
-}
-
-fn cores(figure: Option<&Figure>) -> String {
-    cell(figure, |figure| figure.cores.clone())
-}
-
-fn rate(figure: &Figure) -> String {
-    format!("{:.1}", figure.value)
-}
-
-fn ratio(figure: &Figure) -> String {
-    format!("{:.2}", figure.ratio[0])
+fn figures(data: &Data, lines: &[Line], cores: &str) -> String {
+    let is_shown = |of: &&Figure| lines.iter().any(|[_, study, ..]| *study == of.study);
+    let rows = distinct(data.figures.iter().filter(is_shown).map(|of| &*of.row));
+    let body = lines.iter().map(|&[label, study, point, measure]| {
+        let excerpt = data.excerpt([study, measure, cores]);
+        let cell = |row: &&str| excerpt.find(point, row).map(Figure::text);
+        let cells = rows.iter().map(cell).map(Option::unwrap_or_default);
+        (label.into(), cells.collect())
+    });
+    markdown((&corner(cores), &rows), body)
 }
 
 fn ratio_or_tie(figure: &Figure) -> String {
     let [median, low, high] = figure.ratio;
     match (Ratio { low, median, high }).is_tie() {
         true => "tie".into(),
-        false => ratio(figure),
+        false => format!("{median:.2}"),
     }
 }
 
-fn winners(data: &Data) -> String {
-    let loads = [
-        ("**100 ns of work:** 1 thread", "threads-16-work-100", "1"),
-        ("2 threads", "threads-16-work-100", "2"),
-        ("8 threads", "threads-16-work-100", "8"),
-        ("8 threads, one partition", "threads-1-work-100", "8"),
-        ("8 threads, three headers", "shapes", "headers"),
-        ("8 threads, their own timestamps", "shapes", "timestamps"),
-        ("8 threads, mixed sizes", "shapes", "mixed sizes"),
-        ("**400 ns of work:** 8 threads", "work-400", "16"),
-        ("8 threads, one partition", "work-400", "1"),
-        ("**No work:** 1 thread", "threads-16-work-0", "1"),
-        ("2 threads", "threads-16-work-0", "2"),
-        ("8 threads", "threads-16-work-0", "8"),
-        ("8 threads, one partition", "threads-1-work-0", "8"),
-        ("8 threads, a result for every record", "calls", "results"),
-        ("8 threads, runs of 16", "calls", "runs"),
-        ("8 threads, keyless", "calls", "keyless"),
-        ("8 threads, 1,000 partitions", "partitions", "1000"),
-        ("8 threads, 10 KB values", "values", "10 KB"),
-    ];
-    let head = [
-        "Load",
-        "Segmented",
-        "CAS",
-        "Lanes",
-        "Global, tuned",
-        "Global, std",
-        "Floor",
-        "Cores",
-    ];
-    let body = loads.map(|(label, study, point)| {
-        let show = |of: &Figure| {
-            if of.value < 2.0 {
-                format!("{:.2}", of.value)
-            } else {
-                rate(of)
-            }
-        };
-        let figures = ROWS.map(|line| data.find(study, point, line.row));
-        let cells = figures.map(|figure| cell(figure, show));
-        Vec::from_iter(
-            [label.into()]
-                .into_iter()
-                .chain(cells)
-                .chain([cores(figures[0])]),
-        )
-    });
-    table(&head, body)
-}
-
-fn parts(data: &Data) -> String {
+fn parts(data: &Data, cores: &str) -> String {
     let changes = [
         ("Runs of 16 in place of single records", "runs"),
         ("No cached writer", "no-cached-writer"),
@@ -214,70 +203,72 @@ fn parts(data: &Data) -> String {
         ("`std::sync::Mutex` as the lock", "std"),
         ("`parking_lot::Mutex` as the lock", "parking_lot"),
     ];
-    let points = data.points("parts");
-    let columns = Vec::from_iter(
-        [("Segmented", "segmented"), ("CAS", "cas")]
+    let excerpt = data.excerpt(["parts", RATE, cores]);
+    let of_design = |design| {
+        excerpt
+            .points()
             .into_iter()
-            .flat_map(|design| points.iter().map(move |point| (design, *point))),
-    );
+            .map(move |point| (design, point))
+    };
+    let columns = Vec::from_iter([SEGMENTED, CAS].into_iter().flat_map(of_design));
     let titles = Vec::from_iter(
         columns
             .iter()
-            .map(|((title, _), point)| format!("{title} {point}")),
-    );
-    let head = Vec::from_iter(
-        ["Change"]
-            .into_iter()
-            .chain(titles.iter().map(String::as_str)),
+            .map(|(design, point)| format!("{design} {point}")),
     );
     let body = changes.map(|(label, change)| {
-        let cells = columns.iter().map(|((_, design), point)| {
-            cell(
-                data.find("parts", point, &format!("{design}/{change}")),
-                ratio_or_tie,
-            )
+        let cells = columns.iter().map(|(design, point)| {
+            let figure = excerpt.find(point, &format!("{design}/{change}"));
+            figure.map(ratio_or_tie).unwrap_or_default()
         });
-        Vec::from_iter([label.into()].into_iter().chain(cells))
+        (label.into(), cells.collect())
     });
-    table(&head, body)
+    markdown((&corner(cores), &titles), body)
 }
 
-fn batches(data: &Data) -> String {
-    let nanoseconds = |of: &Figure| format!("{:.1} ns", 1e3 / of.value);
-    let with_share = |of: &Figure| format!("{} ({})", nanoseconds(of), ratio(of));
-    let body = data.points("batches").into_iter().map(|point| {
-        let of = |line: Line| data.find("batches", point, line.row);
-        vec![
-            point.into(),
-            cell(of(FLOOR), nanoseconds),
-            cell(of(SEGMENTED), with_share),
-            cell(of(CAS), with_share),
-            cell(of(LANES), with_share),
-        ]
-    });
-    table(
-        &["Call and batch size", "Floor", "Segmented", "CAS", "Lanes"],
-        body,
-    )
-}
-
+/// It depends little on the distance, so either will do.
 fn memory(data: &Data) -> String {
-    let memory = |of: &Figure| format!("{:.1} MiB", of.peak_bytes / f64::from(1 << 20));
-    let fill = |of: &Figure| format!("{:.0}", of.records_per_batch);
-    let body = [SEGMENTED, CAS, LANES, FLOOR].map(|line| {
-        let of = |study, point| data.find(study, point, line.row);
-        vec![
-            line.row.into(),
-            cell(of("threads-16-work-0", "8"), memory),
-            cell(of("partitions", "1000"), memory),
-            cell(of("pool", "32"), fill),
-        ]
-    });
-    let head = [
-        "Design",
-        "Peak memory",
-        "With 1,000 partitions",
-        "Records a batch in a 512 KiB pool",
+    type Show = fn(&Figure) -> String;
+    let peak: Show = |of| format!("{:.0}", of.peak_bytes / f64::from(1 << 20));
+    let fill: Show = |of| format!("{:.0}", of.records_per_batch);
+    let lines = [
+        (
+            "**Peak MiB:** 256 KiB batches, one partition",
+            "large",
+            "8x1",
+            peak,
+        ),
+        ("256 KiB batches", "large", "8x16", peak),
+        (
+            "16 KiB batches, 1,000 partitions",
+            "partitions",
+            "1000",
+            peak,
+        ),
+        (
+            "**Records a batch:** 256 KiB batches",
+            "large",
+            "8x16",
+            fill,
+        ),
+        ("16 KiB batches", "threads-16-work-100", "8", fill),
+        (
+            "With a drainer, 2,000 partitions",
+            "drainer",
+            "8x2000",
+            fill,
+        ),
     ];
-    table(&head, body)
+    let rows = distinct((data.figures.iter().filter(|of| of.study == "large")).map(|of| &*of.row));
+    let body = lines.map(|(label, study, point, show)| {
+        let cell = |row: &&str| {
+            let mut all = data.figures.iter();
+            all.find(|of| of.study == study && of.point == point && of.row == *row)
+        };
+        let cells = rows
+            .iter()
+            .map(|row| cell(row).map(show).unwrap_or_default());
+        (label.into(), cells.collect())
+    });
+    markdown(("8 threads", &rows), body)
 }

@@ -2,34 +2,42 @@
 
 pub mod floor;
 pub mod global_std;
+pub mod live;
 pub mod private_batch;
 pub mod shipped;
 
 use batchwright as library;
-use library::accumulator::{
-    CasAccumulator, GlobalLockAccumulator, LaneAccumulator, SegmentedAccumulator,
-};
+use library::accumulator::Accumulator;
 
-use super::drive::Row;
+use super::drive::{Role, Row, build};
+use live::Live;
 use shipped::Shipped;
+
+const fn accumulator<A: Accumulator>(name: &'static str, role: Role) -> Row {
+    Row {
+        name,
+        role,
+        build: |load| match load.linger {
+            None => build::<Shipped<A>>(load),
+            Some(_) => build::<Live<A>>(load),
+        },
+    }
+}
 
 macro_rules! designs {
     ($($(#[$doc:meta])* pub struct $name:ident($module:ident::$queue:ident, $order:ident);)*) => {
         /// Every design of the library's, and then the references.
         pub const ROWS: [Row; [$(stringify!($module)),*].len() + 2] = [
-            $(Row::of::<Shipped<library::accumulator::$name>>(stringify!($module)),)*
-            GLOBAL_STD,
-            FLOOR,
+            $(accumulator::<library::accumulator::$name>(stringify!($module), Role::$order),)*
+            Row::of::<global_std::GlobalLock>("global-std"),
+            Row::of::<floor::Floor>(FLOOR),
         ];
     };
 }
 
 include!("../../../src/accumulator/designs/list.rs");
 
-pub const SEGMENTED: Row = Row::of::<Shipped<SegmentedAccumulator>>("segmented");
-pub const CAS: Row = Row::of::<Shipped<CasAccumulator>>("cas");
-pub const LANES: Row = Row::of::<Shipped<LaneAccumulator>>("lanes");
-#[allow(dead_code, reason = "the research takes it from `ROWS`")]
-pub const GLOBAL: Row = Row::of::<Shipped<GlobalLockAccumulator>>("global");
-pub const GLOBAL_STD: Row = Row::of::<global_std::GlobalLock>("global-std");
-pub const FLOOR: Row = Row::of::<floor::Floor>("floor");
+// The rows that targets and ratios name.
+pub const SEGMENTED: &str = "segmented";
+pub const CAS: &str = "cas";
+pub const FLOOR: &str = "floor";

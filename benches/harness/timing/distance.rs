@@ -104,6 +104,14 @@ impl Probes {
 }
 
 impl Distance {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Near => "near",
+            Self::Far => "far",
+            Self::Unknown => "mixed",
+        }
+    }
+
     /// By the probes before and after a slice.
     pub fn between(probes: [Option<f64>; 2]) -> Self {
         match probes.map(|probe| probe.map(|trip| trip <= LONGEST_NEAR)) {

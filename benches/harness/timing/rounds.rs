@@ -7,7 +7,7 @@ use super::distance::{Distance, Probes};
 use super::quantile::quantile;
 
 /// Fewer rounds than this at one distance give no figure.
-const MIN_ROUNDS: usize = 3;
+pub const MIN_ROUNDS: usize = 3;
 /// A smaller difference is a tie however steady it is: code layout alone moves a row this much.
 pub const TIE: f64 = 1.05;
 
@@ -70,11 +70,7 @@ impl View {
     }
 
     pub fn name(self) -> &'static str {
-        match self.distance {
-            Distance::Near => "near",
-            Distance::Far => "far",
-            Distance::Unknown => "mixed",
-        }
+        self.distance.name()
     }
 
     fn admits(self, distance: Distance) -> bool {
@@ -83,6 +79,15 @@ impl View {
 }
 
 impl<T> Series<T> {
+    pub fn rounds(&self) -> &[(T, Distance)] {
+        &self.0
+    }
+
+    pub fn join((mut earlier, later): (Self, Self)) -> Self {
+        earlier.0.extend(later.0);
+        earlier
+    }
+
     pub fn map(&self, part: impl Fn(&T) -> f64) -> Series {
         Series(self.0.iter().map(|(all, at)| (part(all), *at)).collect())
     }

@@ -15,6 +15,7 @@ mod shipped;
 mod shipped_backoff;
 
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
 use crate as library;
 use crate::accumulator::{CasAccumulator, SegmentedAccumulator};
@@ -63,9 +64,9 @@ impl Contender for Switched {
         self.1.slice(stop)
     }
 
-    fn latencies(&self, stop: Stop) -> Latencies {
+    fn latencies(&self, length: Duration) -> (Slice, Latencies) {
         self.0.select();
-        self.1.latencies(stop)
+        self.1.latencies(length)
     }
 
     fn memory(&self) -> usize {

@@ -1,56 +1,73 @@
 //! Which rows meet under which loads.
 
+use std::time::Duration;
+
 use crate::designs::{NO_CACHED_WRITER, NO_FREE_LIST};
-use crate::harness::designs::{CAS, FLOOR, GLOBAL_STD, LANES, ROWS, SEGMENTED};
+use crate::harness::compare::Timing;
+use crate::harness::designs::{CAS, ROWS, SEGMENTED};
 use crate::harness::drive::Row;
-use crate::harness::load::{Call, KEYS, Load, Shape, give_keys, values_of};
+use crate::harness::load::{Call, KEYS, LINGER, Load, Shape, give_keys, values_of};
+use crate::harness::schedule::Schedule;
+use crate::harness::study::{Entry, Point};
 use crate::harness::timing::distance::cores;
 use crate::varied::{self, Variant};
 
-/// Rows that are interleaved with one another.
-pub struct Point {
-    pub study: String,
-    pub name: String,
-    pub entries: Vec<Entry>,
-    pub is_latency: bool,
-}
+const SLICE: Duration = Duration::from_millis(40);
+const LARGE: usize = 256 << 10;
 
-pub struct Entry {
-    pub name: String,
-    pub row: Row,
-    pub variant: Option<Variant>,
-    pub load: Load,
-    /// The name of the entry that its ratio is to.
-    pub baseline: String,
-}
-
-impl Entry {
-    fn new(row: Row, load: &Load, baseline: &str) -> Self {
-        Self {
-            name: row.name.into(),
-            row,
-            variant: None,
-            load: load.clone(),
-            baseline: baseline.into(),
-        }
+fn point(study: &str, name: String, timing: Timing, entries: Vec<Entry>) -> Point {
+    // A slice must be long enough for most private batches to fill, or a tail to show.
+    let load = &entries[0].load;
+    let is_long = timing == Timing::Latency || load.partitions > 100 || load.batch_size == LARGE;
+    Point {
+        study: study.into(),
+        name,
+        slice: SLICE * if is_long { 2 } else { 1 },
+        entries,
+        timing,
     }
 }
 
+/// The most telling come first.
 pub fn points() -> Vec<Point> {
     let values = values_of(100);
     let load = |threads, partitions, call| Load::new(threads, partitions, call, &values);
+    let large =
+        |threads, partitions, call| load(threads, partitions, call).with_batches_of_at_least(LARGE);
     let mut points = Vec::new();
     let mut sweep = |study: &str, name: String, load: Load| {
-        let rows = ROWS;
-        points.push(Point {
-            study: study.into(),
-            name,
-            entries: rows.map(|row| Entry::new(row, &load, FLOOR.name)).into(),
-            is_latency: false,
-        });
+        let timing = match study {
+            "latency" | "offered" => Timing::Latency,
+            _ => Timing::Rate,
+        };
+        points.push(point(study, name, timing, Entry::all(&load)));
     };
 
-    let most_threads = (2 * cores()).max(32);
+    for (threads, partitions) in [(8, 1), (8, 16), (2, 1)] {
+        let load = large(threads, partitions, Call::Keyed).with_work(65);
+        sweep("large", format!("{threads}x{partitions}"), load);
+    }
+    sweep(
+        "large",
+        "results".into(),
+        large(8, 16, Call::KeyedWithResult).with_work(65),
+    );
+    for (threads, partitions) in [(1, 16), (8, 1), (8, 16)] {
+        let load = large(threads, partitions, Call::Keyed);
+        sweep("large", format!("{threads}x{partitions} no work"), load);
+    }
+    for (threads, partitions) in [(8, 1), (8, 16), (8, 2000), (1, 2000)] {
+        let mut load = large(threads, partitions, Call::Keyed).with_work(65);
+        load = load.with_drainer(if partitions > 100 { LINGER / 5 } else { LINGER });
+        sweep("drainer", format!("{threads}x{partitions}"), load);
+    }
+    sweep("latency", "8x1".into(), load(8, 1, Call::Single));
+    for millions in [1, 2, 4, 8, 12, 16] {
+        let schedule = Schedule::even().at_rate(1e6 * f64::from(millions));
+        let load = large(2, 1, Call::Keyed).with_drainer(LINGER);
+        sweep("offered", millions.to_string(), load.on_schedule(schedule));
+    }
+    let most_threads = (2 * cores()).max(16);
     for threads in (0..)
         .map(|power| 1 << power)
         .take_while(|n| *n <= most_threads)
@@ -71,7 +88,6 @@ pub fn points() -> Vec<Point> {
         sweep("work-400", partitions.to_string(), load);
     }
     for (name, shape) in [
-        ("plain", Shape::Plain),
         ("headers", Shape::Headers),
         ("timestamps", Shape::Timestamps),
         ("mixed sizes", Shape::MixedSizes),
@@ -79,7 +95,7 @@ pub fn points() -> Vec<Point> {
         let load = load(8, 16, Call::Keyed).with_work(100).shaped(shape);
         sweep("shapes", name.into(), load);
     }
-    for partitions in [1, 4, 16, 64, 256, 1000] {
+    for partitions in [1, 16, 100, 1000] {
         sweep(
             "partitions",
             partitions.to_string(),
@@ -95,11 +111,7 @@ pub fn points() -> Vec<Point> {
         let load = Load::new(8, 16, Call::Keyed, &values_of(size));
         sweep("values", name.into(), load);
     }
-    for (name, call) in [
-        ("results", Call::KeyedWithResult),
-        ("keyless", Call::Keyless),
-        ("runs", Call::Run),
-    ] {
+    for (name, call) in [("keyless", Call::Keyless), ("runs", Call::Run)] {
         sweep("calls", name.into(), load(8, 16, call));
     }
     for exponent in [0, 1, 2, 3] {
@@ -114,17 +126,8 @@ pub fn points() -> Vec<Point> {
         load.budget = batches * load.batch_size;
         sweep("pool", batches.to_string(), load);
     }
-    for (name, call) in [("single", Call::Single), ("runs", Call::Run)] {
-        for kibibytes in [16, 256] {
-            let load = load(1, 1, call).with_batches_of_at_least(kibibytes << 10);
-            sweep("batches", format!("{name} in {kibibytes} KiB"), load);
-        }
-    }
-    for (threads, partitions) in [(1, 16), (8, 1), (8, 16)] {
+    for (threads, partitions) in [(8, 1), (8, 16)] {
         points.push(parts(&load(threads, partitions, Call::Single)));
-    }
-    for (study, threads) in [("latency-2", 2), ("latency-8", 8)] {
-        points.push(latency(study, &load(threads, 1, Call::Single)));
     }
     points
 }
@@ -154,18 +157,18 @@ fn parts(load: &Load) -> Point {
     };
     let mut entries = Vec::new();
     let designs = [(SEGMENTED, varied::SEGMENTED), (CAS, varied::CAS)];
-    for (at, (shipped, copy)) in designs.into_iter().enumerate() {
-        let name = |change: &str| format!("{}/{change}", shipped.name);
-        let mut add = |change, row, variant: Option<Variant>, load| {
-            let baseline = name(if variant.is_some() {
-                "control"
-            } else {
-                "whole"
-            });
+    for (at, (design, copy)) in designs.into_iter().enumerate() {
+        let shipped = ROWS.into_iter().find(|row| row.name == design);
+        let shipped = shipped.expect("it is in the list");
+        let mut add = |change, row: Row, variant: Option<Variant>, load: &Load| {
             entries.push(Entry {
-                name: name(change),
-                variant,
-                ..Entry::new(row, load, &baseline)
+                name: format!("{design}/{change}"),
+                load: load.clone(),
+                build: Box::new(move |load| match variant {
+                    Some(variant) => variant.build(row, load),
+                    None => (row.build)(load),
+                }),
+                baseline: format!("{design}/{}", variant.map_or("whole", |_| "control")),
             });
         };
         add("whole", shipped, None, load);
@@ -175,31 +178,11 @@ fn parts(load: &Load) -> Point {
         add("control", copy, Some(Variant::Control), load);
         add("no-backoff", copy, Some(Variant::NoBackoff), load);
         add("no-padding", copy, Some(Variant::NoPadding), load);
-        if shipped.name == SEGMENTED.name {
+        if design == SEGMENTED {
             add("std", copy, Some(Variant::StdMutex), load);
             add("parking_lot", copy, Some(Variant::ParkingLotMutex), load);
         }
     }
-    Point {
-        study: "parts".into(),
-        name: format!("{}x{}", load.threads, load.partitions),
-        entries,
-        is_latency: false,
-    }
-}
-
-fn latency(study: &'static str, load: &Load) -> Point {
-    let entry = |row| Entry::new(row, load, GLOBAL_STD.name);
-    let mut entries = Vec::from([SEGMENTED, CAS, LANES, GLOBAL_STD, FLOOR].map(entry));
-    entries.push(Entry {
-        name: "segmented/parking_lot".into(),
-        variant: Some(Variant::ParkingLotMutex),
-        ..entry(varied::SEGMENTED)
-    });
-    Point {
-        study: study.into(),
-        name: String::new(),
-        entries,
-        is_latency: true,
-    }
+    let name = format!("{}x{}", load.threads, load.partitions);
+    point("parts", name, Timing::Rate, entries)
 }
