@@ -125,6 +125,12 @@ impl<'h, F: Format> Claims<'h, F> {
         self.segment.seats.load(Ordering::Relaxed) & seat.bit() != 0
     }
 
+    /// The seats in the set. Past 64, some count as one.
+    #[inline]
+    pub fn threads(self) -> u32 {
+        self.segment.seats.load(Ordering::Relaxed).count_ones()
+    }
+
     /// Appends one record by addition. `None` if it cannot be claimed so.
     ///
     /// # Safety

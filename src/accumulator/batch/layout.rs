@@ -18,6 +18,8 @@ pub(super) const STRIPE_HEAD: usize = 8;
 pub(super) const ENTRY_HEAD: usize = 16;
 /// A stripe's head, and an entry with one of Kafka's shortest records.
 const MIN_CELL: usize = 32;
+/// A run is sized before its stripe is claimed, so for a stripe of this many threads' batch.
+const THREADS_FOR_RUNS: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -49,22 +51,23 @@ impl Layout {
         (len.div_ceil(self.cell_len as usize) as u32).max(entry.count)
     }
 
-    /// A longer stripe spares claims, and leaves more unused when the batch is sealed.
+    /// A longer stripe spares claims, and leaves more unused when the batch is sealed. In a large stage
+    /// the threads' last stripes are an eighth of it, however many they are.
     #[inline(always)]
-    pub fn longest_stripe(self) -> u32 {
-        (self.cells / 32).max((self.cells / 8).clamp(2, 64))
+    fn longest_stripe(self, threads: u32) -> u32 {
+        (self.cells / (8 * threads.max(2))).max((self.cells / 8).clamp(2, 64))
     }
 
     /// They start short and double, so a thread that seldom appends holds little.
-    pub fn stripe_after(self, cells: u32) -> u32 {
-        let longest = self.longest_stripe();
+    pub fn stripe_after(self, cells: u32, threads: u32) -> u32 {
+        let longest = self.longest_stripe(threads);
         (2 * cells).clamp((longest / 8).max(2), longest)
     }
 
     /// How many bytes of a run one entry takes at most, if its first record is no longer.
     #[inline(always)]
     pub fn longest_run(self) -> usize {
-        (self.longest_stripe() as usize * self.cell_len as usize)
+        (self.longest_stripe(THREADS_FOR_RUNS) as usize * self.cell_len as usize)
             .saturating_sub(STRIPE_HEAD + ENTRY_HEAD)
     }
 
@@ -73,7 +76,7 @@ impl Layout {
         let index = self.cells.saturating_sub(1);
         Ordinal {
             index,
-            max_count: index + self.longest_stripe(),
+            max_count: index + self.longest_stripe(THREADS_FOR_RUNS),
             first_mark,
         }
     }

@@ -9,15 +9,20 @@ use std::collections::BinaryHeap;
 use std::hint::select_unpredictable;
 
 use super::layout::{Entry, Layout, STRIPE_HEAD, StripeHead};
+use super::stripes::Stripes;
 use crate::accumulator::format::Format;
 use crate::record::prefetch;
+
+/// Of the stage. Half of its lines are another core's, so the rest are fetched as the merge goes.
+const FETCHED_AT_ONCE: usize = 32 << 10;
+/// For each entry. It is more than a usual entry's size, so the fetching stays ahead.
+const FETCHED_EACH: usize = 192;
 
 pub(super) struct Merged {
     /// Where the records end.
     pub len: u32,
-    pub count: u32,
-    /// By the index that it had in the stage, each record's in the batch.
-    pub positions: Box<[u32]>,
+    /// For each record in turn, the index that it had in the stage.
+    pub staged_indexes: Vec<u32>,
 }
 
 /// What is left of a stripe. It sorts by the stamp of its next entry.
@@ -50,18 +55,15 @@ impl Rest {
     }
 }
 
-/// `claimed` is how many of the stage's cells are in stripes.
-///
 /// The two earliest stripes stay in registers, so the heap is used only when a third has its turn.
 #[inline(never)]
-pub(super) fn merge<F: Format>(
-    (stage, layout, claimed): (&[u8], Layout, u32),
-    out: &mut [u8],
-) -> Merged {
-    // Each head says where the next is, so otherwise the lines would come one at a time.
-    prefetch::all(&stage[..layout.offset_of(claimed) as usize]);
-    let mut others = stripes_of(stage, layout, claimed);
-    let mut positions = vec![u32::MAX; claimed as usize].into_boxed_slice();
+pub(super) fn merge<F: Format>(stage: &[u8], stripes: &Stripes, out: &mut [u8]) -> Merged {
+    let (layout, stage) = (stripes.layout, &stage[..stripes.len_bound()]);
+    let (at_once, later) = stage.split_at(stage.len().min(FETCHED_AT_ONCE));
+    prefetch::all(at_once);
+    let mut unfetched = later.as_chunks::<FETCHED_EACH>().0.iter();
+    let mut others = stripes_of(stage, layout, stripes.claimed_cells());
+    let mut staged_indexes = Vec::with_capacity(stripes.count() as usize);
     let (mut len, mut count) = (layout.offset_of(0) as usize, 0);
     let pop = |others: &mut BinaryHeap<_>| others.pop().map_or(Rest::NONE, |Reverse(it)| it);
     let (mut first, mut second) = (pop(&mut others), pop(&mut others));
@@ -70,11 +72,14 @@ pub(super) fn merge<F: Format>(
         loop {
             let entry = Entry::read(&stage[first.at as usize..]);
             let records = entry.records(first.at as usize);
+            if let Some(ahead) = unfetched.next() {
+                prefetch::all(ahead);
+            }
             prefetch::far_after(&out[len..]);
             len += F::renumber(&stage[records.clone()], count, &mut out[len..]);
-            positions[first.index as usize] = count;
-            for later in 1..entry.count {
-                positions[(first.index + later) as usize] = count + later;
+            staged_indexes.push(first.index);
+            if entry.count > 1 {
+                staged_indexes.extend(first.index + 1..first.index + entry.count);
             }
             count += entry.count;
             if records.end == first.end as usize {
@@ -101,8 +106,7 @@ pub(super) fn merge<F: Format>(
     }
     Merged {
         len: len as u32,
-        count,
-        positions,
+        staged_indexes,
     }
 }
 

@@ -67,7 +67,7 @@ impl<F: Format> SharedBatch<F> {
     /// Roughly how many threads have appended to this buffer, leaving out one that only opened it.
     #[inline]
     pub fn threads(&self) -> u32 {
-        (self.claims().segment.seats.load(Ordering::Relaxed)).count_ones()
+        self.claims().threads()
     }
 
     /// Returns `true` to the one caller that sealed it, who must then tell the drainer.

@@ -33,7 +33,7 @@ type Spare = Mutex<Buffer>;
 /// What the merge will need, taken as the batch opens, since the pool may be full by then.
 pub(super) struct Reserve {
     pub spare: Arc<Spare>,
-    /// For the slots, and the records' positions.
+    /// For the slots, and the records' order.
     pub charge: Overdraft,
 }
 

@@ -143,7 +143,7 @@ impl<'h, F: Format> Striping<'h, F> {
         let layout = self.stripes.layout;
         let least = layout.cells_for(entry);
         let wanted = match has_slot {
-            true => least.max(layout.stripe_after(cursor.cells)),
+            true => least.max(layout.stripe_after(cursor.cells, self.claims.threads())),
             false => least,
         };
         let Some(stripe) = self.stripes.claim(least, wanted) else {
@@ -180,13 +180,8 @@ impl<'h, F: Format> Striping<'h, F> {
         std::mem::swap(&mut *stage, &mut batch.buffer);
         stage.shadow().touch(0..self.stripes.len_bound());
         batch.buffer.shadow().touch(0..batch.limit());
-        let staged = (
-            stage.bytes(),
-            self.stripes.layout,
-            self.stripes.claimed_cells(),
-        );
-        let merged = merging::merge::<F>(staged, batch.buffer.bytes_mut());
-        (batch.len, batch.count) = (merged.len, merged.count);
-        results.set_positions(merged.positions, charge);
+        let merged = merging::merge::<F>(stage.bytes(), self.stripes, batch.buffer.bytes_mut());
+        (batch.len, batch.count) = (merged.len, merged.staged_indexes.len() as u32);
+        results.set_order(merged.staged_indexes, charge);
     }
 }

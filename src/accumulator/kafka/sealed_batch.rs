@@ -75,8 +75,8 @@ impl SealedBatch {
     /// The [`Receipt`](super::Receipt) index of each of its records, in order. That is
     /// `0..record_count`, unless the batch has been split or [merged](super::MergeAccumulator).
     pub fn receipt_indexes(&self) -> impl Iterator<Item = u32> {
-        let provisional = self.duty.results.provisional_indexes();
-        (self.positions()).map(move |at| provisional.as_ref().map_or(at, |all| all[at as usize]))
+        let order = self.duty.results.order();
+        (self.positions()).map(move |at| order.map_or(at, |order| order.index_at(at)))
     }
 
     /// Where its records were in the batch as it was taken.

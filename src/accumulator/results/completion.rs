@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::task::Waker;
 
 use super::Delivered;
+use super::merged_order::{MergedOrder, PROVISIONAL};
 use crate::error::{Error, Result};
 use crate::pool::Overdraft;
 use crate::sync::pile::{Link, Pile};
@@ -16,9 +17,6 @@ use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 const UNWATCHED: i64 = -1;
 /// The details have the waiters, or the results.
 const IN_DETAILS: i64 = -2;
-
-/// Marks the index of a record whose position is not known until its batch is merged.
-pub(crate) const PROVISIONAL: u32 = 1 << 31;
 
 pub(crate) enum Recipient {
     Task(Waker),
@@ -64,8 +62,8 @@ pub struct Completion {
 pub(crate) struct Details {
     /// Results of a user's own type. They are set before the batch is resolved.
     outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
-    /// Of a merged batch's records, by their provisional indexes. They are set before it is resolved.
-    positions: OnceLock<Box<[u32]>>,
+    /// If the batch was merged. It is set before the batch is resolved.
+    order: OnceLock<MergedOrder>,
     discarded: OnceLock<Arc<Discarded>>,
     state: Mutex<State>,
 }
@@ -80,7 +78,7 @@ struct State {
     readers: Vec<(Error, Readers)>,
     /// Of the sealed batches among which the records are divided, all but one that have not finished.
     more_pieces: u32,
-    /// For the positions, until there is a result.
+    /// For the order, until there is a result.
     charge: Option<Overdraft>,
 }
 
@@ -98,7 +96,7 @@ impl Completion {
     fn details(&self) -> &Details {
         let empty = || Details {
             outcomes: OnceLock::new(),
-            positions: OnceLock::new(),
+            order: OnceLock::new(),
             discarded: OnceLock::new(),
             state: Mutex::new(State::default()),
         };
@@ -112,32 +110,24 @@ impl Completion {
     }
 
     /// For a batch that has just been merged.
-    pub(crate) fn set_positions(&self, positions: Box<[u32]>, charge: Overdraft) {
-        self.details().positions.get_or_init(|| positions);
+    pub(crate) fn set_order(&self, staged_indexes: Vec<u32>, charge: Overdraft) {
+        (self.details().order).get_or_init(|| MergedOrder::new(staged_indexes));
         self.details().state.lock().charge = Some(charge);
-        // So that `resolve` finds the charge. Relaxed: the batch is handed to whoever resolves it.
+        // So that the result finds the charge. Relaxed: the batch is handed to whoever resolves it.
         self.base_offset.store(IN_DETAILS, Ordering::Relaxed);
+    }
+
+    pub(crate) fn order(&self) -> Option<&MergedOrder> {
+        self.details.get()?.value.order.get()
     }
 
     /// Where in its batch the record is that an append gave this index, once that is known.
     #[inline]
     pub(crate) fn position_of(&self, index: u32) -> Option<u32> {
-        match index.checked_sub(PROVISIONAL) {
-            None => Some(index),
-            Some(cell) => Some(self.details.get()?.value.positions.get()?[cell as usize]),
+        match index < PROVISIONAL {
+            true => Some(index),
+            false => Some(self.order()?.position_of(index)),
         }
-    }
-
-    /// By position, the index that each record's append gave it, if those differ.
-    pub(crate) fn provisional_indexes(&self) -> Option<Vec<u32>> {
-        let positions = self.details.get()?.value.positions.get()?;
-        let mut indexes = vec![0; positions.len()];
-        for (position, index) in positions.iter().zip(PROVISIONAL..) {
-            if let Some(found) = indexes.get_mut(*position as usize) {
-                *found = index;
-            }
-        }
-        Some(indexes)
     }
 
     #[inline]
@@ -155,7 +145,7 @@ impl Completion {
 
     fn result_in(&self, state: &State, index: u32) -> Option<Result<Delivered>> {
         self.usual_result(index).map(Ok).or_else(|| {
-            let index = self.position_of(index)?;
+            let index = (!state.runs.is_empty()).then(|| self.position_of(index))??;
             let (start, (end, first)) = state.runs.range(..=index).next_back()?;
             (index < *end).then(|| first.clone().map(|first| first.advanced(index - start)))
         })

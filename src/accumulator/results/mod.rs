@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod completion;
+mod merged_order;
 
 pub use completion::Completion;
 #[cfg_attr(not(feature = "producer"), allow(unused_imports))]
 pub(crate) use completion::Readers;
-pub(super) use completion::{Discarded, PROVISIONAL, Recipient};
+pub(super) use completion::{Discarded, Recipient};
+pub(super) use merged_order::PROVISIONAL;
 
 /// A record's successful end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
