@@ -8,10 +8,10 @@ use super::compare::{Outcome, Timing, at_each_distance};
 use super::designs::{CAS, ROWS};
 use super::drive::{Contender, Row};
 use super::load::Load;
-use super::report::data::{Data, Figure};
+use super::report::data::Data;
 use super::report::{Measured, Report};
 use super::slice::Stop;
-use super::timing::distance::Probes;
+use super::timing::distance::{Distance, Probes};
 
 /// A cap on the warming of one row, for loads with very many open batches.
 const MAX_WARMING_RECORDS: usize = 4_000_000;
@@ -68,11 +68,14 @@ pub struct Study {
 }
 
 impl Study {
-    pub fn new(rounds: usize) -> Self {
+    /// Each slice first waits for the cores to be at the `awaited` distance.
+    pub fn new(rounds: usize, awaited: Option<Distance>) -> Self {
+        let mut probes = Probes::default();
+        probes.awaited = awaited;
         Self {
             rounds,
             report: Report::default(),
-            probes: Probes::default(),
+            probes,
         }
     }
 
@@ -91,8 +94,8 @@ impl Study {
         (self.report).add(&point.study, &point.name, &Vec::from_iter(rows));
     }
 
-    pub fn figures(&self) -> &[Figure] {
-        &self.report.figures
+    pub fn is_waiting(&self) -> bool {
+        self.probes.awaited.is_some()
     }
 
     /// As [`Report::save`].

@@ -28,7 +28,7 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let points = plan::points(options)?;
-    let mut study = Study::new(options.rounds.into());
+    let mut study = Study::new(options.rounds.into(), options.wait_for);
     points.iter().for_each(|point| study.measure(point));
     let arguments = Vec::from_iter(std::env::args_os().skip(1).filter(|it| it != "--bench"));
     let (data, folder) = study.save("question", &format!("Options: {arguments:?}."))?;

@@ -6,6 +6,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum, value_parser};
 
 use crate::harness::designs::ROWS;
+use crate::harness::timing::distance::Distance;
 use crate::trace::MAX_RECORD_BYTES;
 
 /// Compares the accumulators under loads that you describe. Options that take lists, as in
@@ -54,6 +55,10 @@ pub struct Options {
     /// The length of a turn. Otherwise it is 100, or for a trace's own times its length, up to 1000
     #[arg(long, value_parser = value_parser!(u64).range(1..=3_600_000))]
     pub slice_ms: Option<u64>,
+    /// On a virtual machine whose host moves its cores about, start each turn only when they are `near`,
+    /// or `far`. It gives up after 30 seconds without
+    #[arg(long, value_name = "CORES", value_parser = Distance::parse)]
+    pub wait_for: Option<Distance>,
     /// Cargo passes it.
     #[arg(long, hide = true)]
     bench: bool,

@@ -28,24 +28,26 @@ use clap::Parser;
 
 use harness::report::data::Data;
 use harness::study::{Point, Study};
-use harness::timing::distance::{Distance, probe};
+use harness::timing::distance::Distance;
 
 const ROUNDS: usize = 9;
 
 /// Measures every load, and rewrites docs/choosing.md and its data.
 #[derive(Parser)]
-#[group(multiple = false)]
 struct Options {
     /// Only draw the page again from its data
-    #[arg(long)]
+    #[arg(long, exclusive = true)]
     redraw: bool,
     /// Run everything for a moment, and write under target/tmp
-    #[arg(long)]
+    #[arg(long, exclusive = true)]
     trial: bool,
-    /// For a host that moves its cores about: spend up to this long on the loads that the data lacks at
-    /// the distance that the cores now have
-    #[arg(long, value_name = "SECONDS")]
-    add: Option<u64>,
+    /// For a host that moves its cores about: wait for them to be `near`, or `far`, and measure only the
+    /// loads that the data lacks there
+    #[arg(long, value_name = "CORES", value_parser = Distance::parse)]
+    add: Option<Distance>,
+    /// Begin no load after this long
+    #[arg(long)]
+    seconds: Option<u64>,
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -59,20 +61,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let file = folder.join("results.csv");
     if !options.redraw {
         fs::create_dir_all(&folder)?;
-        let mut study = Study::new(if options.trial { 1 } else { ROUNDS });
         let earlier = options.add.map(|_| Data::load(&file)).transpose()?;
-        match earlier.as_ref().zip(options.add) {
-            Some((earlier, seconds)) => add_missing(&mut study, earlier, seconds),
-            None => plan::points().into_iter().for_each(|mut point| {
-                if options.trial {
-                    point.slice = Duration::from_millis(1);
-                }
-                study.measure(&point);
-            }),
-        }
-        let (data, report) = study.save("research", "")?;
+        let earlier = earlier.unwrap_or_default();
+        let (data, report) = measure(&options, &earlier).save("research", "")?;
         println!("Rounds, tables and charts: {}", report.display());
-        earlier.unwrap_or_default().with(data).save(&file)?;
+        earlier.with(data).save(&file)?;
     }
     let data = Data::load(&file)?;
     for (name, svg) in page::charts(&data) {
@@ -84,17 +77,24 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn add_missing(study: &mut Study, earlier: &Data, seconds: u64) {
-    let (points, start) = (plan::points(), Instant::now());
-    while start.elapsed().as_secs() < seconds {
-        let cores = Distance::between([probe(); 2]).name();
-        let is_missing = |point: &&Point| {
-            let mut known = earlier.figures.iter().chain(study.figures());
-            !known.any(|of| of.study == point.study && of.point == point.name && of.cores == cores)
-        };
-        match points.iter().find(is_missing) {
-            Some(point) => study.measure(point),
-            None => return println!("Every load has its figures on {cores} cores."),
+fn measure(options: &Options, earlier: &Data) -> Study {
+    let mut study = Study::new(if options.trial { 1 } else { ROUNDS }, options.add);
+    let is_known = |point: &Point, cores: Distance| {
+        (earlier.figures.iter())
+            .any(|of| of.study == point.study && of.point == point.name && of.cores == cores.name())
+    };
+    let start = Instant::now();
+    for mut point in plan::points() {
+        let is_late = (options.seconds).is_some_and(|most| start.elapsed().as_secs() >= most);
+        if is_late || (options.add.is_some() && !study.is_waiting()) {
+            break;
+        }
+        if options.trial {
+            point.slice = Duration::from_millis(1);
+        }
+        if !options.add.is_some_and(|cores| is_known(&point, cores)) {
+            study.measure(&point);
         }
     }
+    study
 }

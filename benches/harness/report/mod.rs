@@ -22,7 +22,7 @@ const ROUND_COLUMNS: &str = "study,point,measure,row,round,cores,value";
 #[derive(Default)]
 pub struct Report {
     rounds: String,
-    pub figures: Vec<Figure>,
+    figures: Vec<Figure>,
 }
 
 /// One row's rounds, with the name of the row that its ratios are to. The first stands in for a

@@ -19,6 +19,8 @@ const FINISHED: u32 = u32::MAX;
 const PATIENCE: Duration = Duration::from_millis(20);
 /// In nanoseconds. Cores that share their last cache are well under it, and others well over.
 const LONGEST_NEAR: f64 = 220.0;
+const NAPS: usize = 50;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
@@ -75,22 +77,64 @@ pub enum Distance {
     Unknown,
 }
 
-/// Every probe of a run.
+/// Gives a host many chances to move a virtual machine's cores. It may do so whenever one wakes, but
+/// draws it towards any core that woke it. So two threads nap, each on a timer of its own.
+fn nap() {
+    // Relaxed: it publishes nothing.
+    let awake = AtomicU32::new(0);
+    let naps = || {
+        (0..NAPS).for_each(|_| thread::sleep(Duration::from_millis(1)));
+        awake.fetch_add(1, Ordering::Relaxed);
+        while awake.load(Ordering::Relaxed) < 2 {
+            thread::yield_now();
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(naps);
+        naps();
+    });
+}
+
+/// Every probe of a run, but those of a wait.
 #[derive(Default)]
-pub struct Probes(Vec<f64>);
+pub struct Probes {
+    trips: Vec<f64>,
+    /// The distance that each slice waits for, until one has waited in vain.
+    pub awaited: Option<Distance>,
+}
 
 impl Probes {
     pub fn take(&mut self) -> Option<f64> {
-        probe().inspect(|trip| self.0.push(*trip))
+        probe().inspect(|trip| self.trips.push(*trip))
+    }
+
+    /// The probe that the next slice starts with: the `last` one, unless there is a distance to wait for.
+    pub fn before_slice(&mut self, mut last: Option<f64>) -> Option<f64> {
+        let start = Instant::now();
+        while let Some(awaited) = self
+            .awaited
+            .filter(|it| *it != Distance::between([last; 2]))
+        {
+            if start.elapsed() > LONGEST_WAIT {
+                let cores = awaited.name();
+                eprintln!(
+                    "The cores were not {cores} once in {LONGEST_WAIT:?}, so the waiting ends."
+                );
+                self.awaited = None;
+            }
+            nap();
+            last = probe();
+        }
+        last
     }
 
     pub fn summary(&self) -> String {
         let part = |name, trips: Vec<f64>| {
-            let share = 100.0 * trips.len() as f64 / self.0.len() as f64;
+            let share = 100.0 * trips.len() as f64 / self.trips.len() as f64;
             quantile(trips, 0.5)
                 .map(|trip| format!("{trip:.0} ns ({name}) in {share:.0}% of probes"))
         };
-        let (near, far) = self.0.iter().partition(|trip| **trip <= LONGEST_NEAR);
+        let (near, far) = self.trips.iter().partition(|trip| **trip <= LONGEST_NEAR);
         match Vec::from_iter([part("near", near), part("far", far)].into_iter().flatten()) {
             parts if parts.is_empty() => {
                 "Core distance unknown: two threads never ran at once.".into()
@@ -110,6 +154,14 @@ impl Distance {
             Self::Far => "far",
             Self::Unknown => "mixed",
         }
+    }
+
+    /// For a command line.
+    pub fn parse(name: &str) -> Result<Self, &'static str> {
+        let found = [Self::Near, Self::Far]
+            .into_iter()
+            .find(|it| it.name() == name);
+        found.ok_or("it is `near` or `far`")
     }
 
     /// By the probes before and after a slice.

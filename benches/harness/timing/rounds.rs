@@ -27,6 +27,7 @@ pub fn interleave<T>(
     let mut before = probes.take();
     for round in 0..rounds {
         for row in (0..rows).map(|turn| (turn + round) % rows) {
+            before = probes.before_slice(before);
             let result = measure(row);
             let after = probes.take();
             series[row]
