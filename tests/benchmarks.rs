@@ -71,6 +71,12 @@ fn a_bad_trace_is_refused_with_its_line_and_the_cause() {
     }
 }
 
+#[test]
+fn a_trace_that_is_too_long_is_refused_and_not_cut() {
+    let error = trace::read("1,,1\n".repeat(1_000_001).as_bytes()).unwrap_err();
+    assert!(error.contains("more than 1000000 records"), "{error}");
+}
+
 /// Three groups of four cores. CPUs 12 to 23 are their second hardware threads.
 fn server(allowed: &[usize]) -> Option<Topology> {
     let folder = tempfile::tempdir().unwrap();

@@ -15,6 +15,8 @@ use crate::trace::{self, Event};
 
 const SLICE: Duration = Duration::from_millis(100);
 const LONGEST_TRACE_SLICE: Duration = Duration::from_secs(1);
+/// Each writer keeps something for each partition, outside the pool's budget.
+const MAX_PAIRS: u64 = 2_000_000;
 
 /// What is appended, and if it is a trace, when.
 struct Traffic {
@@ -24,6 +26,12 @@ struct Traffic {
 }
 
 pub fn points(options: &Options) -> Result<Vec<Point>, String> {
+    let most = |all: &[u32]| u64::from(all.iter().copied().max().unwrap_or(1));
+    if most(&options.threads) * most(&options.partitions) > MAX_PAIRS {
+        return Err(format!(
+            "--threads times --partitions is over {MAX_PAIRS}, the limit"
+        ));
+    }
     let mut points = Vec::new();
     for traffic in traffic(options)? {
         let schedules = schedules(options, &traffic)?;

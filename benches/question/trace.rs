@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-/// A slice gets through less than this, so the rest of a longer trace would add nothing.
+/// Every thread goes round the whole trace, which is held in memory.
 const MAX_RECORDS: usize = 1_000_000;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// A key and a value together. It leaves room for the framing within the default `max.request.size`.
@@ -30,8 +30,10 @@ pub fn read(source: impl Read) -> Result<Vec<Event>, String> {
     let mut bytes = Vec::new();
     (source.take(MAX_FILE_BYTES).read_to_end(&mut bytes)).map_err(|error| error.to_string())?;
     if bytes.len() as u64 == MAX_FILE_BYTES {
-        // The cut may have split a line.
-        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
+        let most = MAX_FILE_BYTES >> 20;
+        return Err(format!(
+            "it is not under {most} MiB, the limit: give a part of it"
+        ));
     }
     if bytes.iter().take(4).any(|byte| *byte == 0) {
         return Err("it is UTF-16, or not text: save it as CSV in UTF-8".into());
@@ -58,8 +60,10 @@ pub fn read(source: impl Read) -> Result<Vec<Event>, String> {
                 timed.push(event_of(&fields, layout).map_err(at_line)?);
             }
         }
-        if timed.len() == MAX_RECORDS {
-            break;
+        if timed.len() > MAX_RECORDS {
+            return Err(format!(
+                "it has more than {MAX_RECORDS} records, the limit: give a part of it"
+            ));
         }
     }
     timed.sort_by(|a, b| a.0.total_cmp(&b.0));

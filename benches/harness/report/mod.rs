@@ -83,6 +83,8 @@ impl Report {
         (rounds, remark): (usize, &str),
         probes: &Probes,
     ) -> Result<(Data, PathBuf), Box<dyn Error>> {
+        // It may quote the user, and must stay on its line.
+        let remark = remark.replace(char::is_control, " ");
         let method = format!(
             "{} {rounds} interleaved rounds. {remark}",
             machine::describe()
@@ -102,7 +104,7 @@ impl Report {
         fs::create_dir_all(&folder).map_err(|e| format!("{}: {e}", folder.display()))?;
         fs::write(folder.join("rounds.csv"), rounds)?;
         data.save(&folder.join("results.csv"))?;
-        let mut page = format!("# {benchmark}\n\n{conditions}\n");
+        let mut page = format!("# {benchmark}\n\n```text\n{conditions}\n```\n");
         for part in data.excerpts() {
             let file = format!("{}-{}-{}.svg", part.study, part.measure, part.cores);
             fs::write(folder.join(&file), dots::draw(&part, &conditions))?;
