@@ -1,4 +1,4 @@
-//! A Kafka producer, and its three record accumulators to embed in a producer of your own.
+//! A Kafka producer, and its record accumulators to embed in a producer of your own.
 //!
 //! # Sending records
 //!

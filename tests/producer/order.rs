@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use batchwright::Delivery;
+use batchwright::accumulator::AccumulatorKind;
 use batchwright::partitioner::Partitioner;
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
@@ -208,4 +209,29 @@ proptest! {
     fn any_mix_of_sends_keeps_its_order_on_a_small_pool_and_a_cold_topic(ops in ops(), is_custom: bool) {
         run(&ops, is_custom);
     }
+}
+
+/// Two threads take turns, so the batches after the first are striped where there is a clock.
+#[test]
+fn merged_batches_keep_their_order_and_their_results_through_splits_and_retries() {
+    let broker = broker(1);
+    broker.set_max_message_bytes(2000);
+    broker.inject("t", 0, Fault::LoseReply, 2);
+    let merging = config(&broker).accumulator(AccumulatorKind::Merge);
+    let producer = start(merging.batch_size(8192).linger(PATIENCE / 2));
+    producer.partitions_for("t", PATIENCE).unwrap();
+    let (mut sender, mut results) = producer.tracked(5000);
+    let sent = numbers(2000);
+    for (row, text) in sent.iter().enumerate() {
+        let mut send = || sender.enqueue("t", Record::new(text), row).unwrap();
+        match row % 2 {
+            0 => send(),
+            _ => std::thread::scope(|scope| scope.spawn(send).join().unwrap()),
+        }
+    }
+    drop(sender);
+    producer.flush().unwrap();
+    assert!(values(&broker, "t", 0) == sent);
+    let offsets = (results.blocking_iter()).map(|(row, result)| (row, result.unwrap().offset()));
+    assert!(offsets.eq((0..sent.len()).map(|row| (row, Some(row as i64)))));
 }
