@@ -36,18 +36,21 @@ pub fn of_cell(results: &Results, cell: Cell, view: View) -> Option<String> {
 
 /// It goes by the loads that are most like real use: several threads, with work between appends.
 pub fn advice(results: &Results) -> Vec<String> {
-    let kinds: [(&str, fn(&Cell) -> bool); 3] = [
-        ("16 KiB batches", |it| it.batches == Batches::Small),
-        ("256 KiB batches", |it| it.batches == Batches::Large),
-        ("a drainer's own thread", |it| {
-            it.batches == Batches::Lingering
-        }),
+    let kinds = [
+        ("16 KiB batches on one partition", true, true),
+        ("16 KiB batches on many", true, false),
+        ("256 KiB batches on one partition", false, true),
+        ("256 KiB batches on many", false, false),
     ];
     let mut lines = Vec::new();
     for cores in ["near", "far", "mixed"] {
-        for (kind, is_of_kind) in kinds {
+        for (kind, is_small, is_hot) in kinds {
             let mut cells = results.cells();
-            cells.retain(|cell| is_of_kind(cell) && cell.threads > 1 && cell.work > 0);
+            cells.retain(|cell| {
+                (cell.batches == Batches::Small, cell.partitions == 1) == (is_small, is_hot)
+                    && cell.threads > 1
+                    && cell.work > 0
+            });
             let choice = choice(results, &cells, cores);
             lines.extend(choice.map(|choice| format!("  On {cores} cores, with {kind}: {choice}")));
         }
