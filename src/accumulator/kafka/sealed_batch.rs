@@ -163,7 +163,7 @@ impl SealedBatch {
     }
 
     /// The header under this stamp, for a caller that will send it.
-    pub(in crate::accumulator) fn expose_header(&mut self, stamp: Stamp) -> [u8; HEADER_LEN] {
+    pub(crate) fn expose_header(&mut self, stamp: Stamp) -> [u8; HEADER_LEN] {
         self.exposed = true;
         BatchHeader {
             stamp,
@@ -273,13 +273,13 @@ impl SealedBatch {
         (self.duty).discharge(self.record_count(), self.members.as_deref(), &first);
     }
 
-    pub(in crate::accumulator) fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &Storage {
         self.storage
             .as_ref()
             .expect("the batch still has its bytes")
     }
 
-    pub(in crate::accumulator) fn body(&self) -> &[u8] {
+    pub(crate) fn body(&self) -> &[u8] {
         &self.storage().as_ref()[HEADER_LEN..]
     }
 }
