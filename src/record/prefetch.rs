@@ -37,14 +37,6 @@ pub(crate) fn far_after(bytes: &[u8]) {
     for_writing(bytes, 32 * DISTANCE + 64);
 }
 
-/// Fetches every line of `bytes`, side by side.
-#[inline]
-pub(crate) fn all(bytes: &[u8]) {
-    (0..bytes.len())
-        .step_by(64)
-        .for_each(|at| for_writing(bytes, at));
-}
-
 /// Fetches the line `offset` bytes into `value`, which may lie past its end.
 ///
 /// A recycled buffer's lines were last read by the core that sent it. A prefetch for reading leaves

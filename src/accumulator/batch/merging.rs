@@ -60,7 +60,7 @@ impl Rest {
 pub(super) fn merge<F: Format>(stage: &[u8], stripes: &Stripes, out: &mut [u8]) -> Merged {
     let (layout, stage) = (stripes.layout, &stage[..stripes.len_bound()]);
     let (at_once, later) = stage.split_at(stage.len().min(FETCHED_AT_ONCE));
-    prefetch::all(at_once);
+    prefetch::whole(at_once);
     let mut unfetched = later.as_chunks::<FETCHED_EACH>().0.iter();
     let mut others = stripes_of(stage, layout, stripes.claimed_cells());
     let mut staged_indexes = Vec::with_capacity(stripes.count() as usize);
@@ -73,7 +73,7 @@ pub(super) fn merge<F: Format>(stage: &[u8], stripes: &Stripes, out: &mut [u8]) 
             let entry = Entry::read(&stage[first.at as usize..]);
             let records = entry.records(first.at as usize);
             if let Some(ahead) = unfetched.next() {
-                prefetch::all(ahead);
+                prefetch::whole(ahead);
             }
             prefetch::far_after(&out[len..]);
             len += F::renumber(&stage[records.clone()], count, &mut out[len..]);

@@ -152,7 +152,7 @@ impl<'h, F: Format> Striping<'h, F> {
         *cursor = stripe;
         let first_lines = stripe.start..stripe.end.min(stripe.start + FETCHED_AT_ONCE);
         // SAFETY: we have just claimed it, and the caller promises the rest.
-        prefetch::all(unsafe {
+        prefetch::whole(unsafe {
             self.claims
                 .claimed(first_lines.start.into()..first_lines.end.into())
         });
