@@ -197,10 +197,47 @@ impl Delivery {
         Self::new(results, 0).in_this_process()
     }
 
+    /// The result of its batch's record at `index`, if that has come. It does not count as read.
+    pub(crate) fn peek_at(&self, index: u32) -> Option<Result<Delivered>> {
+        (self.usual_result_of(index).map(Ok)).or_else(|| self.completion.other_result(index))
+    }
+
     /// That record's result, if the whole batch has been acknowledged in the usual way.
     #[inline]
     pub(crate) fn usual_result_of(&self, index: u32) -> Option<Delivered> {
         self.completion.usual_result(index)
+    }
+}
+
+/// Lets the records of one batch share one [`Delivery`] in a list. A batch that it has forgotten only
+/// costs another.
+pub(crate) struct RecentBatches(Box<[u32; Self::LEN]>);
+
+impl Default for RecentBatches {
+    fn default() -> Self {
+        Self(Box::new([0; Self::LEN]))
+    }
+}
+
+impl RecentBatches {
+    const LEN: usize = 1024;
+
+    /// Where the batch `id` is in `batches`. If it is not known to be there, `of` is added.
+    #[inline(always)]
+    pub fn find_or_add(
+        &mut self,
+        batches: &mut Vec<Delivery>,
+        id: usize,
+        of: impl FnOnce() -> Delivery,
+    ) -> u32 {
+        // Fibonacci hashing, as addresses differ little.
+        let hash = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Self::LEN.ilog2());
+        let at = &mut self.0[hash as usize];
+        if (batches.get(*at as usize)).is_none_or(|known| known.batch_id() != id) {
+            *at = batches.len() as u32;
+            batches.push(of());
+        }
+        *at
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::pool::{BOOKKEEPING, Buffer, Overdraft, SharedBuffer};
 
-pub(super) struct Storage {
+pub(crate) struct Storage {
     buffer: SharedBuffer,
     /// These bytes stand in for the buffer's, which stays charged for them.
     copy: Option<Arc<Copy>>,

@@ -22,8 +22,8 @@ pub use owned::OwnedRecord;
 pub use report::outcome::{BatchOutcome, PartitionChange};
 pub use report::summary::{Cause, Report, Undelivered};
 pub use send::{
-    AcrossThreads, Lane, PartlySent, Refused, ResultStream, TopicWriter, TrackedSender,
-    TrackedSink, WithinLane,
+    AcrossThreads, DeliveryList, Lane, PartlySent, Refused, ResultStream, TopicWriter,
+    TrackedSender, TrackedSink, WithinLane,
 };
 
 pub use crate::metrics::{BrokerMetrics, Histogram, Metrics, TopicMetrics};

@@ -312,3 +312,40 @@ fn a_setting_and_a_type_must_name_the_same_design() {
         "cas, segmented, lanes",
     );
 }
+
+#[test]
+fn a_list_says_whether_all_were_acknowledged_and_gives_each_records_result() {
+    let broker = broker(3);
+    let producer = start(config(&broker));
+    let mut writer = producer.writer("t");
+    // Single records by turns, and then a run.
+    let partitions = [0, 1, 2, 0, 1, 2, 1, 1, 1, 1, 1];
+    let records = partitions.map(|it| Record::new("x").partition(it));
+    let mut send = || {
+        let mut list = batchwright::producer::DeliveryList::default();
+        writer.send_many_into(&records, &mut list).unwrap();
+        list
+    };
+    let offsets_of = |list: batchwright::producer::DeliveryList| {
+        Vec::from_iter(list.into_deliveries().map(|it| it.wait().ok()?.offset()))
+    };
+
+    broker.hold_writes(true);
+    let list = send();
+    assert_eq!((list.len(), list.is_acknowledged()), (11, None));
+    broker.hold_writes(false);
+    producer.flush().unwrap();
+    assert_eq!(list.is_acknowledged(), Some(true));
+    assert_eq!(
+        offsets_of(list),
+        [0, 0, 0, 1, 1, 1, 2, 3, 4, 5, 6].map(Some)
+    );
+
+    let refusal = Fault::Refuse(ErrorCode::POLICY_VIOLATION);
+    broker.inject("t", 2, refusal, usize::MAX);
+    let list = send();
+    producer.flush().unwrap_err();
+    assert_eq!(list.is_acknowledged(), Some(false));
+    let has_failed = offsets_of(list).into_iter().map(|it| it.is_none());
+    assert!(has_failed.eq(partitions.map(|it| it == 2)));
+}

@@ -5,6 +5,7 @@ mod by_name;
 mod by_topic;
 mod clock;
 mod deliveries;
+mod delivery_list;
 mod job;
 mod thread_cache;
 mod topic_sender;
@@ -13,6 +14,7 @@ mod tracked;
 
 use std::fmt;
 
+pub use delivery_list::DeliveryList;
 pub(super) use thread_cache::ThreadCaches;
 pub use topic_writer::{AcrossThreads, Lane, TopicWriter, WithinLane};
 pub use tracked::{Refused, ResultStream, TrackedSender, TrackedSink};

@@ -5,6 +5,8 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use super::deliveries::Deliveries;
+use super::delivery_list::DeliveryList;
 use super::job::Job;
 use super::topic_sender::TopicSender;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
@@ -209,18 +211,27 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
     pub fn send_many(
         &mut self,
         records: &[Record<'_>],
-        deliveries: Option<&mut Vec<Delivery>>,
+        mut deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(records, Wait::Block, deliveries)
+        self.send_job(records, Wait::Block, &mut deliveries)
+    }
+
+    /// As [`send_many`](Self::send_many). `list` gains each record that is accepted.
+    pub fn send_many_into(
+        &mut self,
+        records: &[Record<'_>],
+        list: &mut DeliveryList,
+    ) -> Result<(), PartlySent> {
+        self.send_job(records, Wait::Block, list)
     }
 
     /// See [`Producer::try_send_many`].
     pub fn try_send_many(
         &mut self,
         records: &[Record<'_>],
-        deliveries: Option<&mut Vec<Delivery>>,
+        mut deliveries: Option<&mut Vec<Delivery>>,
     ) -> Result<(), PartlySent> {
-        self.send_job(records, Wait::Never, deliveries)
+        self.send_job(records, Wait::Never, &mut deliveries)
     }
 
     /// See [`Producer::send_some_async`].
@@ -239,12 +250,10 @@ impl<A: Accumulator, Order> TopicWriter<A, Order> {
         &mut self,
         records: &[Record<'_>],
         wait: Wait,
-        mut deliveries: Option<&mut Vec<Delivery>>,
+        deliveries: &mut impl Deliveries,
     ) -> Result<(), PartlySent> {
         let mut job = Job::new(records);
-        let result = self
-            .sender
-            .finish(&self.shared, &mut job, wait, &mut deliveries);
+        let result = self.sender.finish(&self.shared, &mut job, wait, deliveries);
         bulk_outcome(&job, result)
     }
 }

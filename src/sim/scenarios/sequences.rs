@@ -189,6 +189,7 @@ fn an_expired_batch_keeps_its_bytes_while_the_socket_still_has_them() {
     let cluster = cluster(2, 1).with_topic("other", 2);
     let settings = "buffer.memory=4096 delivery.timeout.ms=100 request.timeout.ms=5000";
     let mut sim = Sim::start(cluster, settings);
+    sim.client.sender.copy_batches_up_to(0);
     sim.deliver(0, 1);
     sim.cluster.broker(0).reads = false;
     let a = sim.try_send(T, Some(0), 900, true).unwrap();

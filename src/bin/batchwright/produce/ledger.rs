@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
+use std::ops::Range;
 
+use batchwright::producer::DeliveryList;
 use batchwright::{Config, Delivered, Delivery, Error, ErrorKind, Report};
 
 use crate::{counted, say};
@@ -10,10 +12,27 @@ use crate::{counted, say};
 /// Below this many lines, those behind an unfinished one just wait their turn.
 const MIN_SWEEP_LEN: usize = 1 << 18;
 
+/// Fewer lines are not worth a group's own memory.
+const MIN_GROUP_LEN: usize = 256;
+/// With more lines in groups, the oldest are looked at one by one, so that the finished ones can go.
+const MAX_GROUPED_LINES: usize = 1 << 20;
+
+/// Lines that are counted together if all goes well.
+#[derive(Default)]
+struct Group {
+    results: DeliveryList,
+    /// Their numbers.
+    lines: Vec<Range<u64>>,
+}
+
 #[derive(Default)]
 pub struct Ledger {
-    /// In line order.
+    /// In line order, as are the groups, which come after these.
     pending: VecDeque<(u64, Delivery)>,
+    groups: VecDeque<Group>,
+    grouped_lines: usize,
+    /// The lines since the last `settle`.
+    newest: Group,
     /// How many lines the last sweep left, or fewer if they have finished since.
     swept_len: usize,
     acknowledged: u64,
@@ -25,9 +44,22 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    #[inline]
-    pub fn accept(&mut self, line: u64, delivery: Delivery) {
-        self.pending.push_back((line, delivery));
+    /// Has `send` add the results of the lines after `last_line`, and moves that past them.
+    pub fn accept<T>(
+        &mut self,
+        last_line: &mut u64,
+        send: impl FnOnce(&mut DeliveryList) -> T,
+    ) -> T {
+        let Group { results, lines } = &mut self.newest;
+        let (first, before) = (*last_line + 1, results.len());
+        let outcome = send(results);
+        *last_line += (results.len() - before) as u64;
+        match lines.last_mut() {
+            Some(last) if last.end == first => last.end = *last_line + 1,
+            _ if results.len() > before => lines.push(first..*last_line + 1),
+            _ => {}
+        }
+        outcome
     }
 
     /// Reports a line that was never accepted.
@@ -40,8 +72,34 @@ impl Ledger {
         self.blank += 1;
     }
 
+    /// Counts the groups that are acknowledged, and breaks up those that need a closer look.
+    fn settle_groups(&mut self) {
+        let newest_len = self.newest.results.len();
+        if newest_len > 0 {
+            self.grouped_lines += newest_len;
+            self.groups.push_back(std::mem::take(&mut self.newest));
+        }
+        let limit = match newest_len {
+            1..MIN_GROUP_LEN => 0,
+            _ => MAX_GROUPED_LINES,
+        };
+        while let Some(oldest) = self.groups.front()
+            && let outcome = oldest.results.is_acknowledged()
+            && (outcome.is_some() || self.grouped_lines > limit)
+            && let Some(Group { results, lines }) = self.groups.pop_front()
+        {
+            self.grouped_lines -= results.len();
+            match outcome {
+                Some(true) => self.acknowledged += results.len() as u64,
+                _ => (self.pending)
+                    .extend(lines.into_iter().flatten().zip(results.into_deliveries())),
+            }
+        }
+    }
+
     /// Counts the results that have come, and reports the failures among them.
     pub fn settle(&mut self) {
+        self.settle_groups();
         let mut failures: Vec<(u64, u64, Error)> = Vec::new();
         let mut is_pending = |&(line, ref delivery): &(u64, Delivery)| {
             match delivery.try_result() {

@@ -209,13 +209,9 @@ impl Session<'_> {
 
     /// They are those of the next lines.
     fn send_records(&mut self, mut records: &[Record<'_>]) -> Result<(), Stop> {
-        let mut deliveries = Vec::with_capacity(records.len());
         loop {
-            let sent = self.writer.send_many(records, Some(&mut deliveries));
-            for delivery in deliveries.drain(..) {
-                self.lines += 1;
-                self.ledger.accept(self.lines, delivery);
-            }
+            let send = |results: &mut _| self.writer.send_many_into(records, results);
+            let sent = self.ledger.accept(&mut self.lines, send);
             let Err(PartlySent { accepted, error }) = sent else {
                 return Ok(());
             };

@@ -9,12 +9,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
+use crate::accumulator::host::RecentBatches;
 use crate::accumulator::{Appended, Delivered, Delivery};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{AppendLock, AtomicBool, AtomicU64, CachePadded, Ordering, wait};
-
-/// The batches that a sender remembers. One that it has forgotten only costs another `Delivery`.
-const RECENT_BATCHES: usize = 1024;
 
 /// Room is offered to a waiting sender in this many steps, as each offer costs a fence.
 const OFFERS_A_CAPACITY: usize = 64;
@@ -85,7 +83,7 @@ pub fn new<T>(capacity: usize) -> (Tail<T>, Head<T>) {
         capacity: (capacity as u64).min(u32::MAX.into()),
         pushed: 0,
         read: 0,
-        recent: Box::new([0; RECENT_BATCHES]),
+        recent: RecentBatches::default(),
         reader: None,
     };
     let head = Head {
@@ -106,8 +104,7 @@ pub struct Tail<T> {
     pushed: u64,
     /// As last seen.
     read: u64,
-    /// By a hash of its id, where a batch may be in the chunk.
-    recent: Box<[u32; RECENT_BATCHES]>,
+    recent: RecentBatches,
     /// Taken by a push, which may run under a lock of the producer's.
     reader: Option<Waker>,
 }
@@ -158,18 +155,12 @@ impl<T> Tail<T> {
 
     #[inline(always)]
     fn push_at(&mut self, value: T, (id, index): (usize, u32), of: impl FnOnce() -> Delivery) {
-        // Fibonacci hashing, as addresses differ little.
-        let hash = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BATCHES.ilog2());
-        let batch = &mut self.recent[hash as usize];
         let mut state = self.shared.state.lock();
         let Chunk { entries, batches } = &mut state.chunk;
-        if (batches.get(*batch as usize)).is_none_or(|known| known.batch_id() != id) {
-            *batch = batches.len() as u32;
-            batches.push(of());
-        }
+        let batch = self.recent.find_or_add(batches, id, of);
         entries.push_back(Entry {
             value,
-            batch: *batch,
+            batch,
             index,
         });
         if state.reader.is_some() {
