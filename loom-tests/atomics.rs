@@ -176,7 +176,7 @@ atomics! {
     AtomicI64(i64): fetch_max;
     AtomicU32(u32): fetch_add, fetch_sub;
     AtomicU64(u64): fetch_add, fetch_sub, fetch_and, fetch_or, fetch_xor;
-    AtomicUsize(usize): fetch_add, fetch_sub;
+    AtomicUsize(usize): fetch_add, fetch_sub, fetch_and, fetch_or;
 }
 
 /// With loom's plain atomics this fails.

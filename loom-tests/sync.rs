@@ -54,6 +54,8 @@ pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     look()
 }
 
+pub(crate) use spin_for as yield_for;
+
 thread_local! {
     /// The thread, not yet started, whose values the main thread is using.
     pub(crate) static STANDING_IN_FOR: Cell<Option<usize>> = const { Cell::new(None) };

@@ -80,6 +80,7 @@ fn cases() -> impl Strategy<Value = Case> {
                 batch_bytes,
                 batch_items,
                 linger: Duration::from_secs(3600),
+                ..Limits::default()
             },
             items,
         },

@@ -1,8 +1,8 @@
 //! The one error type of the crate.
 
-use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::{fmt, io};
 
 /// A `Result` whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -17,7 +17,7 @@ pub enum ErrorKind {
     RecordTooLarge,
     /// The record is not acceptable: a negative timestamp, or a null key on a compacted topic.
     InvalidRecord,
-    /// Kafka does not allow this topic name.
+    /// Kafka does not allow this topic name, or a stream's name is too long.
     InvalidTopic,
     /// The topic does not exist, or has been retired from the accumulator.
     UnknownTopic,
@@ -58,6 +58,10 @@ pub enum ErrorKind {
     Aborted,
     /// Another producer has taken the `transactional.id` over.
     Fenced,
+    /// A batcher has as many streams in use as it may.
+    TooManyStreams,
+    /// A sink refused the item, or failed.
+    Sink,
 }
 
 /// Why a call was refused or a record was not delivered. Cheap to clone.
@@ -192,12 +196,13 @@ impl Error {
     pub fn is_retriable(&self) -> bool {
         use ErrorKind::*;
         self.0.is_retriable.unwrap_or_else(|| match self.kind() {
-            PoolFull | ResultsFull | Unreachable | TimedOut | UnknownTopic | Aborted => true,
+            PoolFull | ResultsFull | TooManyStreams | Unreachable | TimedOut | UnknownTopic
+            | Aborted => true,
             // With no code, the producer gave a batch up so as not to repeat or reorder it.
             Broker => (self.broker_code()).is_none_or(|code| PASSING_CODES.contains(&code)),
             Config | RecordTooLarge | InvalidRecord | InvalidTopic | UnknownPartition | Closed
             | Tls | Authentication | Authorization | Protocol | Corrupt | Spool | WouldDeadlock
-            | Abandoned | Stopped | Fenced => false,
+            | Abandoned | Stopped | Fenced | Sink => false,
         })
     }
 
@@ -220,6 +225,56 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+/// It keeps an [`Error`] that was converted the other way. Any other may have come part way through a
+/// write, so the result [may be written](Error::may_be_written).
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::*;
+        error.downcast().unwrap_or_else(|error| {
+            let kind = match error.kind() {
+                TimedOut => ErrorKind::TimedOut,
+                ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected
+                | BrokenPipe | HostUnreachable | NetworkUnreachable | NetworkDown => {
+                    ErrorKind::Unreachable
+                }
+                _ => ErrorKind::Sink,
+            };
+            Self::new(kind, error.to_string())
+                .with_may_be_written(true)
+                .with_source(error)
+        })
+    }
+}
+
+/// The [`Error`] is inside, to downcast.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let cause = std::error::Error::source(&error).and_then(|it| it.downcast_ref());
+        let kind = cause.map_or_else(
+            || match error.kind() {
+                PoolFull | ResultsFull | TooManyStreams => io::ErrorKind::WouldBlock,
+                TimedOut => io::ErrorKind::TimedOut,
+                Closed | Stopped => io::ErrorKind::BrokenPipe,
+                Config | RecordTooLarge | InvalidRecord | InvalidTopic => {
+                    io::ErrorKind::InvalidInput
+                }
+                UnknownTopic | UnknownPartition => io::ErrorKind::NotFound,
+                Authentication | Authorization => io::ErrorKind::PermissionDenied,
+                Protocol | Corrupt => io::ErrorKind::InvalidData,
+                WouldDeadlock => io::ErrorKind::Deadlock,
+                _ => io::ErrorKind::Other,
+            },
+            Self::kind,
+        );
+        // Callers repeat a call that was interrupted, which could repeat the item.
+        match kind {
+            io::ErrorKind::Interrupted => Self::other(error),
+            kind => Self::new(kind, error),
+        }
     }
 }
 

@@ -54,6 +54,7 @@ impl<A: Accumulator> Sink<A> {
             batch_bytes: BUFFER,
             batch_items,
             linger: LINGER,
+            ..Limits::default()
         };
         let (batcher, drainer) = Batcher::over(Brackets, limits, BufferPool::new(16 * COST));
         Self { batcher, drainer }

@@ -33,6 +33,7 @@ mod memory;
 mod result_stream;
 mod results;
 mod seats;
+mod streams;
 mod stripes;
 mod tables;
 mod waiting;

@@ -57,8 +57,11 @@ pub unsafe trait Format: Copy + Send + Sync + 'static {
 pub trait Run {
     fn is_single(&self) -> bool;
 
-    /// The first record's.
-    fn mark(&self) -> i64;
+    /// The first record's, in a format that has a use for marks.
+    #[inline(always)]
+    fn mark(&self) -> i64 {
+        0
+    }
 
     /// Those of the run that opens a batch hold for that batch.
     fn bounds(&self) -> Bounds;

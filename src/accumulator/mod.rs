@@ -93,6 +93,11 @@ mod sealed {
 }
 
 /// Gathers Kafka records from many threads into per-partition batches. Clones share the accumulator.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an accumulator of Kafka's records",
+    note = "a `Batcher` has no `drain` or `observe`: send its batches by `spawn` or `run`, or take them by `next_batch` or `take_ready`",
+    note = "the designs are `CasAccumulator`, `LaneAccumulator` and the like"
+)]
 pub trait Accumulator:
     sealed::Design
     + Drainable<Batch = SealedBatch, Queue: Queue<Format = KafkaV2>, Context = Option<Observer>>
@@ -179,7 +184,7 @@ fn build<A: Accumulator>(
     sharing: Sharing,
     common: <A::Queue as Queue>::Common,
 ) -> (A, Drainer<A>) {
-    let core = Arc::new(Core::new(settings, pool, sharing, common));
+    let core = Arc::new(Core::new(settings, pool, (sharing, common), None));
     (A::from_core(core.clone()), Drainer::new(core, None))
 }
 

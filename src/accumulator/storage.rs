@@ -1,6 +1,7 @@
 //! The bytes of a sealed batch, shared with sockets until the last reference goes.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -64,6 +65,28 @@ impl Storage {
     #[cfg(feature = "producer")]
     pub fn buffer(&self) -> &SharedBuffer {
         &self.buffer
+    }
+
+    /// Puts a header before `body` and a trailer behind it, and returns where the whole lies. If either
+    /// has too little room, the batch is copied.
+    pub fn surround(&mut self, body: Range<usize>, header: &[u8], trailer: &[u8]) -> Range<usize> {
+        let end = body.end + trailer.len();
+        let capacity =
+            (self.copy.as_ref()).map_or(self.buffer.get().capacity(), |it| it.bytes.len());
+        let Some(start) = body
+            .start
+            .checked_sub(header.len())
+            .filter(|_| end <= capacity)
+        else {
+            *self = self.piece([header, &self.as_ref()[body], trailer].concat());
+            return 0..self.len;
+        };
+        self.len = end;
+        self.edit(|bytes| {
+            bytes[start..body.start].copy_from_slice(header);
+            bytes[body.end..].copy_from_slice(trailer);
+        });
+        start..end
     }
 
     pub fn truncate(&mut self, len: usize) {

@@ -1,7 +1,10 @@
 //! What one partition has taken from the pool.
 #![forbid(unsafe_code)]
 
-use crate::sync::{AtomicBool, AtomicUsize, Ordering};
+use crate::sync::{AtomicUsize, Gauge, Ordering};
+
+const STALLED: usize = 1;
+const HELD_SHIFT: u32 = 1;
 
 /// Only partitions are held to a share, and charged for their batches' bookkeeping. Everyone else
 /// has one account together, in which nothing is counted.
@@ -11,17 +14,45 @@ use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 pub(super) struct Account {
     /// A partition's accumulator.
     pub accumulator: Option<u64>,
-    held: AtomicUsize,
-    stalled: AtomicBool,
+    /// The most that it may hold. Only a stream has one.
+    quota: Option<Gauge>,
+    /// The bytes held, over [`STALLED`]. In one word, each change knows whether it was a stalled one's.
+    word: AtomicUsize,
+}
+
+/// An account just before a change.
+#[derive(Clone, Copy)]
+pub(super) struct Before {
+    pub held: usize,
+    pub is_stalled: bool,
+}
+
+impl Before {
+    #[inline(always)]
+    fn of(word: usize) -> Self {
+        Self {
+            held: word >> HELD_SHIFT,
+            is_stalled: word & STALLED != 0,
+        }
+    }
 }
 
 impl Account {
     pub fn new(accumulator: Option<u64>) -> Self {
         Self {
             accumulator,
-            held: AtomicUsize::new(0),
-            stalled: AtomicBool::new(false),
+            quota: None,
+            word: AtomicUsize::new(0),
         }
+    }
+
+    pub fn of_stream(accumulator: u64, quota: usize) -> Self {
+        let account = Self {
+            quota: Some(Gauge::default()),
+            ..Self::new(Some(accumulator))
+        };
+        account.set_quota(quota);
+        account
     }
 
     /// Tells it from every other that is alive.
@@ -35,28 +66,45 @@ impl Account {
     }
 
     #[inline]
+    pub fn is_stream(&self) -> bool {
+        self.quota.is_some()
+    }
+
+    #[inline]
+    pub fn quota(&self) -> Option<usize> {
+        self.quota.as_ref().map(|quota| quota.get() as usize)
+    }
+
+    pub fn set_quota(&self, bytes: usize) {
+        self.quota.iter().for_each(|quota| quota.set(bytes as u64));
+    }
+
+    #[inline]
     pub fn held(&self) -> usize {
-        self.held.load(Ordering::Relaxed)
+        self.word.load(Ordering::Relaxed) >> HELD_SHIFT
     }
 
-    /// Returns whether a partition held nothing before.
     #[inline]
-    pub fn add(&self, bytes: usize) -> bool {
-        self.is_partition() && self.held.fetch_add(bytes, Ordering::Relaxed) == 0
+    pub fn add(&self, bytes: usize) -> Option<Before> {
+        let add = || self.word.fetch_add(bytes << HELD_SHIFT, Ordering::Relaxed);
+        self.is_partition().then(add).map(Before::of)
     }
 
-    /// Returns whether a partition holds nothing now.
     #[inline]
-    pub fn subtract(&self, bytes: usize) -> bool {
-        self.is_partition() && self.held.fetch_sub(bytes, Ordering::Relaxed) == bytes
+    pub fn subtract(&self, bytes: usize) -> Option<Before> {
+        let subtract = || self.word.fetch_sub(bytes << HELD_SHIFT, Ordering::Relaxed);
+        self.is_partition().then(subtract).map(Before::of)
     }
 
     #[inline]
     pub fn is_stalled(&self) -> bool {
-        self.stalled.load(Ordering::Relaxed)
+        self.word.load(Ordering::Relaxed) & STALLED != 0
     }
 
-    pub fn set_stalled(&self, stalled: bool) {
-        self.stalled.store(stalled, Ordering::Relaxed);
+    pub fn set_stalled(&self, stalled: bool) -> Before {
+        Before::of(match stalled {
+            true => self.word.fetch_or(STALLED, Ordering::Relaxed),
+            false => self.word.fetch_and(!STALLED, Ordering::Relaxed),
+        })
     }
 }

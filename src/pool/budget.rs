@@ -16,6 +16,8 @@ pub(super) const MAX_BUDGET: u64 = if usize::BITS > 32 { 1 << 56 } else { 1 << 3
 const HELD_PER_FREE: usize = 4;
 /// Partitions known to be stalled leave this fraction of the budget alone.
 const STALLED_RESERVE_DIVISOR: usize = 8;
+/// Streams known to be stalled get no memory that would take them, together, past this fraction.
+const STALLED_STREAMS_DIVISOR: usize = 2;
 /// In a pool that is short, a buffer is at most half of what its partition holds, so that one can
 /// fill while others are sent.
 const BUFFERS_PER_PARTITION: usize = 2;
@@ -105,12 +107,18 @@ pub(super) struct Budget {
     ///
     /// Beside it, how many partitions hold memory.
     counts: CachePadded<(AtomicU64, Gauge)>,
+    held_by_stalled_streams: CachePadded<Gauge>,
 }
 
 impl Budget {
     pub fn new(total: usize) -> Self {
         let counts = CachePadded::new((AtomicU64::new(0), Gauge::default()));
-        Self { total, counts }
+        let held_by_stalled_streams = CachePadded::new(Gauge::default());
+        Self {
+            total,
+            counts,
+            held_by_stalled_streams,
+        }
     }
 
     #[inline(always)]
@@ -174,15 +182,26 @@ impl Budget {
 
     #[inline(always)]
     fn debit(&self, account: &Account, cost: usize) {
-        if account.add(cost) {
+        let Some(before) = account.add(cost) else {
+            return;
+        };
+        if before.held == 0 {
             self.counts.1.add(1);
+        }
+        if before.is_stalled && account.is_stream() {
+            self.held_by_stalled_streams.add(cost as u64);
         }
     }
 
     #[inline(always)]
     pub fn refund(&self, account: &Account, cost: usize) -> Afterwards {
-        if account.subtract(cost) {
-            self.counts.1.subtract(1);
+        if let Some(before) = account.subtract(cost) {
+            if before.held == cost {
+                self.counts.1.subtract(1);
+            }
+            if before.is_stalled && account.is_stream() {
+                self.held_by_stalled_streams.subtract(cost as u64);
+            }
         }
         let before = (self.word()).fetch_sub((cost as u64) << LENT_SHIFT, Ordering::Release);
         match before & (CLOSED | HAS_LINE) {
@@ -191,6 +210,27 @@ impl Budget {
             _ if lent_of(before) == cost => Afterwards::FreeAll,
             _ => Afterwards::Nothing,
         }
+    }
+
+    pub fn set_stalled(&self, account: &Account, stalled: bool) {
+        let before = account.set_stalled(stalled);
+        if account.is_stream() && before.is_stalled != stalled {
+            match stalled {
+                true => self.held_by_stalled_streams.add(before.held as u64),
+                false => self.held_by_stalled_streams.subtract(before.held as u64),
+            }
+        }
+    }
+
+    /// What a stalled stream may still take. For any other account there is no such limit.
+    #[inline(always)]
+    pub fn room_while_stalled(&self, account: &Account) -> usize {
+        if !(account.is_stream() && account.is_stalled()) {
+            return usize::MAX;
+        }
+        // A refund may be seen before its charge.
+        let held = self.held_by_stalled_streams.get().cast_signed().max(0) as usize;
+        (self.total / STALLED_STREAMS_DIVISOR).saturating_sub(held)
     }
 
     /// Under the pool's lock, which orders these.
@@ -213,6 +253,14 @@ impl Budget {
             true => available.saturating_sub(held / HELD_PER_FREE + BOOKKEEPING) / 3 * 2,
             false => self.fair_size(held, available),
         };
+        let (quota, while_stalled) = (
+            account.quota().unwrap_or(usize::MAX),
+            self.room_while_stalled(account),
+        );
+        let room = (quota / BUFFERS_PER_PARTITION)
+            .min(quota.saturating_sub(held))
+            .min(while_stalled);
+        let most = most.min(room.saturating_sub(BOOKKEEPING));
         // Powers of two, so that few classes are in use and blocks are recycled.
         let wanted = if size.preferred <= most {
             size.preferred
@@ -221,6 +269,17 @@ impl Budget {
         };
         let capacity = capacity_of(wanted.max(size.min), self.total);
         let cost = self.cost(account, capacity);
+        if held > 0 && held + cost > quota {
+            // Only its own refund can help, and that has it judged again.
+            return Err(Shortfall::OverShare {
+                until_available: usize::MAX,
+            });
+        }
+        if cost > while_stalled {
+            return Err(Shortfall::OverShare {
+                until_available: available + cost - while_stalled,
+            });
+        }
         // A buffer that cannot be smaller is judged by what was free before it, or a few large
         // records could never use the whole pool.
         let for_share = match held == 0 || wanted <= size.min {

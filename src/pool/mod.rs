@@ -9,6 +9,7 @@ mod free_lists;
 mod gaps;
 mod line;
 mod memory;
+mod quota;
 mod shared;
 mod state;
 mod take;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 pub(crate) use budget::{BOOKKEEPING, Size};
 pub use buffer::Buffer;
 pub(crate) use buffer::{Overdraft, SharedBuffer};
+pub(crate) use quota::Obstacle;
 pub(crate) use shared::{Listener, Names};
 pub use take::Take;
 pub(crate) use timer::Ticking;
@@ -154,6 +156,11 @@ impl BufferPool {
         self.shared().ticker().now()
     }
 
+    /// Has its timer wake `waker` at `at`.
+    pub(crate) fn wake_at(&self, at: Instant, waker: std::task::Waker) -> Result<()> {
+        self.shared().ticker().wake_at(at, waker)
+    }
+
     /// For a future that begins to wait.
     pub(crate) fn keep_ticking(&self) -> Result<Ticking> {
         Ticking::begin(self.0.shared.clone())
@@ -273,7 +280,7 @@ impl BufferPool {
     pub(crate) fn set_stalled(&self, stalled: bool) {
         if self.is_stalled() != stalled {
             self.shared().update(|state, budget| {
-                self.account().set_stalled(stalled);
+                budget.set_stalled(self.account(), stalled);
                 state.reconsider(budget, self.account());
             });
         }

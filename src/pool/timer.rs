@@ -11,7 +11,8 @@ use crate::error::Result;
 /// How often the time is told while a future waits.
 const TICK: Duration = Duration::from_millis(10);
 
-/// The clock for the time limits of a [pool's](super::BufferPool::with_timer) async waits.
+/// The clock for the time limits of a [pool's](super::BufferPool::with_timer) async waits, and for the lingers
+/// and the driver of a [`Batcher`](crate::accumulator::framed::Batcher) on that pool.
 ///
 /// ```
 /// use std::{task::Waker, time::Instant};
@@ -37,7 +38,7 @@ pub trait Timer: Send + Sync + 'static {
     /// The time now.
     fn now(&self) -> Instant;
 
-    /// Wakes `waker` once it is `at`, and not within this call. A pool asks for one wake-up at a time.
+    /// Wakes `waker` once it is `at`, and not within this call. None is ever cancelled.
     fn wake_at(&self, at: Instant, waker: Waker);
 }
 
@@ -67,14 +68,17 @@ impl Ticker {
         self.timer.as_ref().map_or_else(Instant::now, |it| it.now())
     }
 
-    fn set_alarm(&self, pool: Weak<dyn Ticked>) -> Result<()> {
-        let (at, waker) = (self.now() + TICK, Arc::new(Alarm(pool)).into());
+    pub fn wake_at(&self, at: Instant, waker: Waker) -> Result<()> {
         match &self.timer {
             Some(timer) => timer.wake_at(at, waker),
-            None => crate::sync::wake_at(at, waker)
-                .inspect_err(|_| _ = self.word.fetch_and(!ALARM_IS_SET, Ordering::Relaxed))?,
+            None => crate::sync::wake_at(at, waker)?,
         }
         Ok(())
+    }
+
+    fn set_alarm(&self, pool: Weak<dyn Ticked>) -> Result<()> {
+        (self.wake_at(self.now() + TICK, Arc::new(Alarm(pool)).into()))
+            .inspect_err(|_| _ = self.word.fetch_and(!ALARM_IS_SET, Ordering::Relaxed))
     }
 }
 

@@ -73,12 +73,17 @@ fn put_long(out: &mut [u8], mut bits: u64) -> &mut [u8] {
 
 /// Reads a value off the front of `input`; `None` if it is cut short or runs past ten bytes.
 pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
+    take_bits(input).map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
+}
+
+/// As [`take`], for a value with no sign.
+pub(crate) fn take_bits(input: &mut &[u8]) -> Option<u64> {
     let mut bits = 0u64;
     for shift in (0..64).step_by(7) {
         let byte = *input.split_off_first()?;
         bits |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Some((bits >> 1) as i64 ^ -((bits & 1) as i64));
+            return Some(bits);
         }
     }
     None

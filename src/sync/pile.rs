@@ -89,6 +89,12 @@ impl<T, A> Pile<T, A> {
         }
     }
 
+    /// Relaxed: it is a hint for whether to take them.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == END
+    }
+
     /// It may miss a push that does not happen before it.
     #[inline]
     pub fn take_all(&self) -> List<T, A> {

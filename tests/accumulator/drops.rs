@@ -10,6 +10,7 @@ use batchwright::accumulator::framed::{Batcher, Limits, Lines};
 use batchwright::pool::BufferPool;
 use batchwright::{Error, ErrorKind, Now, Record};
 
+use crate::framed_rig::limits;
 use crate::rig::*;
 
 on_all!([
@@ -19,15 +20,9 @@ on_all!([
     a_panic_whose_payload_panics_stays_in_its_callback,
 ]);
 
-const ONE_EACH: Limits = Limits {
-    batch_bytes: MIB,
-    batch_items: 1,
-    linger: MINUTE,
-};
-
 fn a_result_goes_with_its_last_reader_and_never_inside_an_append<A: Accumulator>() {
     let (batcher, mut drainer) =
-        Batcher::<_, Arc<()>>::over::<A>(Lines, ONE_EACH, BufferPool::new(MIB));
+        Batcher::<_, Arc<()>>::over::<A>(Lines, limits(MIB, 1), BufferPool::new(MIB));
     let (mut writer, result) = (batcher.writer("s").unwrap(), Arc::new(()));
     let alive = || Arc::strong_count(&result) - 1;
     let delivery = writer.try_append("read").unwrap().delivery();
@@ -59,7 +54,7 @@ fn a_result_goes_with_its_last_reader_and_never_inside_an_append<A: Accumulator>
 fn no_result_outlives_its_batcher<A: Accumulator>() {
     let limits = Limits {
         batch_items: 30,
-        ..ONE_EACH
+        ..limits(MIB, 1)
     };
     let result = Arc::new(());
     for drainer_goes_first in [false, true] {

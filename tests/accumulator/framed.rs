@@ -2,17 +2,18 @@
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use batchwright::accumulator::framed::{
-    Batch, Batcher, Envelope, Frame, Framing, LengthPrefixed, Limits, Lines, Room, Writer,
+    Batch, Batcher, Envelope, Frame, Framing, LengthPrefixed, Lines, Room,
 };
-use batchwright::accumulator::{Accumulator, Drainer, Refusal, Scratch};
+use batchwright::accumulator::{Accumulator, Refusal, Scratch};
 use batchwright::pool::BufferPool;
 use batchwright::{Error, ErrorKind};
 use bytes::BufMut;
 
-use crate::rig::{MIB, MINUTE, PATIENCE, assert_error};
+use crate::framed_rig::{Sink, limits};
+use crate::rig::{MIB, PATIENCE, assert_error};
 
 on_all!([
     a_batch_is_its_items_in_their_frames,
@@ -23,7 +24,7 @@ on_all!([
     limits_that_no_item_can_meet_are_named,
     each_item_gets_its_own_result,
     a_batch_with_no_result_fails_its_items,
-    errors_name_no_kafka_setting,
+    errors_are_in_the_embedders_words,
     a_serialiser_that_goes_wrong_appends_nothing,
     a_stalled_serialiser_holds_up_nobody,
     serialising_allocates_nothing,
@@ -31,57 +32,6 @@ on_all!([
     async_appends_wait_for_memory,
     threads_keep_their_order_and_the_limits,
 ]);
-
-struct Sink<F: Framing, A: Accumulator, T: Send + Sync + 'static = ()> {
-    batcher: Batcher<F, T, A>,
-    drainer: Drainer<Batcher<F, T, A>>,
-    writer: Writer<F, T, A>,
-}
-
-fn limits(batch_bytes: usize, batch_items: u32) -> Limits {
-    Limits {
-        batch_bytes,
-        batch_items,
-        linger: 60 * MINUTE,
-    }
-}
-
-impl<F: Framing, A: Accumulator, T: Send + Sync + 'static> Sink<F, A, T> {
-    fn new(framing: F) -> Self {
-        Self::with(framing, limits(MIB, u32::MAX), 8 * MIB)
-    }
-
-    fn with(framing: F, limits: Limits, budget: usize) -> Self {
-        let (batcher, drainer) = Batcher::over(framing, limits, BufferPool::new(budget));
-        let writer = batcher.writer("user:events").unwrap();
-        Self {
-            batcher,
-            drainer,
-            writer,
-        }
-    }
-
-    fn put(&mut self, items: &[&str]) {
-        for item in items {
-            self.writer.try_append(item).unwrap();
-        }
-    }
-
-    fn ready(&mut self) -> Vec<Batch<F, T>> {
-        Vec::from_iter(std::iter::from_fn(|| {
-            self.drainer.take_ready(Instant::now())
-        }))
-    }
-
-    fn flushed(&mut self) -> Vec<Batch<F, T>> {
-        self.batcher.flush();
-        self.ready()
-    }
-
-    fn rest(&mut self) -> Vec<bytes::Bytes> {
-        self.flushed().iter_mut().map(Batch::bytes).collect()
-    }
-}
 
 /// `STREAM=COUNT["a","b"]`, with quotes doubled. It panics over a batch of 13.
 struct Quoted;
@@ -277,10 +227,19 @@ fn a_batch_with_no_result_fails_its_items<A: Accumulator>() {
         ]
     );
     drop(sink.drainer);
-    assert_error(sink.writer.try_append("x"), ErrorKind::Closed, "closed");
+    assert_error(
+        sink.writer.try_append("x"),
+        ErrorKind::Closed,
+        "no more items",
+    );
+    assert_error(
+        sink.batcher.try_append("new", "x"),
+        ErrorKind::Closed,
+        "no more items",
+    );
 }
 
-fn errors_name_no_kafka_setting<A: Accumulator>() {
+fn errors_are_in_the_embedders_words<A: Accumulator>() {
     let mut sink = Sink::<_, A>::with(Lines, limits(MIB, u32::MAX), 4096);
     let errors = [
         sink.writer.try_append([0; 5000]).unwrap_err(),
@@ -292,7 +251,10 @@ fn errors_name_no_kafka_setting<A: Accumulator>() {
     ];
     for error in errors.map(|error| error.to_string()) {
         assert!(
-            error.contains("the pool's budget (4096 bytes)") && !error.contains('.'),
+            error.contains("the pool's budget (4096 bytes)")
+                && !error.contains('.')
+                && !error.contains("partition")
+                && !error.contains("record"),
             "{error}"
         );
     }

@@ -27,11 +27,7 @@ on_all!([
 ]);
 
 fn limits(batch_items: u32) -> Limits {
-    Limits {
-        batch_bytes: MIB,
-        batch_items,
-        linger: 60 * MINUTE,
-    }
+    crate::framed_rig::limits(MIB, batch_items)
 }
 
 /// The highest timestamp is in the first buffer, and the indexes pass from one byte to two.

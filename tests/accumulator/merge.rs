@@ -169,6 +169,7 @@ fn framed_items_keep_their_order_their_own_results_and_the_limit_on_their_count(
         batch_bytes: 4096,
         batch_items: 100,
         linger: 60 * MINUTE,
+        ..Limits::default()
     };
     let (batcher, mut drainer): (Batcher<_, String, MergeAccumulator>, _) =
         Batcher::over(Lines, limits, BufferPool::new(MIB));

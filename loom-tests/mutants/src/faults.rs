@@ -208,8 +208,32 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "retire a topic with a batch being opened",
         "accumulator/lifecycle/gate.rs",
-        ".compare_exchange(0, RETIRED, Ordering::Relaxed, Ordering::Relaxed)",
-        ".fetch_update(Ordering::Relaxed, Ordering::Relaxed, |word| Some(word | RETIRED))",
+        "(word < ONE_BATCH).then_some(word | RETIRED)",
+        "Some(word | RETIRED)",
+    ],
+    [
+        "forget a stream that is in use again",
+        "accumulator/topics/streams.rs",
+        "it.gate.retire_if_idle()",
+        "it.gate.try_retire()",
+    ],
+    [
+        "never report a stream a second time",
+        "accumulator/lifecycle/gate.rs",
+        "in_use => in_use,",
+        "_ => word,",
+    ],
+    [
+        "fail an append to a stream that was just forgotten",
+        "accumulator/framed/stream_writer.rs",
+        "if !is_current || view.topic.open_count() == 0 {",
+        "if view.topic.open_count() == 0 {",
+    ],
+    [
+        "release a held stream with no look at it",
+        "accumulator/drain/drainer.rs",
+        "self.watch.examine(partition.slot(), None);",
+        "self.watch.schedule.set(partition.slot(), Status::Idle);",
     ],
     [
         "withdraw a ticket in silence",

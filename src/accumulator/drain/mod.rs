@@ -2,4 +2,6 @@
 
 pub(super) mod drainer;
 pub(super) mod duty;
+mod request;
 mod schedule;
+mod watch;

@@ -16,6 +16,8 @@ pub(crate) enum Status {
     SetAside(SealReason),
     Lingering(Instant),
     Ready(Instant, SealReason),
+    /// Its last batch is being sent, and nobody looks at the next until then.
+    Held,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,7 +51,7 @@ impl Schedule {
     pub fn reason(&self, slot: usize) -> SealReason {
         match self.status(slot) {
             Status::Ready(_, reason) | Status::SetAside(reason) => reason,
-            Status::Idle | Status::Lingering(_) => SealReason::Taken,
+            Status::Idle | Status::Lingering(_) | Status::Held => SealReason::Taken,
         }
     }
 
@@ -62,7 +64,7 @@ impl Schedule {
         match std::mem::replace(&mut entry.status, status) {
             Status::SetAside(_) => self.set_aside.retain(|other| *other != slot),
             Status::Lingering(_) => self.lingering_count -= 1,
-            Status::Idle | Status::Ready(..) => {}
+            Status::Idle | Status::Ready(..) | Status::Held => {}
         }
         self.lingering_count += usize::from(matches!(status, Status::Lingering(_)));
         match status {

@@ -1,66 +1,48 @@
 //! An accumulator of items in a framing.
+#![forbid(unsafe_code)]
 
+use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::batch::Batch;
-use super::framing::{Framing, Room};
+use super::by_name::{AppendedByName, Loan, Writers};
+use super::framing::Framing;
 use super::item::Framed;
+use super::limits::Limits;
+use super::shared::{Refusals, Shared};
+use super::stats::{Figures, Stats};
+use super::stream_writer::StreamWriter;
 use super::writer::Writer;
 use crate::accumulator::batch::OwnedBatch;
 use crate::accumulator::designs::Sharing;
 use crate::accumulator::drain::duty::Duty;
-use crate::accumulator::format::{Bounds, MAX_COUNT};
-use crate::accumulator::topics::table::Core;
-use crate::accumulator::writer::RawWriter;
+use crate::accumulator::topics::table::{Core, StreamLimits};
+use crate::accumulator::writer::Waits;
 use crate::accumulator::{Accumulator, CasAccumulator, Drainable, Drainer, Flush, Settings};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::pool::BufferPool;
-use crate::sync::Arc;
-
-/// When a batch is ready: as soon as it reaches any one of these.
-///
-/// ```
-/// let limits = batchwright::accumulator::framed::Limits {
-///     batch_items: 500,
-///     ..Default::default()
-/// };
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// No batch is larger, header and trailer included, and an item that cannot fit is refused.
-    /// Default 1 MiB; at most the pool's budget, and just under 256 MiB.
-    ///
-    /// A batch starts small, and grows as it fills.
-    pub batch_bytes: usize,
-    /// No batch has more items. Default and most 40,000,000.
-    pub batch_items: u32,
-    /// How long a part-filled batch waits for more items. Default 5 ms.
-    pub linger: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        let settings = Settings::default();
-        Self {
-            batch_bytes: settings.max_request_size,
-            batch_items: MAX_COUNT,
-            linger: settings.linger,
-        }
-    }
-}
+use crate::sync::wait::Wait;
+use crate::sync::{Arc, CachePadded, Mutex};
 
 /// Gathers items from many threads into batches in the framing `F`, stream by stream. Each item
 /// gets a result of type `T`. `A` names the design. Clones share the batcher.
 ///
+/// A stream is named by any text of up to 1,024 bytes. It is added when it is first used, and
+/// [forgotten](Limits::idle_streams) when it has no item, writer or quota.
+///
 /// Dropping it does not [close](Self::close) it, as its writers may live on.
 pub struct Batcher<F, T = (), A: Accumulator = CasAccumulator> {
     core: Arc<Core<A::QueueFor<Framed>>>,
-    framing: std::sync::Arc<F>,
-    batch_items: u32,
+    pub(super) shared: std::sync::Arc<Shared<F>>,
+    by_name: Arc<Writers<A::QueueFor<Framed>>>,
+    with_quotas: Arc<Keepers<A::QueueFor<Framed>>>,
     outcome: PhantomData<fn() -> T>,
 }
+
+/// Writers that only keep their streams from being forgotten.
+type Keepers<Q> = Mutex<HashMap<String, StreamWriter<Q>>>;
 
 impl<F: Framing, T: Send + Sync + 'static> Batcher<F, T> {
     /// An empty batcher of the CAS design, and its one drainer.
@@ -81,34 +63,113 @@ impl<F: Framing, T: Send + Sync + 'static> Batcher<F, T> {
             linger: limits.linger,
             ..Settings::default()
         };
+        let streams = StreamLimits {
+            most: limits.streams,
+            most_idle: limits.idle_streams,
+            quota: limits.stream_bytes,
+        };
+        let core = Core::new(
+            settings,
+            pool,
+            (Sharing::Private, Default::default()),
+            Some(streams),
+        );
+        let shared = Shared {
+            framing,
+            limits: Limits {
+                batch_bytes: core.settings.max_request_size,
+                ..limits
+            },
+            refusals: Refusals::new(&core.pool),
+            figures: CachePadded::new(Figures::new()),
+        };
         let batcher = Batcher {
-            core: Arc::new(Core::new(
-                settings,
-                pool,
-                Sharing::Private,
-                Default::default(),
-            )),
-            framing: framing.into(),
-            batch_items: limits.batch_items.min(MAX_COUNT),
+            core: Arc::new(core),
+            shared: shared.into(),
+            by_name: Arc::new(Writers::new()),
+            with_quotas: Arc::new(Mutex::new(HashMap::new())),
             outcome: PhantomData,
         };
-        let drainer = Drainer::new(batcher.core.clone(), batcher.framing.clone());
+        let drainer = Drainer::new(batcher.core.clone(), batcher.shared.clone());
         (batcher, drainer)
     }
 }
 
 impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
-    /// A writer for the stream of this name, which may be any text. The stream is added if it is
-    /// new, and stays until [`Drainer::retire_topic`] forgets it.
+    /// Appends an item to a stream, waiting up to `timeout` for pool memory.
+    ///
+    /// In every design it comes after every append by name to that stream that has returned, on any
+    /// thread. Each thread caches its way into up to 1,024 streams.
+    #[inline(always)]
+    pub fn append(
+        &self,
+        stream: &str,
+        item: impl AsRef<[u8]>,
+        timeout: Duration,
+    ) -> Result<AppendedByName<'_, T, A>> {
+        self.append_by_name(stream, item.as_ref(), (Wait::Block, Some(timeout)))
+    }
+
+    /// As [`append`](Self::append), but it fails with [`PoolFull`](crate::ErrorKind::PoolFull) rather than wait.
+    #[inline(always)]
+    pub fn try_append(
+        &self,
+        stream: &str,
+        item: impl AsRef<[u8]>,
+    ) -> Result<AppendedByName<'_, T, A>> {
+        self.append_by_name(stream, item.as_ref(), (Wait::Never, None))
+    }
+
+    /// As [`append`](Self::append), without blocking. The pool's [`Timer`](crate::pool::Timer) keeps
+    /// `timeout`. Safe to cancel: the item is appended only in the last poll.
+    pub async fn append_async(
+        &self,
+        stream: &str,
+        item: impl AsRef<[u8]>,
+        timeout: Duration,
+    ) -> Result<AppendedByName<'_, T, A>> {
+        let mut loan = Loan::new(&self.by_name, &self.core, &self.shared, stream)?;
+        let attempt = loan
+            .append_async(&self.shared, item.as_ref(), timeout)
+            .await?;
+        Ok(AppendedByName::new(loan, attempt))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn append_by_name(
+        &self,
+        stream: &str,
+        item: &[u8],
+        how: Waits,
+    ) -> Result<AppendedByName<'_, T, A>> {
+        Loan::new(&self.by_name, &self.core, &self.shared, stream)?.append(&self.shared, item, how)
+    }
+
+    /// A writer for one stream. It spares each append the search for the name, and can serialise.
     pub fn writer(&self, stream: &str) -> Result<Writer<F, T, A>> {
-        let bounds = self.bounds(self.framing.room(stream))?;
-        let known = self
-            .core
-            .find(stream)
-            .filter(|topic| topic.open_count() > 0);
-        let topic = known.map_or_else(|| self.core.set_topic(stream, |_| 1), Ok)?;
-        let raw = RawWriter::new(self.core.clone(), topic);
-        Ok(Writer::new(raw, self.framing.clone(), bounds))
+        let stream = StreamWriter::new(&self.core, &self.shared, stream)?;
+        Ok(Writer::new(stream, self.shared.clone()))
+    }
+
+    /// Sets the most pool memory that a stream may hold, beyond which its appends wait or are refused.
+    /// Its batches are then at most half of that, though an item of any size may go alone.
+    ///
+    /// The stream is remembered until `None` returns it to [`Limits::stream_bytes`].
+    pub fn set_quota(&self, stream: &str, bytes: impl Into<Option<usize>>) -> Result<()> {
+        let (bytes, keeper) = (
+            bytes.into(),
+            StreamWriter::new(&self.core, &self.shared, stream)?,
+        );
+        // Those that the new quota lets in are woken once the lock is released.
+        crate::sync::wait::waking_afterwards(|| {
+            let mut with_quotas = self.with_quotas.lock();
+            (keeper.pool()).set_quota(bytes.unwrap_or(self.shared.limits.stream_bytes));
+            match bytes {
+                Some(_) => with_quotas.insert(stream.into(), keeper),
+                None => with_quotas.remove(stream),
+            }
+        });
+        Ok(())
     }
 
     /// Makes every batch ready, and returns a way to wait for their results.
@@ -127,40 +188,24 @@ impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
         self.core.queued_records()
     }
 
+    /// Its figures now. Those of its memory are the [pool's](BufferPool::stats).
+    pub fn stats(&self) -> Stats {
+        self.shared.figures.read(self.core.stream_count())
+    }
+
     /// The pool that its buffers come from.
     pub fn pool(&self) -> &BufferPool {
         &self.core.pool
-    }
-
-    fn bounds(&self, Room { header, trailer }: Room) -> Result<Bounds> {
-        let batch_bytes = self.core.settings.max_request_size;
-        let fault = if self.batch_items == 0 {
-            "batch_items is 0".into()
-        } else if header.saturating_add(trailer) >= batch_bytes {
-            format!(
-                "it has {batch_bytes} bytes, and the framing keeps {header} for its header and {trailer} for its trailer"
-            )
-        } else {
-            return Ok(Bounds {
-                header_len: header,
-                trailer_len: trailer,
-                max_count: self.batch_items,
-            });
-        };
-        Err(Error::new(
-            ErrorKind::Config,
-            format!("no item fits in a batch: {fault}"),
-        ))
     }
 }
 
 impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Drainable for Batcher<F, T, A> {
     type Batch = Batch<F, T>;
     type Queue = A::QueueFor<Framed>;
-    type Context = std::sync::Arc<F>;
+    type Context = std::sync::Arc<Shared<F>>;
 
-    fn batch(batch: OwnedBatch<Framed>, duty: Duty, framing: &Self::Context) -> Self::Batch {
-        Batch::new(batch, duty, framing.clone())
+    fn batch(batch: OwnedBatch<Framed>, duty: Duty, shared: &Self::Context) -> Self::Batch {
+        Batch::new(batch, duty, shared.clone())
     }
 }
 
@@ -168,8 +213,10 @@ impl<F, T, A: Accumulator> Clone for Batcher<F, T, A> {
     fn clone(&self) -> Self {
         Self {
             core: self.core.clone(),
-            framing: self.framing.clone(),
-            ..*self
+            shared: self.shared.clone(),
+            by_name: self.by_name.clone(),
+            with_quotas: self.with_quotas.clone(),
+            outcome: PhantomData,
         }
     }
 }

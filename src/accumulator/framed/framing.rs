@@ -36,9 +36,20 @@ use crate::record::varint;
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a framing",
+    note = "use `Lines`, `LengthPrefixed` or `Verbatim`, or implement `Framing` for a type of your own"
+)]
 pub trait Framing: Send + Sync + 'static {
     /// What stands between two items.
     const SEPARATOR: &[u8] = b"";
+
+    /// Whether a batch knows where its items are, so that it can [list](super::Batch::items) them and be
+    /// [split](super::Batch::split_off). Each item then takes about three bytes more of `batch_bytes`,
+    /// which are not sent. An item that is [omitted](Frame::omits_item) is listed as its escaped copy.
+    ///
+    /// [`Lines`] and [`LengthPrefixed`] keep their items at no cost.
+    const KEEPS_ITEMS: bool = false;
 
     /// Writes what goes round one item, or says why the item cannot be sent. It runs in the append.
     fn frame(&self, item: &[u8], frame: &mut Frame) -> Result<(), Refusal>;
@@ -54,6 +65,39 @@ pub trait Framing: Send + Sync + 'static {
     /// for. If they outgrow their [room](Self::room), the batch is copied to make more.
     fn wrap(&self, batch: &mut Envelope<'_>) {
         let _ = batch;
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn delimiter(&self) -> Option<Delimiter> {
+        None
+    }
+}
+
+/// How the bytes of a framing that ships show where each item ends. Users cannot name it.
+#[derive(Clone, Copy)]
+pub enum Delimiter {
+    Newline,
+    Prefix(LengthPrefixed),
+}
+
+impl Delimiter {
+    /// The lengths of what stands before the first item, of that item, and of what stands behind it.
+    pub(super) fn measure_first(self, bytes: &[u8]) -> Option<[usize; 3]> {
+        use LengthPrefixed::*;
+        let (prefix, len) = match self {
+            Self::Newline => return Some([0, memchr::memchr(b'\n', bytes)?, 1]),
+            Self::Prefix(U8) => (1, (*bytes.first()?).into()),
+            Self::Prefix(U16Be) => (2, u16::from_be_bytes(*bytes.first_chunk()?).into()),
+            Self::Prefix(U16Le) => (2, u16::from_le_bytes(*bytes.first_chunk()?).into()),
+            Self::Prefix(U32Be) => (4, u32::from_be_bytes(*bytes.first_chunk()?).into()),
+            Self::Prefix(U32Le) => (4, u32::from_le_bytes(*bytes.first_chunk()?).into()),
+            Self::Prefix(Varint) => {
+                let len = varint::take_bits(&mut &*bytes)?;
+                (varint::len(len) as usize, len)
+            }
+        };
+        Some([prefix, len as usize, 0])
     }
 }
 
@@ -94,11 +138,29 @@ pub struct Envelope<'b> {
     pub trailer: Vec<u8>,
 }
 
+/// Adds nothing and refuses nothing: for items that have their own ends, such as a logger's lines.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Verbatim;
+
+impl Framing for Verbatim {
+    #[inline(always)]
+    fn frame(&self, _: &[u8], _: &mut Frame) -> Result<(), Refusal> {
+        Ok(())
+    }
+}
+
 /// Each item is followed by `\n`, as in NDJSON and log files. An item that has one is refused.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Lines;
 
 impl Framing for Lines {
+    const KEEPS_ITEMS: bool = true;
+
+    #[inline(always)]
+    fn delimiter(&self) -> Option<Delimiter> {
+        Some(Delimiter::Newline)
+    }
+
     #[inline(always)]
     fn frame(&self, item: &[u8], frame: &mut Frame) -> Result<(), Refusal> {
         if let Some(at) = memchr::memchr(b'\n', item) {
@@ -133,6 +195,13 @@ pub enum LengthPrefixed {
 }
 
 impl Framing for LengthPrefixed {
+    const KEEPS_ITEMS: bool = true;
+
+    #[inline(always)]
+    fn delimiter(&self) -> Option<Delimiter> {
+        Some(Delimiter::Prefix(*self))
+    }
+
     #[inline]
     fn frame(&self, item: &[u8], frame: &mut Frame) -> Result<(), Refusal> {
         let (len, out) = (item.len(), &mut frame.before);

@@ -1,38 +1,54 @@
 //! The accumulators for any protocol: Redis, a bulk endpoint, a log file.
 //!
 //! Threads append *items*, which are bytes, to named *streams*. A [`Framing`] decides what goes
-//! round them, and one drainer takes batches that are ready to send. Order, the byte budget,
+//! round them, and a driver gives the batches to your sink. Order, the byte budget,
 //! lingering, flushing and closing are as [for Kafka's records](super).
 //!
 //! ```
+//! use std::io::Write;
 //! use std::time::Duration;
 //!
-//! use batchwright::accumulator::framed::{Batcher, Limits, Lines};
+//! use batchwright::accumulator::framed::{Batcher, Limits, Lines, Policy, Reply};
 //! use batchwright::pool::BufferPool;
 //!
-//! let (batcher, mut drainer) = Batcher::new(Lines, Limits::default(), BufferPool::new(8 << 20));
-//! let mut writer = batcher.writer("user:events")?;
-//! writer.append("signed in", Duration::from_secs(1))?;
-//! let delivery = writer.append("signed out", Duration::from_secs(1))?.delivery();
+//! let (batcher, drainer) = Batcher::new(Lines, Limits::default(), BufferPool::new(8 << 20));
+//! let driver = drainer.spawn(Policy::default(), |request| {
+//!     std::io::stdout().write_all(request.bytes())?;
+//!     Ok(Reply::Done(request.bytes().len())) // Or any result of your own.
+//! })?;
 //!
-//! let mut batch = drainer.next_batch().expect("the linger ends");
-//! assert_eq!(batch.bytes(), "signed in\nsigned out\n");
-//! batch.complete_each(|index| 40 + index); // Or any result of your own.
-//! assert_eq!(delivery.wait()?, 41);
+//! let delivery = batcher.append("user:events", "signed in", Duration::from_secs(1))?.delivery();
+//! assert_eq!(delivery.wait()?, 10);
+//! driver.close()?;
 //! # Ok::<(), batchwright::Error>(())
 //! ```
 //!
-//! To the [`Drainer`](super::Drainer), a stream is a topic with one partition.
+//! [`Drainer::spawn`](super::Drainer::spawn) sends on threads, and [`Drainer::run`](super::Drainer::run) in
+//! an async task. Or take each [`Batch`] yourself: to the drainer, a stream is a topic with one partition.
 
 mod batch;
 mod batcher;
+mod boundaries;
+mod by_name;
 mod delivery;
+mod driver;
 mod framing;
+mod io_writer;
 mod item;
+mod limits;
+mod shared;
+mod stats;
+mod stream_writer;
+mod thread_caches;
 mod writer;
 
 pub use batch::Batch;
-pub use batcher::{Batcher, Limits};
+pub use batcher::Batcher;
+pub use by_name::AppendedByName;
 pub use delivery::{Appended, Delivery};
-pub use framing::{Envelope, Frame, Framing, LengthPrefixed, Lines, Room};
+pub use driver::{Driver, Policy, Reply, Request};
+pub use framing::{Envelope, Frame, Framing, LengthPrefixed, Lines, Room, Verbatim};
+pub use io_writer::{IoWriter, WhenFull};
+pub use limits::Limits;
+pub use stats::Stats;
 pub use writer::Writer;

@@ -3,14 +3,16 @@
 
 use std::time::Instant;
 
-use super::sealed_batch::{Observer, SealedBatch};
+use super::sealed_batch::SealedBatch;
+use crate::accumulator::Accumulator;
 use crate::accumulator::drain::drainer::{Drainable, Drainer};
 use crate::accumulator::results::Delivered;
 use crate::accumulator::topics::partition::TopicPartition;
 use crate::error::Result;
 
 /// For Kafka's batches.
-impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
+// The bounds are on the methods, where the compiler explains them better.
+impl<A: Drainable> Drainer<A> {
     /// Adds to `out` the batches for one request: the oldest of each partition that `choose`
     /// accepts, up to `max_bytes` in all, though a first batch is taken whatever its size.
     ///
@@ -21,8 +23,10 @@ impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
         now: Instant,
         max_bytes: usize,
         choose: impl FnMut(&TopicPartition) -> bool,
-        out: &mut Vec<SealedBatch>,
-    ) {
+        out: &mut Vec<A::Batch>,
+    ) where
+        A: Accumulator,
+    {
         self.fill_request(now, max_bytes, choose, |batch| {
             let size = batch.size();
             out.push(batch);
@@ -35,7 +39,9 @@ impl<A: Drainable<Batch = SealedBatch, Context = Option<Observer>>> Drainer<A> {
     pub fn observe(
         &mut self,
         observer: impl Fn(&SealedBatch, &Result<Delivered>) + Send + Sync + 'static,
-    ) {
+    ) where
+        A: Accumulator,
+    {
         self.context = Some(std::sync::Arc::new(observer));
     }
 }

@@ -2,7 +2,6 @@
 #![forbid(unsafe_code)]
 
 use std::fmt;
-use std::ops::Range;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -34,8 +33,6 @@ pub struct SealedBatch {
     uncompressed_len: usize,
     limit: usize,
     pub(crate) duty: Duty,
-    /// After a split, the indexes that these records had in the original batch.
-    members: Option<Vec<Range<u32>>>,
     /// Whether the bytes have been handed out, and so may have reached a broker.
     exposed: bool,
     observer: Option<Observer>,
@@ -54,7 +51,6 @@ impl SealedBatch {
             },
             storage: Some(Storage::pooled(batch.buffer, len)),
             duty,
-            members: None,
             finished: false,
             exposed: false,
             observer,
@@ -76,16 +72,8 @@ impl SealedBatch {
     /// `0..record_count`, unless the batch has been split or [merged](super::MergeAccumulator).
     pub fn receipt_indexes(&self) -> impl Iterator<Item = u32> {
         let order = self.duty.results.order();
-        (self.positions()).map(move |at| order.map_or(at, |order| order.index_at(at)))
-    }
-
-    /// Where its records were in the batch as it was taken.
-    fn positions(&self) -> impl Iterator<Item = u32> {
-        let whole = self.members.is_none().then_some(0..self.record_count());
-        whole
-            .into_iter()
-            .chain(self.members.iter().flatten().cloned())
-            .flatten()
+        (self.duty.positions(self.record_count()))
+            .map(move |at| order.map_or(at, |order| order.index_at(at)))
     }
 
     /// The number of records, at least one.
@@ -203,30 +191,20 @@ impl SealedBatch {
         let records = self.records()?;
         let piece = |side: bool| {
             let (header, bytes) = records.select(|index| chosen[index as usize] == side)?;
-            let members = self
-                .positions()
-                .zip(&chosen)
-                .filter(|(_, chosen)| **chosen == side);
-            Some((
-                header,
-                self.storage().piece(bytes),
-                runs_of(members.map(|(index, _)| index)),
-            ))
+            Some((header, self.storage().piece(bytes)))
         };
-        let (Some(kept), Some((header, storage, members))) = (piece(false), piece(true)) else {
+        let (Some(kept), Some((header, storage))) = (piece(false), piece(true)) else {
             return Ok(None);
         };
-        self.duty.results.add_piece();
         let moved = Self {
             uncompressed_len: HEADER_LEN + header.body_len,
             header,
             storage: Some(storage),
-            members: Some(members),
-            duty: self.duty.clone(),
+            duty: self.duty.split_off(&chosen),
             observer: self.observer.clone(),
             ..*self
         };
-        (self.header, self.storage, self.members) = (kept.0, Some(kept.1), Some(kept.2));
+        (self.header, self.storage) = (kept.0, Some(kept.1));
         self.uncompressed_len = self.size();
         Ok(Some(moved))
     }
@@ -270,7 +248,9 @@ impl SealedBatch {
         }
         self.storage = None;
         self.finished = true;
-        (self.duty).discharge(self.record_count(), self.members.as_deref(), &first);
+        (self.duty).discharge(self.record_count(), |results, members| {
+            results.resolve(members, &first)
+        });
     }
 
     pub(crate) fn storage(&self) -> &Storage {
@@ -308,17 +288,6 @@ impl fmt::Debug for ReleasedBatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ReleasedBatch").field(&self.batch).finish()
     }
-}
-
-fn runs_of(indexes: impl Iterator<Item = u32>) -> Vec<Range<u32>> {
-    let mut runs: Vec<Range<u32>> = Vec::new();
-    for index in indexes {
-        match runs.last_mut() {
-            Some(run) if run.end == index => run.end += 1,
-            _ => runs.push(index..index + 1),
-        }
-    }
-    runs
 }
 
 impl Drop for SealedBatch {

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 use super::tickets::Tickets;
+use crate::sync::pile::Pile;
 use crate::sync::signal::Signal;
 
 /// In this order, the words that each batch changes share one cache line, and travel together.
@@ -9,6 +10,8 @@ use crate::sync::signal::Signal;
 pub(crate) struct Hub {
     pub signal: Signal,
     pub tickets: Tickets,
+    /// Streams that have been left with no batch and no keeper.
+    pub idle_streams: Pile<std::sync::Arc<str>>,
 }
 
 impl Hub {
@@ -16,6 +19,7 @@ impl Hub {
         Self {
             signal: Signal::new(),
             tickets: Tickets::new(),
+            idle_streams: Pile::default(),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! The results of one batch's records, and those who wait for them.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::task::Waker;
 
-use super::Delivered;
 use super::merged_order::{MergedOrder, PROVISIONAL};
+use super::{Delivered, Success};
 use crate::error::{Error, Result};
 use crate::pool::Overdraft;
 use crate::sync::pile::{Link, Pile};
@@ -17,6 +16,8 @@ use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 const UNWATCHED: i64 = -1;
 /// The details have the waiters, or the results.
 const IN_DETAILS: i64 = -2;
+/// Every item of a framed batch has the result `()`.
+const ALL_DONE: i64 = -3;
 
 pub(crate) enum Recipient {
     Task(Waker),
@@ -24,7 +25,7 @@ pub(crate) enum Recipient {
     Callback(Callback),
 }
 
-type Callback = Box<dyn FnOnce(&Completion, Result<Delivered>) + Send>;
+type Callback = Box<dyn FnOnce(&Completion, Result<Success>) + Send>;
 
 /// Counts the records whose failure has been read, so that nobody need be told of it again.
 pub(crate) type Readers = std::sync::Arc<std::sync::atomic::AtomicU64>;
@@ -54,14 +55,12 @@ pub struct Completion {
     pub(crate) partition: u32,
     pub(crate) number: u64,
     /// The usual result, which needs no lock and no allocation: the whole batch acknowledged at
-    /// this offset.
+    /// this offset, or [`ALL_DONE`].
     base_offset: AtomicI64,
     details: OnceLock<Box<Link<Details>>>,
 }
 
 pub(crate) struct Details {
-    /// Results of a user's own type. They are set before the batch is resolved.
-    outcomes: OnceLock<Box<dyn Any + Send + Sync>>,
     /// If the batch was merged. It is set before the batch is resolved.
     order: OnceLock<MergedOrder>,
     discarded: OnceLock<Arc<Discarded>>,
@@ -71,7 +70,7 @@ pub(crate) struct Details {
 #[derive(Default)]
 struct State {
     /// Any other result: by first index, a run's end and the result of its first record.
-    runs: BTreeMap<u32, (u32, Result<Delivered>)>,
+    runs: BTreeMap<u32, (u32, Result<Success>)>,
     /// A waiter keeps its position, so a future that is polled again replaces its own waker.
     waiters: Vec<(u32, Option<Recipient>)>,
     /// The pieces of a batch can fail for different causes, which are counted apart.
@@ -95,7 +94,6 @@ impl Completion {
 
     fn details(&self) -> &Details {
         let empty = || Details {
-            outcomes: OnceLock::new(),
             order: OnceLock::new(),
             discarded: OnceLock::new(),
             state: Mutex::new(State::default()),
@@ -123,18 +121,23 @@ impl Completion {
 
     /// Where in its batch the record is that an append gave this index, once that is known.
     #[inline]
-    pub(crate) fn position_of(&self, index: u32) -> Option<u32> {
+    fn position_of(&self, index: u32) -> Option<u32> {
         match index < PROVISIONAL {
             true => Some(index),
             false => Some(self.order()?.position_of(index)),
         }
     }
 
+    #[inline(always)]
+    fn base_offset(&self) -> i64 {
+        // Acquire pairs with `settle`: whoever sees a result sees what came before it, such as
+        // the observer's work, just as when the result is read under the lock.
+        self.base_offset.load(Ordering::Acquire)
+    }
+
     #[inline]
     pub(crate) fn usual_result(&self, index: u32) -> Option<Delivered> {
-        // Acquire pairs with `resolve`: whoever sees a result sees what came before it, such as
-        // the observer's work, just as when the result is read under the lock.
-        let base_offset = self.base_offset.load(Ordering::Acquire);
+        let base_offset = self.base_offset();
         let position = (base_offset >= 0).then(|| self.position_of(index))??;
         Some(Delivered::Acknowledged {
             partition: self.partition,
@@ -143,17 +146,25 @@ impl Completion {
         })
     }
 
-    fn result_in(&self, state: &State, index: u32) -> Option<Result<Delivered>> {
-        self.usual_result(index).map(Ok).or_else(|| {
+    fn usual_success(&self, index: u32) -> Option<Result<Success>> {
+        match self.base_offset() {
+            ALL_DONE => Some(Ok(Success::Item(None, 0))),
+            0.. => self.usual_result(index).map(Success::Record).map(Ok),
+            _ => None,
+        }
+    }
+
+    fn result_in(&self, state: &State, index: u32) -> Option<Result<Success>> {
+        self.usual_success(index).or_else(|| {
             let index = (!state.runs.is_empty()).then(|| self.position_of(index))??;
             let (start, (end, first)) = state.runs.range(..=index).next_back()?;
             (index < *end).then(|| first.clone().map(|first| first.advanced(index - start)))
         })
     }
 
-    /// For a record that has no usual result.
-    pub(crate) fn other_result(&self, index: u32) -> Option<Result<Delivered>> {
-        self.result_in(&self.details.get()?.value.state.lock(), index)
+    pub(crate) fn result(&self, index: u32) -> Option<Result<Success>> {
+        (self.usual_success(index))
+            .or_else(|| self.result_in(&self.details.get()?.value.state.lock(), index))
     }
 
     /// The result if there is one. Otherwise `waiter` is taken, and kept at `position`.
@@ -162,13 +173,13 @@ impl Completion {
         index: u32,
         position: &mut Option<u32>,
         waiter: &mut Option<Recipient>,
-    ) -> Option<Result<Delivered>> {
-        if let Some(delivered) = self.usual_result(index) {
-            return Some(Ok(delivered));
+    ) -> Option<Result<Success>> {
+        if let Some(success) = self.usual_success(index) {
+            return Some(success);
         }
         let mut state = self.details().state.lock();
         if state.waiters.is_empty() {
-            // Relaxed: either `resolve` sees this and takes the lock, or the load below sees its offset.
+            // Relaxed: either `settle` sees this and takes the lock, or the load below sees its offset.
             let _ = (self.base_offset).compare_exchange(
                 UNWATCHED,
                 IN_DETAILS,
@@ -203,7 +214,24 @@ impl Completion {
             ) if partition == self.partition => Some(offset),
             _ => None,
         };
-        // Release pairs with `usual_result`.
+        self.settle(usual, members, || first.clone().map(Success::Record));
+    }
+
+    /// As [`resolve`](Self::resolve), for a framed batch.
+    #[inline]
+    pub(crate) fn resolve_items(&self, members: Option<&[Range<u32>]>, first: Result<Success>) {
+        let is_usual = members.is_none() && matches!(first, Ok(Success::Item(None, _)));
+        self.settle(is_usual.then_some(ALL_DONE), members, || first);
+    }
+
+    #[inline(always)]
+    fn settle(
+        &self,
+        usual: Option<i64>,
+        members: Option<&[Range<u32>]>,
+        first: impl FnOnce() -> Result<Success>,
+    ) {
+        // Release pairs with `base_offset`.
         let settle = |offset| {
             (self.base_offset).compare_exchange(
                 UNWATCHED,
@@ -213,7 +241,7 @@ impl Completion {
             )
         };
         if usual.is_none_or(|offset| settle(offset).is_err()) {
-            self.resolve_in_details(usual, members, first);
+            self.resolve_in_details(usual, members, &first());
         }
     }
 
@@ -222,11 +250,11 @@ impl Completion {
         &self,
         usual: Option<i64>,
         members: Option<&[Range<u32>]>,
-        first: &Result<Delivered>,
+        first: &Result<Success>,
     ) {
         let mut state = self.details().state.lock();
         match (usual, members) {
-            // Release pairs with `usual_result`.
+            // Release pairs with `base_offset`.
             (Some(offset), _) => self.base_offset.store(offset, Ordering::Release),
             (None, None) => drop(state.runs.insert(0, (u32::MAX, first.clone()))),
             (None, Some(members)) => {
@@ -254,7 +282,7 @@ impl Completion {
         }
     }
 
-    pub(crate) fn tell(&self, waiter: Recipient, result: Result<Delivered>) {
+    pub(crate) fn tell(&self, waiter: Recipient, result: Result<Success>) {
         match waiter {
             Recipient::Task(waker) => wait::wake_all([waker]),
             Recipient::Callback(callback) => drop(wait::isolate(|| callback(self, result))),
@@ -262,19 +290,11 @@ impl Completion {
     }
 
     /// Gives the one record of `other` a result of this batch's.
-    pub(crate) fn forward(&self, result: &Result<Delivered>, other: &Self) {
+    pub(crate) fn forward(&self, result: &Result<Success>, other: &Self) {
         if let Some((error, readers)) = self.readers_of(result) {
             other.count_readers_in(error, readers);
         }
-        other.resolve(None, result);
-    }
-
-    pub(crate) fn set_outcomes(&self, outcomes: Box<dyn Any + Send + Sync>) {
-        self.details().outcomes.get_or_init(|| outcomes);
-    }
-
-    pub(crate) fn outcomes(&self) -> Option<&(dyn Any + Send + Sync)> {
-        self.details.get()?.value.outcomes.get().map(Box::as_ref)
+        other.resolve(None, &result.clone().map(Success::into_record));
     }
 
     /// Says where the results go if a writer is the last to hold them. Call it once they are in.
@@ -289,14 +309,14 @@ impl Completion {
         self.details().state.lock().readers.push((error, readers));
     }
 
-    fn readers_of(&self, result: &Result<Delivered>) -> Option<(Error, Readers)> {
+    fn readers_of(&self, result: &Result<Success>) -> Option<(Error, Readers)> {
         let error = result.as_ref().err()?;
         let state = self.details().state.lock();
         state.readers.iter().rfind(|it| it.0 == *error).cloned()
     }
 
     /// Once for each record at most.
-    pub(crate) fn note_read(&self, result: &Result<Delivered>) {
+    pub(crate) fn note_read(&self, result: &Result<Success>) {
         if let Some((_, readers)) = self.readers_of(result) {
             // Relaxed: it only spares a message.
             readers.fetch_add(1, Ordering::Relaxed);

@@ -5,11 +5,39 @@
 mod completion;
 mod merged_order;
 
+use std::any::Any;
+use std::sync::Arc;
+
 pub use completion::Completion;
 #[cfg_attr(not(feature = "producer"), allow(unused_imports))]
 pub(crate) use completion::Readers;
 pub(super) use completion::{Discarded, Recipient};
 pub(super) use merged_order::PROVISIONAL;
+
+/// A successful end, in either format.
+#[derive(Clone)]
+pub(crate) enum Success {
+    Record(Delivered),
+    /// What a sink gave a framed batch's items, unless that is `()`, and this one's place among them.
+    Item(Option<Arc<dyn Any + Send + Sync>>, u32),
+}
+
+impl Success {
+    /// That of the record or item `distance` further on in the same batch.
+    fn advanced(self, distance: u32) -> Self {
+        match self {
+            Self::Record(delivered) => Self::Record(delivered.advanced(distance)),
+            Self::Item(outcomes, index) => Self::Item(outcomes, index + distance),
+        }
+    }
+
+    pub fn into_record(self) -> Delivered {
+        match self {
+            Self::Record(delivered) => delivered,
+            Self::Item(..) => unreachable!("a framed batch has its own kind of delivery"),
+        }
+    }
+}
 
 /// A record's successful end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

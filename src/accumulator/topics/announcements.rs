@@ -84,6 +84,14 @@ impl Announcements {
         }
     }
 
+    /// Keeps the slot's writers quiet until it is [cleared](Self::clear).
+    #[inline]
+    pub fn mute(&self, slot: usize) {
+        let (page, word, shift) = self.locate(slot);
+        // Relaxed: it publishes nothing, and `clear` acquires what they do meanwhile.
+        page.words[word].fetch_or(BOTH << shift, Ordering::Relaxed);
+    }
+
     /// Returns whether the slot was announced. If so, the caller must look at it again.
     #[inline]
     pub fn clear(&self, slot: usize) -> bool {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use crate::accumulator::batch::Need;
+use crate::accumulator::format::Bounds;
 use crate::accumulator::lifecycle::gate::Gate;
 use crate::accumulator::lifecycle::hub::Hub;
 use crate::accumulator::results::Discarded;
@@ -21,6 +22,8 @@ pub(crate) struct Identity {
     pub index: u32,
     pub slot: usize,
     pub pool: BufferPool,
+    /// For a stream: those of all its batches.
+    pub stream_bounds: Option<Bounds>,
     pub gate: Arc<CachePadded<Gate>>,
     pub hub: Arc<Hub>,
     pub discarded: Arc<Discarded>,
@@ -66,9 +69,14 @@ impl TopicPartition {
     }
 
     /// Says whether the partition cannot be delivered to for now. Keyless records avoid a stalled
-    /// partition, and it cannot take the last eighth of the pool.
+    /// partition, and it cannot take the last eighth of the pool. Stalled streams get no memory while
+    /// together they hold half of it.
     pub fn set_stalled(&self, stalled: bool) {
         self.0.pool.set_stalled(stalled);
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.0.pool.is_stalled()
     }
 
     #[inline]

@@ -1,16 +1,18 @@
-//! The copy-on-write tables of topics and partitions, and the state that an accumulator's handles share.
+//! The tables of topics and partitions, and the state that an accumulator's handles share.
 //!
-//! Readers take a snapshot and never wait. Changes are rare, and take turns under one lock. Copies
-//! share their partitions, so a stale snapshot only lacks the newest ones.
+//! Changes take turns under one lock. Readers of a topic's partitions take a snapshot and never wait.
+//! Copies share their partitions, so a stale snapshot only lacks the newest ones.
 #![forbid(unsafe_code)]
 
-use rpds::RedBlackTreeMapSync;
+use std::collections::VecDeque;
 
 use super::announcements::Announcements;
+use super::directory::Directory;
 use super::keyless::Rotation;
 use super::partition::{Identity, Partition, SharedPartition};
 use super::waitlist::Waitlists;
 use crate::accumulator::designs::{Queue, Sharing};
+use crate::accumulator::format::Bounds;
 use crate::accumulator::lifecycle::gate::Gate;
 use crate::accumulator::lifecycle::hub::Hub;
 use crate::accumulator::results::Discarded;
@@ -18,18 +20,18 @@ use crate::accumulator::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
 use crate::sync::signal;
-use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Mutex, Ordering};
+use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Gauge, Mutex, Ordering};
 
 const MAX_PARTITIONS: u32 = 200_000;
 
 pub(crate) type Partitions<Q> = Arc<Vec<SharedPartition<Q>>>;
-/// A copy shares all but a logarithm of its nodes, so an edit does not cost in proportion to it.
-type Topics<Q> = RedBlackTreeMapSync<std::sync::Arc<str>, Arc<TopicEntry<Q>>>;
 
 pub struct Core<Q: Queue> {
     pub(crate) settings: Settings,
     pub(crate) pool: BufferPool,
-    pub(crate) topics: ArcSwap<Topics<Q>>,
+    topics: Directory<Arc<TopicEntry<Q>>>,
+    /// If its topics are streams.
+    pub(crate) stream_limits: Option<StreamLimits>,
     pub(crate) announcements: Announcements,
     /// The drainer looks here when it first hears of a slot.
     slots: Mutex<Slots<Q>>,
@@ -40,16 +42,31 @@ pub struct Core<Q: Queue> {
     pub(crate) sharing: Sharing,
     common: Q::Common,
     id_in_pool: u64,
-    editor: Mutex<Editor>,
+    pub(super) editor: Mutex<Editor>,
+    /// Whether `Slots::retired` has any. It is only a hint.
+    has_retired_slots: Gauge,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct StreamLimits {
+    pub most: usize,
+    pub most_idle: usize,
+    pub quota: usize,
 }
 
 #[derive(Default)]
-struct Editor {
-    closed: bool,
+pub(super) struct Editor {
+    pub closed: bool,
+    pub topics: usize,
+    /// Streams that were idle when last heard of, oldest first.
+    pub idle: VecDeque<std::sync::Arc<str>>,
 }
 
 struct Slots<Q> {
-    partitions: Vec<Option<SharedPartition<Q>>>,
+    /// Each with whether the drainer has seen it.
+    partitions: Vec<Option<(SharedPartition<Q>, bool)>>,
+    /// These are free once the drainer has let go of their last partitions.
+    retired: Vec<usize>,
     free: Vec<usize>,
 }
 
@@ -83,8 +100,8 @@ impl<Q: Queue> Core<Q> {
     pub(crate) fn new(
         settings: Settings,
         pool: BufferPool,
-        sharing: Sharing,
-        common: Q::Common,
+        (sharing, common): (Sharing, Q::Common),
+        stream_limits: Option<StreamLimits>,
     ) -> Self {
         let hub = Arc::new(Hub::new());
         let waitlists = Arc::new(Waitlists::new(hub.clone()));
@@ -92,10 +109,12 @@ impl<Q: Queue> Core<Q> {
             settings: settings.fitted_to(pool.budget()),
             id_in_pool: pool.admit(waitlists.clone()),
             pool,
-            topics: ArcSwap::from_pointee(Topics::new_sync()),
+            topics: stream_limits.map_or_else(Directory::of_topics, |_| Directory::of_streams()),
+            stream_limits,
             announcements: Announcements::new(),
             slots: Mutex::new(Slots {
                 partitions: Vec::new(),
+                retired: Vec::new(),
                 free: Vec::new(),
             }),
             waitlists,
@@ -104,11 +123,12 @@ impl<Q: Queue> Core<Q> {
             sharing,
             common,
             editor: Mutex::new(Editor::default()),
+            has_retired_slots: Gauge::default(),
         }
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<Arc<TopicEntry<Q>>> {
-        self.topics.load_full().get(name).cloned()
+        self.topics.find(name)
     }
 
     /// Creates the topic if need be, and gives it the count that `resize` makes of the current one.
@@ -117,7 +137,7 @@ impl<Q: Queue> Core<Q> {
         name: &str,
         resize: impl FnOnce(u32) -> u32,
     ) -> Result<Arc<TopicEntry<Q>>> {
-        let editor = self.editor.lock();
+        let mut editor = self.editor.lock();
         if editor.closed {
             return Err(closed());
         }
@@ -130,22 +150,43 @@ impl<Q: Queue> Core<Q> {
             return Err(Error::new(ErrorKind::UnknownPartition, message));
         }
         let is_new = known.is_none();
-        let topic = known.unwrap_or_else(|| {
-            Arc::new(TopicEntry {
-                name: name.into(),
-                partitions: ArcSwap::from_pointee(Vec::new()),
-                count: AtomicU32::new(0),
-                open_count: AtomicU32::new(0),
-                gate: Arc::new(CachePadded::new(Gate::new())),
-                rotation: CachePadded::new(Rotation::new(
-                    self.settings.first_keyless_partition as usize,
-                )),
-            })
-        });
+        let topic = known.unwrap_or_else(|| self.new_topic(name, None));
+        self.set_count(&topic, count);
+        if is_new {
+            self.publish(&mut editor, &topic);
+        }
+        Ok(topic)
+    }
+
+    /// It has its first partition, which is all that a stream has.
+    pub(super) fn new_topic(
+        &self,
+        name: &str,
+        stream_bounds: Option<Bounds>,
+    ) -> Arc<TopicEntry<Q>> {
+        let name = std::sync::Arc::<str>::from(name);
+        let gate = Arc::new(CachePadded::new(Gate::new(
+            stream_bounds.map(|_| name.clone()),
+        )));
+        let first = self.new_partition(&name, &gate, 0, stream_bounds);
+        Arc::new(TopicEntry {
+            name,
+            partitions: ArcSwap::from_pointee(vec![first]),
+            count: AtomicU32::new(1),
+            open_count: AtomicU32::new(1),
+            gate,
+            rotation: CachePadded::new(Rotation::new(
+                self.settings.first_keyless_partition as usize,
+            )),
+        })
+    }
+
+    /// The caller holds the editor's lock.
+    fn set_count(&self, topic: &TopicEntry<Q>, count: u32) {
         let existing = topic.partitions.load_full();
         if existing.len() < count as usize {
-            let added =
-                (existing.len() as u32..count).map(|index| self.new_partition(&topic, index));
+            let added = (existing.len() as u32..count)
+                .map(|index| self.new_partition(&topic.name, &topic.gate, index, None));
             topic
                 .partitions
                 .store(Arc::new(existing.iter().cloned().chain(added).collect()));
@@ -153,13 +194,20 @@ impl<Q: Queue> Core<Q> {
         // Release pairs with `TopicEntry::count`.
         topic.count.store(count, Ordering::Release);
         topic.open_count.store(count, Ordering::Relaxed);
-        if is_new {
-            self.edit_topics(|topics| topics.insert_mut(topic.name.clone(), topic.clone()));
-        }
-        Ok(topic)
     }
 
-    fn new_partition(&self, topic: &TopicEntry<Q>, index: u32) -> SharedPartition<Q> {
+    pub(super) fn publish(&self, editor: &mut Editor, topic: &Arc<TopicEntry<Q>>) {
+        editor.topics += 1;
+        self.topics.insert(topic.name.clone(), topic.clone());
+    }
+
+    fn new_partition(
+        &self,
+        name: &std::sync::Arc<str>,
+        gate: &Arc<CachePadded<Gate>>,
+        index: u32,
+        stream_bounds: Option<Bounds>,
+    ) -> SharedPartition<Q> {
         let queue = Q::new(&self.common, self.settings.linger);
         let mut slots = self.slots.lock();
         let slot = slots.free.pop().unwrap_or_else(|| {
@@ -168,54 +216,80 @@ impl<Q: Queue> Core<Q> {
         });
         self.announcements.provide_for(slot);
         let id = Identity {
-            topic: topic.name.clone(),
+            topic: name.clone(),
             index,
             slot,
-            pool: self.pool.partition_share(self.id_in_pool),
-            gate: topic.gate.clone(),
+            pool: match self.stream_limits {
+                Some(limits) => self.pool.stream_share(self.id_in_pool, limits.quota),
+                None => self.pool.partition_share(self.id_in_pool),
+            },
+            stream_bounds,
+            gate: gate.clone(),
             hub: self.hub.clone(),
             discarded: self.discarded.clone(),
             has_waitlist: AtomicBool::new(false),
             was_blocked: Default::default(),
             is_preferred: Default::default(),
         };
-        slots.partitions[slot]
-            .insert(Partition::new(queue, id))
-            .clone()
+        let partition = Partition::new(queue, id);
+        slots.partitions[slot] = Some((partition.clone(), false));
+        partition
     }
 
     /// The partition that has an announced slot. If none has, the announcement is cleared, before one can.
     pub(crate) fn announced_partition(&self, slot: usize) -> Option<SharedPartition<Q>> {
-        let slots = self.slots.lock();
-        slots.partitions[slot].clone().or_else(|| {
+        let mut slots = self.slots.lock();
+        let Some((partition, is_seen)) = &mut slots.partitions[slot] else {
             self.announcements.clear(slot);
-            None
-        })
-    }
-
-    /// The caller holds the editor's lock.
-    fn edit_topics(&self, edit: impl FnOnce(&mut Topics<Q>)) {
-        let mut topics = Topics::clone(&self.topics.load_full());
-        edit(&mut topics);
-        self.topics.store(Arc::new(topics));
-    }
-
-    /// Removes the topic if all of its batches have their results, and returns its partitions.
-    pub(crate) fn retire(&self, topic: &TopicEntry<Q>) -> Option<Partitions<Q>> {
-        let _editor = self.editor.lock();
-        if !topic.gate.try_retire() {
             return None;
+        };
+        *is_seen = true;
+        Some(partition.clone())
+    }
+
+    /// For the drainer: slots that may be given out again. It must let go of their partitions before it
+    /// next looks at an announcement.
+    #[inline]
+    pub(crate) fn free_retired_slots(&self) -> Vec<usize> {
+        if self.has_retired_slots.get() == 0 {
+            return Vec::new();
         }
+        let mut slots = self.slots.lock();
+        self.has_retired_slots.set(0);
+        let retired = std::mem::take(&mut slots.retired);
+        slots.free.extend(&retired);
+        retired
+    }
+
+    /// Removes the topic if all of its batches have their results, and no append to it waits.
+    pub(crate) fn retire(&self, name: &str) -> bool {
+        let mut editor = self.editor.lock();
+        let Some(topic) = self.find(name) else {
+            return true;
+        };
+        let has_waiters = (topic.partitions.load_full().iter()).any(|it| it.id.has_waitlist());
+        let is_retired = !has_waiters && topic.gate.try_retire();
+        if is_retired {
+            self.remove(&mut editor, &topic);
+        }
+        is_retired
+    }
+
+    /// For a topic whose gate has been retired.
+    pub(super) fn remove(&self, editor: &mut Editor, topic: &TopicEntry<Q>) {
         // Release pairs with `TopicEntry::open_count`.
         topic.open_count.store(0, Ordering::Release);
-        self.edit_topics(|topics| _ = topics.remove_mut(&topic.name));
-        let partitions = topic.partitions.load_full();
-        let mut slots = self.slots.lock();
+        editor.topics -= 1;
+        self.topics.remove(&topic.name);
+        let (partitions, mut slots) = (topic.partitions.load_full(), self.slots.lock());
         for slot in partitions.iter().map(|partition| partition.id.slot()) {
-            slots.partitions[slot] = None;
-            slots.free.push(slot);
+            if let Some((_, true)) = slots.partitions[slot].take() {
+                slots.retired.push(slot);
+                self.has_retired_slots.set(1);
+            } else {
+                slots.free.push(slot);
+            }
         }
-        Some(partitions)
     }
 
     pub(crate) fn close(&self) {
@@ -224,7 +298,7 @@ impl<Q: Queue> Core<Q> {
             return;
         }
         self.hub.tickets.close();
-        for topic in self.topics.load_full().values() {
+        for topic in self.topics.all() {
             topic.open_count.store(0, Ordering::Relaxed);
         }
         drop(editor);
@@ -246,8 +320,8 @@ impl<Q: Queue> Core<Q> {
             appended.fold(0, u64::wrapping_add).saturating_sub(finished)
         };
         self.topics
-            .load_full()
-            .values()
+            .all()
+            .iter()
             .map(of_topic)
             .fold(0, u64::saturating_add)
     }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::accumulator::batch::Results;
-use crate::accumulator::results::{Completion, Delivered, Recipient};
+use crate::accumulator::results::{Delivered, Recipient, Success};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{fork, wait};
 
@@ -68,19 +68,18 @@ impl Delivery {
         self.state.load(Ordering::Relaxed) as u32
     }
 
-    /// Its batch's results, and its index there.
-    pub(crate) fn place(&self) -> (&Completion, u32) {
-        (&self.completion, self.index())
-    }
-
     /// The result, if it has come.
     #[inline]
     pub fn try_result(&self) -> Option<Result<Delivered>> {
         let usual = self.completion.usual_result(self.index());
-        (usual.map(Ok)).or_else(|| self.read(self.completion.other_result(self.index())))
+        (usual.map(Ok)).or_else(|| self.try_success().map(as_record))
     }
 
-    fn read(&self, result: Option<Result<Delivered>>) -> Option<Result<Delivered>> {
+    pub(crate) fn try_success(&self) -> Option<Result<Success>> {
+        self.read(self.completion.result(self.index()))
+    }
+
+    fn read(&self, result: Option<Result<Success>>) -> Option<Result<Success>> {
         let is_first = |_: &_| self.state.fetch_or(WAS_READ, Ordering::Relaxed) < WAS_READ;
         (result.as_ref().filter(is_first)).inspect(|result| self.completion.note_read(result));
         result
@@ -93,14 +92,14 @@ impl Delivery {
         let index = *self.state.get_mut() as u32;
         match self.completion.usual_result(index) {
             Some(delivered) => Ok(delivered),
-            None => self.block(),
+            None => as_record(self.block()),
         }
     }
 
     #[inline(never)]
-    pub(crate) fn block(&mut self) -> Result<Delivered> {
-        self.try_result().unwrap_or_else(|| {
-            wait::block(|cx| Pin::new(&mut *self).poll(cx))
+    pub(crate) fn block(&mut self) -> Result<Success> {
+        self.try_success().unwrap_or_else(|| {
+            wait::block(|cx| self.poll_success(cx))
                 .unwrap_or_else(|error| Err(error.with_may_be_written(true)))
         })
     }
@@ -108,30 +107,35 @@ impl Delivery {
     /// Blocks for up to `timeout`; `None` if the result is still to come. Inside a callback it
     /// does not block.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Delivered>> {
-        let deadline = wait::deadline_after(timeout);
-        wait::block_until(deadline, |cx| Pin::new(&mut *self).poll(cx)).ok()?
+        self.block_for(timeout).map(as_record)
+    }
+
+    pub(crate) fn block_for(&mut self, timeout: Duration) -> Option<Result<Success>> {
+        wait::block_until(wait::deadline_after(timeout), |cx| self.poll_success(cx)).ok()?
+    }
+
+    pub(crate) fn poll_success(&mut self, cx: &Context<'_>) -> Poll<Result<Success>> {
+        let mut waiter = Some(Recipient::Task(cx.waker().clone()));
+        let result = self.result_or_wait(&mut waiter);
+        self.read(result).map_or(Poll::Pending, Poll::Ready)
     }
 
     /// Calls `callback` with the result: on the thread that completes the batch, or here and now
     /// if that has already happened. Keep it short. A panic in it is contained, and a call in it
     /// that would wait for deliveries returns [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
     pub fn on_result(self, callback: impl FnOnce(Result<Delivered>) + Send + 'static) {
-        self.on_result_in(|_, result| callback(result));
+        self.call_back(|result| callback(as_record(result)));
     }
 
-    /// As [`on_result`](Self::on_result), with the batch's results too.
-    pub(crate) fn on_result_in(
-        self,
-        callback: impl FnOnce(&Completion, Result<Delivered>) + Send + 'static,
-    ) {
+    pub(crate) fn call_back(self, callback: impl FnOnce(Result<Success>) + Send + 'static) {
         self.leave_to(Recipient::Callback(Box::new(|completion, result| {
             completion.note_read(&result);
-            callback(completion, result);
+            callback(result);
         })));
     }
 
     /// The result if there is one. Otherwise `waiter` takes the place of any that it left before.
-    fn result_or_wait(&mut self, waiter: &mut Option<Recipient>) -> Option<Result<Delivered>> {
+    fn result_or_wait(&mut self, waiter: &mut Option<Recipient>) -> Option<Result<Success>> {
         let (index, state) = (self.index(), self.state.get_mut());
         if ![0, process_mark()].contains(&(*state & PROCESS)) {
             return Some(Err(forked().with_may_be_written(true)));
@@ -152,6 +156,10 @@ impl Delivery {
     }
 }
 
+fn as_record(result: Result<Success>) -> Result<Delivered> {
+    result.map(Success::into_record)
+}
+
 impl Future for Delivery {
     type Output = Result<Delivered>;
 
@@ -160,9 +168,7 @@ impl Future for Delivery {
         if let Some(delivered) = this.completion.usual_result(this.index()) {
             return Poll::Ready(Ok(delivered));
         }
-        let mut waiter = Some(Recipient::Task(cx.waker().clone()));
-        let result = this.result_or_wait(&mut waiter);
-        this.read(result).map_or(Poll::Pending, Poll::Ready)
+        this.poll_success(cx).map(as_record)
     }
 }
 

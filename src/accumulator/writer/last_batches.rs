@@ -46,7 +46,9 @@ impl<F: Format> LastBatches<F> {
     #[cold]
     fn extend_to(&mut self, partition: u32) {
         if self.all.is_empty() {
-            (self.all, self.first) = (vec![LastBatch::default()], partition);
+            self.all.reserve_exact(1);
+            self.all.push(LastBatch::default());
+            self.first = partition;
             return;
         }
         let before = (0..std::mem::take(&mut self.first)).map(|_| LastBatch::default());
@@ -74,6 +76,10 @@ impl<F: Format> LastBatches<F> {
         if let Some(last) = self.get_mut(partition) {
             last.note_visit();
         }
+    }
+
+    pub fn forget(&mut self) {
+        self.all.clear();
     }
 
     /// Outside any append: results that nobody else holds are dropped here and now. Returns whether

@@ -8,6 +8,7 @@ use super::view::{Offer, View};
 use super::waiting::{Limit, Waiting};
 use crate::accumulator::batch::{Attempt, Events, Need, Span};
 use crate::accumulator::designs::{InputOf, Queue, RunOf, Sharing};
+use crate::accumulator::format::Format;
 use crate::accumulator::topics::keyless::{self, KeylessTarget};
 use crate::accumulator::topics::table::{Core, TopicEntry};
 use crate::error::Result;
@@ -55,23 +56,18 @@ impl<Q: Queue> RawWriter<Q> {
         self.view.core.settings.max_request_size
     }
 
-    /// For a format with no timestamps: the clock is read only when a batch has to be found.
-    #[inline(always)]
-    pub fn append_untimed(
+    /// For a format with no timestamps: it appends if an open batch has room, and reads no clock.
+    pub fn join_untimed(
         &mut self,
-        how: Waits,
         partition: u32,
         input: InputOf<'_, Q>,
-    ) -> Result<Appended<'_>> {
-        match self.view.join_cached(partition, input, 0) {
-            Attempt {
-                place: Span { count: 0, .. },
-                events,
-            } => {
-                let step = self.slow_step(how, Some(partition), input, &Now::read(), events)?;
-                Ok(self.appended(step))
-            }
-            attempt => Ok(self.appended(Step { partition, attempt })),
+        mut events: Events,
+    ) -> Attempt {
+        let run = Q::Format::run(input, 0, self.max_batch_len())
+            .filter(|_| self.view.topic.open_count() > 0);
+        match run.map(|run| self.join(partition, &run, &mut events)) {
+            Some(Ok(Ok(place))) => Attempt { place, events },
+            _ => Attempt::refused(events),
         }
     }
 

@@ -53,6 +53,14 @@ impl<Q: Queue> View<Q> {
         }
     }
 
+    /// Makes it a new view of another topic, in the same memory.
+    pub fn move_to(&mut self, topic: Arc<TopicEntry<Q>>) {
+        self.last_batches.forget();
+        self.local = Default::default();
+        self.partitions = topic.partitions.load_full();
+        self.topic = topic;
+    }
+
     /// The steady path, and all that is inlined into callers. If anything is out of the ordinary
     /// it appends nothing.
     #[inline(always)]

@@ -1,0 +1,345 @@
+//! Which batch to send next, and until when to wait.
+//!
+//! A stream has at most one batch here. The drainer *holds* the stream meanwhile, so its next batch goes on
+//! filling and cannot pass. No step looks at a stream that has no batch.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use super::policy::Policy;
+use super::request::{Ending, Request};
+use super::work::{Piece, Sequel, Verdict};
+use crate::accumulator::framed::batcher::Batcher;
+use crate::accumulator::framed::framing::Framing;
+use crate::accumulator::framed::stats::{Counts, Failures};
+use crate::accumulator::topics::partition::TopicPartition;
+use crate::accumulator::{Accumulator, Drainer};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Sends are numbered as they begin.
+pub(super) type SendId = u64;
+
+/// One stream's batch.
+struct Job<F, T> {
+    piece: Piece<F, T>,
+    /// The pieces to follow, last first.
+    later: Vec<Piece<F, T>>,
+}
+
+struct Flight<F, T> {
+    job: Job<F, T>,
+    deadline: Option<Instant>,
+    is_of_failing_stream: bool,
+}
+
+/// What to do when there is no send to begin.
+pub(super) enum Pause {
+    /// Look again at once.
+    None,
+    /// Sleep until the waker is woken, a send ends, or this time.
+    Until(Option<Instant>),
+    Finished(Result<()>),
+}
+
+pub(super) struct Engine<F: Framing, T: Send + Sync + 'static, A: Accumulator> {
+    policy: Policy,
+    /// Oldest first, and so by deadline.
+    flights: BTreeMap<SendId, Flight<F, T>>,
+    flights_of_failing_streams: usize,
+    /// Jobs of healthy streams whose next piece can go.
+    continuing: VecDeque<Job<F, T>>,
+    /// Jobs of failing streams, by when they may be sent.
+    backing_off: BTreeMap<(Instant, SendId), Job<F, T>>,
+    /// They take turns with the others, so that neither starves.
+    is_turn_of_failing: bool,
+    last_id: SendId,
+    /// Set when the close is first seen.
+    close_deadline: Option<Option<Instant>>,
+    /// Why nothing more is sent.
+    stopped: Option<Error>,
+    /// Last, so that a stream's batches get their results in order when this is dropped.
+    drainer: Drainer<Batcher<F, T, A>>,
+}
+
+impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
+    pub fn new(drainer: Drainer<Batcher<F, T, A>>, policy: Policy) -> Result<Self> {
+        policy.check()?;
+        Ok(Self {
+            policy,
+            flights: BTreeMap::new(),
+            flights_of_failing_streams: 0,
+            continuing: VecDeque::new(),
+            backing_off: BTreeMap::new(),
+            is_turn_of_failing: false,
+            last_id: 0,
+            close_deadline: None,
+            stopped: None,
+            drainer,
+        })
+    }
+
+    fn counts(&self) -> &Counts {
+        &self.drainer.context.figures.counts
+    }
+
+    fn has_room(&self) -> bool {
+        self.flights.len() < self.policy.in_flight
+    }
+
+    /// When a failing stream may next be sent to.
+    fn next_retry(&self) -> Option<Instant> {
+        let has_room = self.flights_of_failing_streams < (self.policy.in_flight / 2).max(1);
+        let ((at, _), _) = self.backing_off.first_key_value().filter(|_| has_room)?;
+        Some(*at)
+    }
+
+    /// The caller must send it, and then call [`end_send`](Self::end_send).
+    pub fn begin_send(&mut self, now: Instant) -> Option<(SendId, Request<F>)> {
+        while self.has_room() && self.stopped.is_none() && !self.is_past_close(now) {
+            let (mut job, is_of_failing_stream) = self.next_job(now)?;
+            let Some(request) = job.piece.begin_send(now) else {
+                let sequel = (job.piece).fail(ErrorKind::Abandoned, "the framing panicked".into());
+                self.follow(sequel, job.later, now);
+                continue;
+            };
+            if request.attempt > 1 {
+                self.counts().retries.add(1);
+            }
+            self.last_id += 1;
+            self.flights_of_failing_streams += usize::from(is_of_failing_stream);
+            let deadline = now.checked_add(self.policy.send_timeout);
+            (self.flights).insert(
+                self.last_id,
+                Flight {
+                    job,
+                    deadline,
+                    is_of_failing_stream,
+                },
+            );
+            self.counts().in_flight.set(self.flights.len() as u64);
+            return Some((self.last_id, request));
+        }
+        None
+    }
+
+    /// With whether its stream is failing.
+    fn next_job(&mut self, now: Instant) -> Option<(Job<F, T>, bool)> {
+        let is_retry_due = self.next_retry().is_some_and(|at| at <= now);
+        self.is_turn_of_failing ^= true;
+        if !(is_retry_due && self.is_turn_of_failing)
+            && let Some(job) = self.next_healthy_job(now)
+        {
+            return Some((job, false));
+        }
+        self.next_retry().filter(|at| *at <= now)?;
+        Some((self.backing_off.pop_first()?.1, true))
+    }
+
+    fn next_healthy_job(&mut self, now: Instant) -> Option<Job<F, T>> {
+        loop {
+            let job = self.continuing.pop_front().or_else(|| {
+                let piece = Piece::new(self.drainer.take_ready_and_hold(now)?);
+                Some(Job {
+                    piece,
+                    later: Vec::new(),
+                })
+            })?;
+            if !job.piece.stream().is_stalled() {
+                return Some(job);
+            }
+            self.back_off(job, now);
+        }
+    }
+
+    fn back_off(&mut self, job: Job<F, T>, until: Instant) {
+        self.last_id += 1;
+        self.backing_off.insert((until, self.last_id), job);
+    }
+
+    /// Returns `false` for a send that has been given up.
+    pub fn end_send(&mut self, id: SendId, ending: Ending<T>, now: Instant) -> bool {
+        let Some(Job { piece, later }) = self.land(id) else {
+            return false;
+        };
+        let sequel = piece.end_send(ending, &self.policy, now);
+        self.follow(sequel, later, now);
+        true
+    }
+
+    fn land(&mut self, id: SendId) -> Option<Job<F, T>> {
+        let flight = self.flights.remove(&id)?;
+        self.flights_of_failing_streams -= usize::from(flight.is_of_failing_stream);
+        self.counts().in_flight.set(self.flights.len() as u64);
+        Some(flight.job)
+    }
+
+    fn follow(&mut self, sequel: Sequel<F, T>, mut later: Vec<Piece<F, T>>, now: Instant) {
+        let verdict = match sequel {
+            Sequel::Halved([piece, second]) => {
+                later.push(second);
+                return self.continuing.push_back(Job { piece, later });
+            }
+            Sequel::Retry(piece, at, verdict) => {
+                self.set_failing(piece.stream(), true);
+                self.back_off(Job { piece, later }, at.max(now));
+                verdict
+            }
+            Sequel::Ended(verdict) => {
+                let has_more = match later.pop() {
+                    Some(piece) => {
+                        self.continuing.push_back(Job { piece, later });
+                        true
+                    }
+                    None => self.drainer.release(verdict.stream()),
+                };
+                // With nothing left to send, it could never show that it has recovered.
+                self.set_failing(verdict.stream(), has_more && verdict.is_total_failure());
+                Some(verdict)
+            }
+        };
+        verdict.into_iter().for_each(|verdict| self.give(verdict));
+    }
+
+    fn give(&mut self, verdict: Verdict<F, T>) {
+        if self.policy.stop_on_failure
+            && let Some(failure) = verdict.failure()
+        {
+            let message = format!("the driver stopped at a failure: {}", failure.message());
+            self.stopped
+                .get_or_insert(Error::new(ErrorKind::Stopped, message));
+            self.drainer.core().close();
+        }
+        verdict.give();
+    }
+
+    fn set_failing(&self, stream: &TopicPartition, is_failing: bool) {
+        if stream.is_stalled() != is_failing {
+            stream.set_stalled(is_failing);
+            match is_failing {
+                true => self.counts().failing_streams.add(1),
+                false => self.counts().failing_streams.subtract(1),
+            }
+        }
+    }
+
+    fn is_past_close(&self, now: Instant) -> bool {
+        self.close_deadline.flatten().is_some_and(|at| at <= now)
+    }
+
+    /// Gives up the oldest send if its time is up. `cancel` is told first.
+    pub fn give_up_overdue(
+        &mut self,
+        now: Instant,
+        mut cancel: impl FnMut(SendId, &TopicPartition),
+    ) {
+        while let Some((&id, flight)) = self.flights.first_key_value() {
+            let is_past_close = self.is_past_close(now);
+            if !is_past_close && flight.deadline.is_none_or(|at| now < at) {
+                return;
+            }
+            cancel(id, flight.job.piece.stream());
+            if is_past_close {
+                let job = self.land(id).expect("it was there");
+                self.abandon(job, &self.past_close());
+            } else {
+                let message = format!(
+                    "the sink did not answer within {:?}",
+                    self.policy.send_timeout
+                );
+                self.end_send(
+                    id,
+                    Ending::InDoubt(Error::new(ErrorKind::TimedOut, message)),
+                    now,
+                );
+            }
+        }
+    }
+
+    fn past_close(&self) -> Error {
+        let message = format!("{:?} had passed since the close", self.policy.close_timeout);
+        Error::new(ErrorKind::TimedOut, message)
+    }
+
+    fn abandon(&mut self, Job { piece, later }: Job<F, T>, why: &Error) {
+        self.set_failing(piece.stream(), false);
+        self.drainer.release(piece.stream());
+        (later.into_iter().chain([piece]).rev()).for_each(|piece| piece.abandon(why));
+    }
+
+    /// Fails all that is not in flight, or behind what is.
+    fn abandon_unsent(&mut self, why: &Error, now: Instant) {
+        while let Some(job) = (self.backing_off.pop_first().map(|(_, job)| job))
+            .or_else(|| self.continuing.pop_front())
+        {
+            self.abandon(job, why);
+        }
+        while let Some(batch) = self.drainer.take_ready(now) {
+            self.set_failing(batch.partition(), false);
+            Piece::new(batch).abandon(why);
+        }
+    }
+
+    /// Call it last before a sleep, or before a long send.
+    pub fn pause(&mut self, waker: &Waker, now: Instant) -> Pause {
+        if let Some(why) =
+            (self.stopped.clone()).or_else(|| self.is_past_close(now).then(|| self.past_close()))
+        {
+            self.abandon_unsent(&why, now);
+        }
+        let is_empty =
+            self.flights.is_empty() && self.backing_off.is_empty() && self.continuing.is_empty();
+        if self.drainer.is_finished() && is_empty {
+            return Pause::Finished(
+                self.drainer
+                    .context
+                    .figures
+                    .report(&mut Failures::default()),
+            );
+        }
+        let takes_batches = self.has_room() || self.stopped.is_some();
+        if self
+            .drainer
+            .poll_for(&Context::from_waker(waker), takes_batches)
+            .is_ready()
+        {
+            return Pause::None;
+        }
+        if self.drainer.is_closed() && self.close_deadline.is_none() {
+            self.close_deadline = Some(now.checked_add(self.policy.close_timeout));
+        }
+        let oldest_flight = self
+            .flights
+            .first_key_value()
+            .and_then(|(_, it)| it.deadline);
+        let mut deadlines = [
+            oldest_flight,
+            self.close_deadline
+                .flatten()
+                .filter(|at| now < *at || !is_empty),
+            None,
+            None,
+        ];
+        if takes_batches {
+            if self.drainer.has_ready() || !self.continuing.is_empty() {
+                return Pause::None;
+            }
+            deadlines[2..].copy_from_slice(&[self.next_retry(), self.drainer.next_deadline(now)]);
+        }
+        match deadlines.into_iter().flatten().min() {
+            Some(at) if at <= now => Pause::None,
+            deadline => Pause::Until(deadline),
+        }
+    }
+}
+
+impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Drop for Engine<F, T, A> {
+    fn drop(&mut self) {
+        let why = Error::new(ErrorKind::Abandoned, "the driver was dropped");
+        self.drainer.core().close();
+        while let Some(job) = (self.flights.keys().next().copied()).and_then(|id| self.land(id)) {
+            self.abandon(job, &why);
+        }
+        self.abandon_unsent(&why, self.drainer.core().pool.now());
+    }
+}

@@ -1,0 +1,135 @@
+//! The writers that each thread has lately used for appends by name.
+//!
+//! A writer is taken out for an append and put back afterwards, perhaps by another thread. So a cache is
+//! only ever held for a few moves of pointers.
+#![allow(unsafe_code)]
+
+use super::framing::Frame;
+use crate::sync::{self, CachePadded, Table, UnsafeCell};
+
+/// A thread keeps twice as many writers.
+const PAIRS: usize = 512;
+
+/// No other live thread has it.
+struct ThreadIndex(usize);
+
+impl ThreadIndex {
+    fn new(index: usize) -> Self {
+        Self(index)
+    }
+}
+
+sync::declare_per_thread!(mod threads: ThreadIndex);
+
+pub(super) struct Entry<W> {
+    pub writer: W,
+    /// The thread's one frame, while the entry is out of the cache.
+    pub frame: Option<Box<Frame>>,
+    /// Where it goes back to: the hash of a stream's name, and a slot of that hash's pair.
+    hash: u64,
+    slot: usize,
+}
+
+impl<W> Entry<W> {
+    pub fn new(writer: W, hash: u64) -> Box<Self> {
+        Box::new(Self {
+            writer,
+            frame: None,
+            hash,
+            slot: 1,
+        })
+    }
+}
+
+/// With its entry's hash, so that a search reads no entry.
+type Slot<W> = Option<(u64, Box<Entry<W>>)>;
+
+struct Cache<W> {
+    /// A name may be in either slot of its pair. A new one replaces the second, and moves to the first when
+    /// it is used again, so names that are used once do not push out the busy ones.
+    pairs: Vec<[Slot<W>; 2]>,
+    frame: Option<Box<Frame>>,
+}
+
+pub(super) struct ThreadCaches<W>(Table<CachePadded<UnsafeCell<Cache<W>>>>);
+
+// SAFETY: each cache is reached only by the thread that has its index. A thread that ends hands the index
+// on by Release and Acquire.
+unsafe impl<W: Send> Sync for ThreadCaches<W> {}
+
+impl<W> ThreadCaches<W> {
+    pub fn new() -> Self {
+        Self(Table::new())
+    }
+
+    /// `None` if the thread is ending. `work` runs no code but this file's, and drops no writer.
+    #[inline(always)]
+    fn with_pair<R>(
+        &self,
+        hash: u64,
+        work: impl FnOnce(&mut [Slot<W>; 2], &mut Option<Box<Frame>>) -> Option<R>,
+    ) -> Option<R> {
+        let &ThreadIndex(index) = threads::own()?;
+        let cache = self.0.get(index).unwrap_or_else(|| self.make(index));
+        cache.with_mut(
+            #[inline(always)]
+            |cache| {
+                // SAFETY: the index is this thread's, and `work` does not come back here.
+                let cache = unsafe { &mut *cache };
+                if cache.pairs.is_empty() {
+                    cache.fill();
+                }
+                work(&mut cache.pairs[hash as usize % PAIRS], &mut cache.frame)
+            },
+        )
+    }
+
+    #[cold]
+    fn make(&self, index: usize) -> &CachePadded<UnsafeCell<Cache<W>>> {
+        let empty = || Cache {
+            pairs: Vec::new(),
+            frame: None,
+        };
+        (self.0).get_or_make(index, |_| CachePadded::new(UnsafeCell::new(empty())))
+    }
+
+    /// The entry that has this hash, or else the one to be replaced.
+    #[inline(always)]
+    pub fn take(&self, hash: u64) -> Option<Box<Entry<W>>> {
+        self.with_pair(
+            hash,
+            #[inline(always)]
+            |pair, frame| {
+                let has_hash = |slot: &Slot<W>| slot.as_ref().is_some_and(|it| it.0 == hash);
+                if !has_hash(&pair[0]) && has_hash(&pair[1]) {
+                    pair.swap(0, 1);
+                }
+                let slot = usize::from(!has_hash(&pair[0]));
+                let (_, mut entry) = pair[slot].take()?;
+                (entry.hash, entry.slot) = (hash, slot);
+                std::mem::swap(&mut entry.frame, frame);
+                Some(entry)
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn put_back(&self, mut entry: Box<Entry<W>>) {
+        let displaced = self.with_pair(
+            entry.hash,
+            #[inline(always)]
+            |pair, frame| {
+                *frame = entry.frame.take();
+                pair[entry.slot].replace((entry.hash, entry))
+            },
+        );
+        drop(displaced);
+    }
+}
+
+impl<W> Cache<W> {
+    #[cold]
+    fn fill(&mut self) {
+        self.pairs.resize_with(PAIRS, Default::default);
+    }
+}
