@@ -1,6 +1,6 @@
 //! The examples that are not for Kafka, each run as a program against a server on loopback.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::net::TcpListener;
 use std::process::Command;
@@ -53,22 +53,117 @@ impl Ran {
 }
 
 #[test]
-fn line_sink_says_where_each_line_is() {
+fn group_commit_says_where_each_entry_is() {
     let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("lines.log");
-    let said = run("line_sink", &[path.to_str().unwrap()], b"").success();
+    let path = dir.path().join("new.wal");
+    let said = run("group_commit", &[path.to_str().unwrap()], b"").success();
+    let (log, mut entries) = (std::fs::read(path).unwrap(), Vec::new());
+    let mut rest = &log[..];
+    while let Some((len, after)) = rest.split_first_chunk() {
+        let entry;
+        (entry, rest) = after.split_at(u32::from_le_bytes(*len) as usize);
+        entries.push(format!(
+            "{}: {}",
+            entries.len(),
+            str::from_utf8(entry).unwrap()
+        ));
+    }
+    assert_eq!(entries.len(), 16 * 20);
+    assert_eq!(
+        BTreeSet::from_iter(said.lines()),
+        entries.iter().map(String::as_str).collect()
+    );
+}
+
+#[test]
+fn tracing_events_reach_the_file_whole_and_in_order() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("app.log");
+    let said = run("tracing_file", &[path.to_str().unwrap()], b"").success();
+    assert_eq!(said, "wrote 40000 events and dropped 0\n");
     let text = std::fs::read_to_string(path).unwrap();
-    for logger in (0..4).map(|logger| format!("logger {logger}")) {
-        let done = format!("{logger} done");
-        let steps = (0..10_000).map(|step| format!("{logger} step {step}"));
-        let own = text.lines().filter(|line| line.starts_with(&logger));
-        assert!(own.eq(steps.chain([done.clone()])));
-        let done_on = 1 + text.lines().position(|line| line == done).unwrap();
+    for worker in 0..4 {
+        let mark = format!("INFO tracing_file: done worker={worker} step=");
+        let steps = text.lines().filter_map(|line| line.split_once(&mark));
         assert!(
-            said.contains(&format!("{logger} ended on line {done_on}\n")),
-            "{said}"
+            steps
+                .map(|(_, step)| step.parse::<u32>().unwrap())
+                .eq(0..10_000)
         );
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_the_loggers_failure() {
+    run("tracing_file", &["/dev/full", "--lossy"], b"")
+        .assert_failed("40000 in doubt; the last cause: No space");
+}
+
+/// Answers each request, given its head's lines and its body, with a status line and what follows that.
+fn serve(mut answer: impl FnMut(&[String], Vec<u8>) -> String + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for socket in listener.incoming() {
+            let mut socket = BufReader::new(socket.unwrap());
+            let lines = (&mut socket).lines().map(Result::unwrap);
+            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let len = |line: &String| {
+                line.to_lowercase()
+                    .strip_prefix("content-length: ")?
+                    .parse()
+                    .ok()
+            };
+            let mut body = vec![0; head.iter().find_map(len).unwrap()];
+            socket.read_exact(&mut body).unwrap();
+            let reply = format!("HTTP/1.0 {}", answer(&head, body));
+            socket.get_mut().write_all(reply.as_bytes()).unwrap();
+        }
+    });
+    address
+}
+
+#[test]
+fn each_tenant_gets_its_lines_in_order_through_503s_and_413s() {
+    let ((store, stored), mut requests) = (mpsc::channel(), BTreeMap::new());
+    let address = serve(move |head, body| {
+        assert!(head.contains(&"content-encoding: gzip".into()));
+        let target = head[0].strip_prefix("POST /ingest?tenant=").unwrap();
+        let tenant = target.strip_suffix(" HTTP/1.1").unwrap().to_string();
+        let text = std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap();
+        let number = requests.entry(tenant.clone()).or_insert(0);
+        *number += 1;
+        let status = match *number {
+            _ if tenant == "banned" => "403 Forbidden",
+            1 => "503 Busy",
+            3 => "503 Busy\r\nRetry-After: 0",
+            _ if text.len() > 500 => "413 Too Large",
+            _ => store.send((tenant, text)).map(|()| "200 OK").unwrap(),
+        };
+        format!("{status}\r\n\r\n")
+    });
+    let (url, tenants) = (format!("http://{address}/ingest"), ["a", "b", "../x y&z"]);
+    let input = String::from_iter((0..3000).map(|line| format!("{}\t{line}\n", tenants[line % 3])));
+    let said = run("tenant_http", &[&url], input.as_bytes()).success();
+    assert!(
+        said.starts_with("stored 3000 lines, after 6 retries"),
+        "{said}"
+    );
+    let stored = Vec::from_iter(stored.try_iter());
+    for (first, tenant) in ["a", "b", "%2E%2E%2Fx%20y%26z"].into_iter().enumerate() {
+        let own = stored
+            .iter()
+            .filter(|it| it.0 == tenant)
+            .flat_map(|it| it.1.lines());
+        assert!(
+            own.map(|line| line.parse::<usize>().unwrap())
+                .eq((first..3000).step_by(3))
+        );
+    }
+    let ran = run("tenant_http", &[&url], b"banned\tone\na\ttwo\n");
+    ran.assert_failed("1 not written and 0 in doubt; the last cause: 403");
+    assert!(ran.said.starts_with("stored 1 lines"));
 }
 
 #[test]
@@ -78,7 +173,7 @@ fn redis_gets_every_line_in_order() {
     input.extend([&vec![b'x'; 5 << 20][..], b"\n"].concat());
     input.extend((0..200_000).flat_map(|n| format!("event {n}\n").into_bytes()));
     let list = "user:\u{e9}vents\r\n$1 two";
-    let said = run("redis_pipeline", &[&redis.address(), list], &input).success();
+    let said = run("redis_list", &[&redis.address(), list], &input).success();
     assert_eq!(said, "pushed 200004 lines\n");
     assert!(redis.ask(&["LRANGE", list, "0", "-1"]) == input);
 }
@@ -86,7 +181,7 @@ fn redis_gets_every_line_in_order() {
 #[test]
 fn redis_gets_the_same_lines_from_a_windows_file() {
     let redis = Redis::start();
-    let push = |input| run("redis_pipeline", &[&redis.address(), "list"], input);
+    let push = |input| run("redis_list", &[&redis.address(), "list"], input);
     assert_eq!(push(b"").success(), "pushed 0 lines\n");
     push(b"\xff\xfea\0\n\0").assert_failed("UTF-16");
     push("\u{feff}one\r\ntwo".as_bytes()).success();
@@ -97,7 +192,7 @@ fn redis_gets_the_same_lines_from_a_windows_file() {
 fn a_line_that_redis_does_not_get_is_a_failure() {
     let (redis, many) = (Redis::start(), "line\n".repeat(500_000));
     let address = redis.address();
-    let push = |list, input: &str| run("redis_pipeline", &[&address, list], input.as_bytes());
+    let push = |list, input: &str| run("redis_list", &[&address, list], input.as_bytes());
     redis.ask(&["SET", "text", "no list"]);
     push("text", &many).assert_failed("WRONGTYPE");
 
@@ -114,40 +209,31 @@ fn a_line_that_redis_does_not_get_is_a_failure() {
 /// A bulk endpoint that gives each document the status that `judge` makes of its line and of how
 /// often it has come. Returns its address, and the lines that it has stored.
 fn bulk_endpoint(judge: fn(u64, u32) -> u16) -> (String, mpsc::Receiver<(u64, String)>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, (store, stored)) = (listener.local_addr().unwrap(), mpsc::channel());
-    let mut arrivals = BTreeMap::new();
-    std::thread::spawn(move || {
-        for socket in listener.incoming() {
-            let mut socket = BufReader::new(socket.unwrap());
-            let lines = (&mut socket).lines().map(Result::unwrap);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-            assert_eq!(head[0], "POST /logs/_bulk HTTP/1.0");
-            let len = head
-                .iter()
-                .find_map(|line| line.strip_prefix("Content-Length: "));
-            let body = (&mut socket).take(len.unwrap().parse().unwrap()).lines();
-            let body = Vec::from_iter(body.map(|line| line.unwrap().parse::<Value>().unwrap()));
-            assert!(body.len() <= 2 * 500);
-            let answer = |pair: &[Value]| {
-                assert_eq!(pair[0], json!({ "create": {} }));
-                let (line, text) = (pair[1]["line"].as_u64().unwrap(), pair[1]["text"].as_str());
-                let times = arrivals
-                    .entry(line)
-                    .and_modify(|times| *times += 1)
-                    .or_insert(1);
-                let status = judge(line, *times);
-                if status == 201 {
-                    store.send((line, text.unwrap().into())).unwrap();
-                }
-                json!({ "create": { "status": status } })
-            };
-            let reply = json!({ "items": Vec::from_iter(body.chunks(2).map(answer)) });
-            let reply = format!("HTTP/1.0 200 OK\r\n\r\n{reply}");
-            socket.get_mut().write_all(reply.as_bytes()).unwrap();
-        }
+    let ((store, stored), mut arrivals) = (mpsc::channel(), BTreeMap::new());
+    let address = serve(move |head, body| {
+        assert_eq!(head[0], "POST /logs/_bulk HTTP/1.0");
+        let body = Vec::from_iter(
+            body.lines()
+                .map(|line| line.unwrap().parse::<Value>().unwrap()),
+        );
+        assert!(body.len() <= 2 * 500);
+        let answer = |pair: &[Value]| {
+            assert_eq!(pair[0], json!({ "create": {} }));
+            let (line, text) = (pair[1]["line"].as_u64().unwrap(), pair[1]["text"].as_str());
+            let times = arrivals
+                .entry(line)
+                .and_modify(|times| *times += 1)
+                .or_insert(1);
+            let status = judge(line, *times);
+            if status == 201 {
+                store.send((line, text.unwrap().into())).unwrap();
+            }
+            json!({ "create": { "status": status } })
+        };
+        let reply = json!({ "items": Vec::from_iter(body.chunks(2).map(answer)) });
+        format!("200 OK\r\n\r\n{reply}")
     });
-    (address.to_string(), stored)
+    (address, stored)
 }
 
 #[test]
@@ -172,9 +258,11 @@ fn the_bulk_sender_repeats_only_the_refused_items() {
 
 #[test]
 fn the_bulk_sender_names_each_item_that_was_not_stored() {
-    let (address, stored) = bulk_endpoint(|line, _| [201, 400, 201, 429][line as usize - 1]);
+    let (address, stored) = bulk_endpoint(|line, _| [201, 400, 201, 413][line as usize - 1]);
     let ran = run("ndjson_bulk", &[&address, "/logs/_bulk"], b"a\nb\nc\nd\n");
-    ran.assert_failed("line 2: refused with status 400\nline 4: refused with status 429\n");
+    ran.assert_failed(
+        "line 2: refused with status 400\nline 4: the sink finds the item too large\n",
+    );
     assert_eq!(ran.said, "stored 2 of 4 lines\n");
     assert!(stored.try_iter().map(|(line, _)| line).eq([1, 3]));
     run("ndjson_bulk", &[&address, "/a HTTP/1.0\r\nX: y"], b"a\n")
