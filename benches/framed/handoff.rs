@@ -1,6 +1,6 @@
 //! Eight threads, with 100 ns of work for each item, feed a sink that has a thread of its own.
 //!
-//! Every row loses nothing, holds about 8 MiB at most, and gives the sink up to 64 KiB at a time. The
+//! Every row loses nothing, holds about 8 MiB at most unless it is unbounded, and gives the sink up to 64 KiB at a time. The
 //! channels carry arrays, so that none allocates.
 
 use std::hint::black_box;
@@ -161,8 +161,26 @@ fn crossbeam_channel() -> f64 {
     )
 }
 
-/// Unbounded, which is Tokio's fastest.
-fn tokio_channel() -> f64 {
+fn tokio_bounded() -> f64 {
+    let (sender, mut receiver) = tokio::sync::mpsc::channel(SLOTS);
+    let mut items = Vec::new();
+    let send = |it: &tokio::sync::mpsc::Sender<Item>, item: &Item| {
+        if it.try_send(*item).is_err() {
+            it.blocking_send(*item).unwrap();
+        }
+    };
+    channel(sender, send, move |all| {
+        while receiver.blocking_recv_many(&mut items, 1024) > 0 {
+            items.drain(..).for_each(|item| all.push(&item));
+            if receiver.is_empty() {
+                return true;
+            }
+        }
+        false
+    })
+}
+
+fn tokio_unbounded() -> f64 {
     let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
     let is_open = |error| error == tokio::sync::mpsc::error::TryRecvError::Empty;
     channel(
@@ -244,7 +262,8 @@ pub fn run(table: &mut Table) {
             (Peer, "parking_lot mutex", &parking_lot),
             (Peer, "std channel", &std_channel),
             (Peer, "crossbeam channel", &crossbeam_channel),
-            (Peer, "Tokio channel", &tokio_channel),
+            (Peer, "Tokio channel", &tokio_bounded),
+            (Peer, "Tokio channel, unbounded", &tokio_unbounded),
             (Peer, "thingbuf", &thingbuf),
             (Peer, "disruptor", &disruptor),
             (Context, "the work alone", &work_alone),

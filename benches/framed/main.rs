@@ -3,9 +3,6 @@
 //! `cargo bench --bench framed [-- JOB [ROW]]`. With a row's number, it runs that row alone, for a profiler.
 
 #[allow(unused, reason = "it serves every benchmark")]
-#[path = "../harness/slice.rs"]
-mod slice;
-#[allow(unused, reason = "it serves every benchmark")]
 #[path = "../harness/timing/mod.rs"]
 mod timing;
 #[path = "../harness/work.rs"]

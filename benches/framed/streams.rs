@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use batchwright::accumulator::framed::{Batcher, Limits, Policy, Reply, Verbatim};
+use batchwright::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
 use batchwright::pool::BufferPool;
 use tokio::runtime::Runtime;
 
@@ -66,7 +67,7 @@ fn rate<F: Future<Output = ()> + Send + 'static>(
     })
 }
 
-fn batcher() -> f64 {
+fn batcher<A: Accumulator>() -> f64 {
     static POOL: LazyLock<BufferPool> = LazyLock::new(|| BufferPool::new(BUDGET));
     let limits = Limits {
         batch_bytes: BATCH,
@@ -75,7 +76,7 @@ fn batcher() -> f64 {
         ..Limits::default()
     };
     let ((batcher, drainer), sink) = (
-        Batcher::new(Verbatim, limits, POOL.clone()),
+        Batcher::over::<A>(Verbatim, limits, POOL.clone()),
         Arc::new(Sink::default()),
     );
     let drivers = sink.clone();
@@ -160,7 +161,8 @@ pub fn run(table: &mut Table) {
     table.compare(
         "Eight tasks append to 50,000 streams: millions a second. Run a row alone for its memory.",
         &[
-            (Ours, "driver", &batcher),
+            (Ours, "driver, cas", &batcher::<CasAccumulator>),
+            (Ours, "driver, segmented", &batcher::<SegmentedAccumulator>),
             (Peer, "Tokio channel of String and Vec", &|| {
                 channel_and_map(|stream| (stream.to_string(), ITEM.to_vec()))
             }),

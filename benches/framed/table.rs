@@ -1,10 +1,11 @@
 //! Timing a job's rows, and printing how ours compare.
 
 use std::hint::black_box;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::slice::{Stop, on_threads};
 use crate::timing::distance::Probes;
 use crate::timing::rounds::{Goal, Series, View, interleave};
 
@@ -94,19 +95,36 @@ impl Table {
 }
 
 /// Has each thread call a step of its own for a while, `lap` times between readings of the clock. Returns
-/// the steps and the time.
+/// the steps and the time. The harness's own way counts allocations, which would slow the peers that make them.
 pub fn stepping<S: FnMut()>(
     threads: usize,
     lap: usize,
     millis: u64,
     step: impl Fn() -> S + Sync,
 ) -> (u64, Duration) {
-    let stop = Stop::After(Duration::from_millis(millis));
-    let (counts, elapsed, _) = on_threads(threads, stop, |_, course| {
-        let mut step = step();
-        course.run(lap, |_| (0..lap).for_each(|_| step()))
-    });
-    (counts.iter().sum(), elapsed)
+    let (arrived, start) = (AtomicUsize::new(0), OnceLock::new());
+    let one_thread = || {
+        let (mut step, mut steps) = (step(), 0);
+        if arrived.fetch_add(1, Ordering::Relaxed) + 1 == threads {
+            start.get_or_init(Instant::now);
+        }
+        // They stay runnable, so the scheduler has spread them by the start.
+        while start.get().is_none() {
+            thread::yield_now();
+        }
+        while steps == 0 || start.wait().elapsed() < Duration::from_millis(millis) {
+            (0..lap).for_each(|_| step());
+            steps += lap as u64;
+        }
+        (steps, start.wait().elapsed())
+    };
+    thread::scope(|scope| {
+        let all = Vec::from_iter((0..threads).map(|_| scope.spawn(one_thread)));
+        let ends = all.into_iter().map(|thread| thread.join().unwrap());
+        ends.fold((0, Duration::ZERO), |all, one| {
+            (all.0 + one.0, all.1.max(one.1))
+        })
+    })
 }
 
 /// Counts bytes. Relaxed: it is read after the threads have ended.
