@@ -120,16 +120,14 @@ pub(crate) fn spin_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     })
 }
 
-/// Before a sleep that may be short: it spins a little, and then lets other threads run a few times.
+/// Before a sleep that may be short: it lets other threads run a few times, and looks after each.
 pub(crate) fn yield_for<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    const SPINS: u32 = 64;
-    const YIELDS: u32 = 6;
-    (0..SPINS + YIELDS).find_map(|step| {
-        match step < SPINS {
-            true => std::hint::spin_loop(),
-            false => std::thread::yield_now(),
-        }
-        look()
+    const YIELDS: u32 = 12;
+    look().or_else(|| {
+        (0..YIELDS).find_map(|_| {
+            std::thread::yield_now();
+            look()
+        })
     })
 }
 
