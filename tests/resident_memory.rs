@@ -266,6 +266,25 @@ fn scratch_space_is_given_back() {
 }
 
 #[test]
+fn streams_that_pass_are_forgotten() {
+    alone(|scale| {
+        let (batcher, mut drainer) =
+            Batcher::<_>::new(Lines, Limits::default(), BufferPool::new(8 * MIB));
+        let (before, mut most_in_use) = (resident_bytes(), 0);
+        for number in 0..scale * 100_000 {
+            while let Err(error) = batcher.try_append(&format!("tenant-{number:08}"), [b'x'; 100]) {
+                assert_eq!(error.kind(), batchwright::ErrorKind::PoolFull);
+                most_in_use = most_in_use.max(batcher.stats().streams);
+                drop(batcher.flush());
+                while drainer.take_ready(Now::read().instant).is_some() {}
+            }
+        }
+        let what = format!("streams of one item, {most_in_use} of them at once");
+        assert_grown_at_most(before, 8 * MIB + most_in_use * 3000, &what);
+    });
+}
+
+#[test]
 fn ended_threads_leave_their_seats_and_headers_to_the_next() {
     alone(|scale| {
         let mut load = Load::new(Settings::default(), BUDGET, 100);
