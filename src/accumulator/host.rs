@@ -13,7 +13,7 @@ pub(crate) use super::writer::waiting::{Limit, Waiting};
 pub(crate) use crate::pool::{BOOKKEEPING, Names};
 
 use super::designs::{Queue, Sharing};
-use super::results::{Completion, Recipient};
+use super::results::{Completion, Recipient, Success};
 use super::writer::raw;
 use super::{
     Accumulator, AccumulatorKind, Appended, Delivered, Delivery, Drainer, SealedBatch, Settings,
@@ -199,7 +199,8 @@ impl Delivery {
 
     /// The result of its batch's record at `index`, if that has come. It does not count as read.
     pub(crate) fn peek_at(&self, index: u32) -> Option<Result<Delivered>> {
-        (self.usual_result_of(index).map(Ok)).or_else(|| self.completion.other_result(index))
+        (self.usual_result_of(index).map(Ok))
+            .or_else(|| Some(self.completion.result(index)?.map(Success::into_record)))
     }
 
     /// That record's result, if the whole batch has been acknowledged in the usual way.
