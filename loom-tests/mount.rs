@@ -19,6 +19,7 @@ pub mod record {
     mod decode;
     pub(crate) mod encode;
     mod header;
+    #[allow(dead_code, reason = "some of it is there for the producer")]
     pub(crate) mod prefetch;
     pub(crate) mod varint;
 

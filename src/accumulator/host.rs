@@ -272,6 +272,7 @@ impl SealedBatch {
         prefetch::whole(self.body().chunks(2048).next().unwrap_or_default());
     }
 
+    #[cfg(feature = "producer")]
     pub(crate) fn prefetch_for_result(&self) {
         prefetch::whole(self.completion());
         self.storage().buffer().prefetch_for_drop();
