@@ -5,7 +5,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
 
@@ -13,16 +12,25 @@ use crossbeam::channel::{self, Sender};
 
 use crate::accumulator::SealedBatch;
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{Compression, Compressor};
+use crate::record::{Codec, Compression, Compressor};
 
 /// Waking a worker and being woken by it costs as much as compressing several kilobytes, and each
-/// return can become a request of its own. So jobs travel in groups of about this many bytes.
-const GROUP_BYTES: RangeInclusive<usize> = 64 << 10..=256 << 10;
+/// return can become a request of its own. So jobs travel in groups, of up to this many bytes.
+const MAX_GROUP_BYTES: usize = 256 << 10;
+
+/// The least that is worth a worker of its own: a few hundred microseconds of work.
+fn min_group_bytes(codec: Codec) -> usize {
+    match codec {
+        Codec::Gzip | Codec::Zstd => MAX_GROUP_BYTES / 4,
+        Codec::None | Codec::Snappy | Codec::Lz4 => MAX_GROUP_BYTES,
+    }
+}
 
 /// Dropping it finishes the jobs that have been handed over, and waits for the threads.
 pub(crate) struct Workers<J> {
     batch_of: fn(&mut J) -> &mut SealedBatch,
     queued: Vec<J>,
+    min_group_bytes: usize,
     groups: Option<Sender<Vec<J>>>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -39,6 +47,7 @@ impl<J: Send + 'static> Workers<J> {
         let mut workers = Self {
             batch_of,
             queued: Vec::new(),
+            min_group_bytes: min_group_bytes(compression.codec),
             groups: Some(groups),
             threads: Vec::new(),
         };
@@ -69,7 +78,7 @@ impl<J: Send + 'static> Workers<J> {
     pub fn submit(&mut self) {
         let size_of = |job: &mut J| (self.batch_of)(job).size();
         let mut left: usize = self.queued.iter_mut().map(size_of).sum();
-        let share = (left / self.threads.len()).clamp(*GROUP_BYTES.start(), *GROUP_BYTES.end());
+        let share = (left / self.threads.len()).clamp(self.min_group_bytes, MAX_GROUP_BYTES);
         let (mut group, mut bytes) = (Vec::new(), 0);
         for mut job in self.queued.drain(..) {
             let size = size_of(&mut job);

@@ -7,6 +7,7 @@
 
 use super::classes::class_of;
 use super::memory::Memory;
+use crate::record::prefetch;
 use crate::sync::{AtomicU32, AtomicU64, Ordering, POOL_SHARDS, ReferenceCount, Table, UnsafeCell};
 
 /// Tags are numbered from one.
@@ -141,6 +142,10 @@ impl FreeLists {
             let popped = changed(word, tag.next.load(Ordering::Relaxed));
             // Relaxed: it succeeds only if nothing has happened since the load.
             if (list.compare_exchange(word, popped, Ordering::Relaxed, Ordering::Relaxed)).is_ok() {
+                if popped as u32 != END {
+                    // For the next batch. It was last written by the thread that returned it.
+                    prefetch::whole(self.tag(popped as u32));
+                }
                 return Some((top, tag));
             }
         }

@@ -28,6 +28,9 @@ pub(crate) unsafe trait Recycled: Send + Sync + Sized + 'static {
 
     /// Those that were made with this index.
     fn spares_of(thread: usize) -> Option<&'static Spares<Self>>;
+
+    /// Is shown the memory that this thread will use next, which another may have touched last.
+    fn prefetch<M>(_next_spare: &M) {}
 }
 
 #[repr(align(64))]
@@ -86,6 +89,7 @@ impl<T: Recycled> Spares<T> {
             list.pop()
         });
         *len = len.saturating_sub(1);
+        list.first().into_iter().for_each(T::prefetch);
         spare
     }
 

@@ -47,6 +47,12 @@ impl<T, A> List<T, A> {
     }
 
     #[inline(always)]
+    pub fn first(&self) -> Option<&Link<T, A>> {
+        // SAFETY: the address is null or came from `Box::into_raw`, and this list owns it.
+        unsafe { ptr::with_exposed_provenance::<Link<T, A>>(self.0).as_ref() }
+    }
+
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<Box<Link<T, A>>> {
         if self.0 == END {
             return None;

@@ -11,6 +11,7 @@ use super::outcome::Opened;
 use super::stripes::Stripes;
 use crate::accumulator::results::Completion;
 use crate::pool::Buffer;
+use crate::record::prefetch;
 use crate::sync::counted::{Counted, Recycled, Spares, Unique};
 use crate::sync::{self, AtomicBool, AtomicI64, AtomicU8, AtomicU64, UnsafeCell, wait};
 
@@ -77,6 +78,11 @@ unsafe impl Recycled for Header {
     #[inline(always)]
     fn spares_of(thread: usize) -> Option<&'static Spares<Self>> {
         spares::get(thread)
+    }
+
+    #[inline(always)]
+    fn prefetch<M>(next_spare: &M) {
+        prefetch::whole(next_spare);
     }
 }
 

@@ -11,6 +11,7 @@ use super::owned::{self, OwnedBatch};
 use super::state_word::{FOR_MEMORY, FOR_PAUSE, FOR_SIZE, SEALED, StateWord};
 use super::striping::Striping;
 use crate::accumulator::format::Format;
+use crate::record::prefetch;
 use crate::sync::counted::Counted;
 use crate::sync::{self, Ordering};
 
@@ -33,6 +34,11 @@ impl<F: Format> SharedBatch<F> {
     #[inline(always)]
     pub fn hold(&self) -> &Hold {
         &self.0
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch::whole::<Header>(&self.0.0);
     }
 
     #[inline(always)]

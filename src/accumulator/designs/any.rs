@@ -120,6 +120,10 @@ impl<F: Format> Queue for AnyQueue<F> {
         }
     }
 
+    fn prefetch(cursor: &Self::Cursor) {
+        CasQueue::<F>::prefetch(cursor);
+    }
+
     fn front(&self, cursor: &mut Self::Cursor) -> Front {
         match self {
             Self::Cas(queue) => queue.front(cursor),

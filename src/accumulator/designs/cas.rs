@@ -194,6 +194,11 @@ impl<F: Format> Queue for CasQueue<F> {
         self.open_with(appender, opening, run, |_, _| ())
     }
 
+    #[inline]
+    fn prefetch(cursor: &Cursor<F>) {
+        cursor.front.iter().for_each(SharedBatch::prefetch);
+    }
+
     fn appended(&self) -> u64 {
         // First, so that it is part of what is counted.
         let miscount = self.miscount.get();

@@ -90,6 +90,11 @@ impl<F: Format> Queue for MergeQueue<F> {
     }
 
     #[inline]
+    fn prefetch(cursor: &Cursor<F>) {
+        CasQueue::prefetch(cursor);
+    }
+
+    #[inline]
     fn front(&self, cursor: &mut Cursor<F>) -> Front {
         self.batches.front(cursor)
     }

@@ -49,6 +49,9 @@ pub trait Queue: Sized + Send + Sync + 'static {
     /// wrong, until the next batch is taken.
     fn appended(&self) -> u64;
 
+    /// Asks the processor for what [`take`](Self::take) will touch beyond the queue itself.
+    fn prefetch(_cursor: &Self::Cursor) {}
+
     /// The state of the batch that is next to leave.
     fn front(&self, cursor: &mut Self::Cursor) -> Front;
 

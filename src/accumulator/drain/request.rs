@@ -59,13 +59,15 @@ impl<A: Drainable> Drainer<A> {
         if taken_bytes > 0 && outcome != Fill::NoRoom {
             let mut lingering = std::mem::take(&mut self.watch.passed);
             lingering.extend(self.watch.schedule.lingering().map(|(slot, _)| slot));
-            for slot in lingering.drain(..) {
+            for (at, &slot) in lingering.iter().enumerate() {
+                self.watch.prefetch_ahead(&lingering[at..]);
                 if try_slot(self, slot, &mut taken_bytes) == Fill::NoRoom {
                     // The take may have sealed it before finding that it had grown.
                     self.watch.examine(slot, None);
                     break;
                 }
             }
+            lingering.clear();
             self.watch.passed = lingering;
         }
         self.watch.reschedule();

@@ -9,6 +9,7 @@ use crate::accumulator::batch::{Front, NotTaken, OwnedBatch, SealReason};
 use crate::accumulator::designs::Queue;
 use crate::accumulator::topics::partition::{SharedPartition, TopicPartition};
 use crate::accumulator::topics::table::Core;
+use crate::record::prefetch;
 use crate::sync::{Arc, signal};
 
 pub(super) struct Watch<Q: Queue> {
@@ -141,14 +142,27 @@ impl<Q: Queue> Watch<Q> {
             slots.extend(self.schedule.lingering().map(|(slot, _)| slot));
         }
         self.core.announcements.collect(events, &mut slots);
-        for slot in slots.drain(..) {
+        for (at, &slot) in slots.iter().enumerate() {
+            self.prefetch_ahead(&slots[at..]);
             if !matches!(self.schedule.status(slot), Status::Ready(..) | Status::Held)
                 && self.find_source(slot)
             {
                 self.examine(slot, due_by);
             }
         }
+        slots.clear();
         self.announced = slots;
+    }
+
+    /// For a loop that is at the first of `slots`: asks for what it will touch a few steps on, which
+    /// writers have in their own caches.
+    #[inline]
+    pub fn prefetch_ahead(&self, slots: &[usize]) {
+        let ahead = slots.get(4).and_then(|&slot| self.sources.get(slot));
+        if let Some(Some(Source { partition, cursor })) = ahead {
+            prefetch::whole(&***partition);
+            Q::prefetch(cursor);
+        }
     }
 
     /// Returns `false` if the slot's topic has been retired.

@@ -1,10 +1,9 @@
 //! One attempt to append a job's next run of records, and why it can fail.
 
 use super::deliveries::Deliveries;
-use super::job::starts_run;
 use crate::accumulator::{Accumulator, Writer};
 use crate::error::{Error, Result};
-use crate::producer::shared::routing::{Routed, Unroutable};
+use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
 use crate::sync::wait::Wait;
 use crate::time::Now;
@@ -18,19 +17,31 @@ pub(super) enum Stuck {
     Failed(Error),
 }
 
-/// Appends records one by one, up to the first that starts a run or meets any obstacle. Returns how many.
+/// After this many neighbours for one partition, a run is likely to pay.
+const LONGEST_STREAK: usize = 6;
+
+/// Routes and appends records one by one, so that each hash is worked out while the last append waits
+/// for its stores. It stops at any obstacle, and where runs would do better. Returns how many.
+///
+/// The record that it stops at is routed again, so the partitioner must not be the user's.
 #[inline(never)]
 pub(super) fn append_singles<A: Accumulator>(
     writer: &mut Writer<A>,
-    (records, targets): (&[Record<'_>], &[Option<u32>]),
+    records: &[Record<'_>],
+    (routing, count): (&Routing, u32),
     now: &Now,
     results: &mut impl Deliveries,
 ) -> usize {
-    for (done, (record, target)) in records.iter().zip(targets).enumerate() {
-        if done % 4 == 0 && starts_run(&targets[done..]) {
+    let (mut last, mut streak) = (None, 0);
+    for (done, record) in records.iter().enumerate() {
+        let Ok(target @ Some(_)) = routing.target(record, count) else {
+            return done;
+        };
+        streak = streak * usize::from(std::mem::replace(&mut last, target) == target) + 1;
+        if streak == LONGEST_STREAK {
             return done;
         }
-        match writer.append_now(Wait::Async, *target, std::slice::from_ref(record), now) {
+        match writer.append_now(Wait::Async, target, std::slice::from_ref(record), now) {
             Ok(appended) if appended.count() > 0 => results.add(&appended),
             _ => return done,
         }

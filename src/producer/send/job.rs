@@ -12,8 +12,7 @@ use crate::producer::shared::routing::{Routed, Routing, Unroutable};
 use crate::record::Record;
 use crate::stops::Ticket;
 
-/// How many records are routed at a time. Hashing them in a loop of their own lets the processor
-/// work on several at once.
+/// How many records are routed at a time, to find runs, and how many share a reading of the clock.
 const WINDOW: usize = 32;
 /// Fewer neighbours than this go quicker one by one than as a run.
 const SHORTEST_RUN: usize = 4;
@@ -99,9 +98,34 @@ impl<'r> Job<'r> {
 
     /// The records that have been routed and not accepted, and their targets.
     #[inline(always)]
-    pub fn routed(&self) -> (&'r [Record<'r>], &[Option<u32>]) {
+    fn routed(&self) -> (&'r [Record<'r>], &[Option<u32>]) {
         let targets = &self.targets[self.accepted - self.routed.start..self.routed.len()];
         (&self.records[self.accepted..][..targets.len()], targets)
+    }
+
+    /// Has `append` route and append the next records over `count` partitions, unless some are routed
+    /// already. It returns how many it has. This returns whether that was all that it was given.
+    #[inline(always)]
+    pub fn append_unrouted(
+        &mut self,
+        count: u32,
+        append: impl FnOnce(&[Record<'r>]) -> usize,
+    ) -> bool {
+        let rest = self.rest();
+        if rest.len() < 2
+            || self.accepted < self.routed.end
+            || self.unroutable.is_some()
+            || *self.partition_count.get_or_insert(count) != count
+        {
+            return false;
+        }
+        let window = &rest[..rest.len().min(WINDOW)];
+        let appended = append(window);
+        if appended > 0 {
+            (self.accepted, self.deadline) = (self.accepted + appended, None);
+            self.routed = self.accepted..self.accepted;
+        }
+        appended == window.len()
     }
 
     /// As [`run`](Self::run), routing more if need be. The job is not done.
@@ -199,7 +223,7 @@ impl<'r> Job<'r> {
 
 /// Whether the first target's neighbours are worth appending with it.
 #[inline(always)]
-pub(super) fn starts_run(targets: &[Option<u32>]) -> bool {
+fn starts_run(targets: &[Option<u32>]) -> bool {
     targets
         .first_chunk::<SHORTEST_RUN>()
         .is_some_and(|[first, rest @ ..]| rest.iter().fold(true, |all, it| all & (it == first)))

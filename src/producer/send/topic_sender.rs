@@ -420,19 +420,21 @@ impl<A: Accumulator> TopicSender<A> {
             return Err(Stuck::of(backlogged.map(route)));
         };
         let mut now = *self.clock.now();
+        let may_go_singly = job.ticket.is_none() && !self.routing.runs_user_code() && *count > 1;
         while !job.is_done() {
+            let routing = (&self.routing, *count);
+            if may_go_singly
+                && job.append_unrouted(*count, |it| {
+                    append_singles(writer, it, routing, &now, results)
+                })
+            {
+                now = *self.clock.now();
+                continue;
+            }
             let (target, run) = match job.next_run(&self.routing, *count) {
                 Ok(next) => next,
                 Err(unroutable) => return Err(Stuck::of(Some(Err(unroutable)))),
             };
-            if job.ticket.is_none()
-                && job.rest().len() > 1
-                && let accepted @ 1.. = append_singles(writer, job.routed(), &now, results)
-            {
-                job.accept(accepted);
-                now = *self.clock.now();
-                continue;
-            }
             let (accepted, opened_batch) = match &job.ticket {
                 None => append_run(writer, (target, run), wait, &now, results),
                 Some(ticket) => (ticket.admit(&self.routing.topic, target, || {
