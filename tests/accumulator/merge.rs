@@ -164,6 +164,28 @@ fn a_request_leaves_a_striped_batch_that_may_not_fit() {
 }
 
 #[test]
+fn a_striped_batch_that_reaches_its_limit_on_items_is_ready_at_once() {
+    let limits = Limits {
+        batch_bytes: 4096,
+        batch_items: 80,
+        linger: 60 * MINUTE,
+        ..Limits::default()
+    };
+    let (batcher, mut drainer): (Batcher<_, (), MergeAccumulator>, _) =
+        Batcher::over(Lines, limits, BufferPool::new(MIB));
+    let mut writer = batcher.writer("lines").unwrap();
+    let mut send = |count| (0..count).for_each(|_| _ = writer.try_append(&"x".repeat(20)).unwrap());
+    send(BUSY);
+    elsewhere(|| send(BUSY));
+    for _ in 0..4 {
+        let batch = drainer.take_ready(Instant::now()).expect("it is full");
+        assert_eq!(batch.item_count(), 80);
+        batch.complete(());
+        send(80);
+    }
+}
+
+#[test]
 fn framed_items_keep_their_order_their_own_results_and_the_limit_on_their_count() {
     let limits = Limits {
         batch_bytes: 4096,

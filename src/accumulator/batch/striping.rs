@@ -102,7 +102,7 @@ impl<'h, F: Format> Striping<'h, F> {
         let mut without_slot = Cursor::default();
         let cursor = slot.map_or(&mut without_slot, own);
         let entry = Entry {
-            // So a thread's own records keep their order, whatever the clock does.
+            // So a thread with a slot keeps its own records' order, whatever the clock does.
             stamp: stamp.max(cursor.stamp.saturating_add(1)),
             len: len as u32,
             count,
@@ -130,8 +130,11 @@ impl<'h, F: Format> Striping<'h, F> {
         let bytes = unsafe { claims.claimed(at.into()..end.into()) };
         entry.write_head(bytes);
         write(&mut bytes[ENTRY_HEAD..]);
+        // The batch cannot reach its limit on records without its last cell's.
+        let is_last = F::LIMITS_COUNT && index + count == self.stripes.layout.cells;
+        let sealed = Events::SEALED.only_if(is_last && claims.seal(Some(SealReason::Count)));
         let index = PROVISIONAL | index;
-        self.leave(seat, Span { index, count }, Events::NONE)
+        self.leave(seat, Span { index, count }, sealed)
     }
 
     /// Moves the cursor to a new stripe with room for the entry, if the stage has one.

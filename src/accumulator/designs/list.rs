@@ -20,8 +20,8 @@ designs! {
     ///
     /// - It uses the clock only where that [can be trusted](Self::uses_clock), and only while half of
     ///   the pool is free. Otherwise its batches are CAS's, which a shared counter orders.
-    /// - A striped batch holds a second buffer until it is taken. It leaves a little short of its
-    ///   limits, since stamps and the ends of stripes take room.
+    /// - A striped batch holds a second buffer until it is taken. It leaves short of its limits,
+    ///   since each append takes 16 bytes more there and each record at least 32, and stripes have unused ends.
     /// - A [`Receipt`]'s index there names a record, but is not its position. Match it with
     ///   [`SealedBatch::receipt_indexes`]. Results and offsets are exact.
     pub struct MergeAccumulator(merge::MergeQueue, AcrossThreads);
