@@ -97,6 +97,18 @@ fn a_record_follows_one_that_its_writer_has_heard_of() {
     check(2, || race_a_writer_that_may_have_heard(opened_with_a(5)));
 }
 
+/// Only the clock can tell: each thread's own count of its records would put `x` before `c`.
+#[test]
+fn a_first_record_follows_all_that_came_before_its_thread_began() {
+    check(2, || {
+        let mut world = opened_with_a(5);
+        world.put("b");
+        world.put("c");
+        drop(world.spawn_sending("x").join().unwrap());
+        assert_eq!(take(&mut world), ["abcx"]);
+    });
+}
+
 /// The other writer still has room in its stripe of the sealed batch.
 #[test]
 fn a_record_follows_one_in_the_next_batch() {

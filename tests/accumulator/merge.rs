@@ -11,6 +11,7 @@ use batchwright::accumulator::{
 };
 use batchwright::pool::BufferPool;
 use batchwright::{Delivery, Error, ErrorKind, Now, Record};
+use crossbeam::utils::CachePadded;
 
 use crate::rig::*;
 
@@ -289,14 +290,16 @@ fn a_counter_that_threads_hand_on_a_million_times_comes_out_in_order() {
 }
 
 /// A plain load is the quickest way to hear from another thread, and nothing but the clock's own
-/// fence keeps the reading behind it.
+/// fence keeps the reading behind it. The load's address comes late, so that the processor would run ahead.
 #[test]
 fn a_record_follows_the_one_that_its_thread_last_heard_of() {
-    let latest = AtomicU64::new(0);
+    let latest: [CachePadded<AtomicU64>; 4] = Default::default();
+    let one = std::hint::black_box(1);
     let write = |append: &mut dyn FnMut([u64; 2]), thread| {
         for id in (1..=RECORDS / 4).map(|turn| 4 * turn + thread) {
-            append([id, latest.load(Ordering::Acquire)]);
-            latest.store(id, Ordering::Release);
+            let other = (0..24).fold(thread + 1 + id / 4 % 3, |other, _| other / one) % 4;
+            append([id, latest[other as usize].load(Ordering::Acquire)]);
+            latest[thread as usize].store(id, Ordering::Release);
         }
     };
     let (mut last_of_thread, mut early, mut all) = ([0; 4], 0, 0);

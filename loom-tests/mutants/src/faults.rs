@@ -76,8 +76,8 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "give a record in a stripe the result of another",
         "accumulator/batch/merging.rs",
-        "positions[first.index as usize] = count;",
-        "positions[first.index as usize] = first.index;",
+        "staged_indexes.push(first.index);",
+        "staged_indexes.push(count);",
     ],
     [
         "let an overshoot set the buffer's end",
