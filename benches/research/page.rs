@@ -9,55 +9,41 @@ use crate::harness::timing::rounds::Ratio;
 
 const DISTANCES: [&str; 2] = ["near", "far"];
 
-/// A table's line: its label, study, point and measure.
+/// A table's line: its label, study, point and measure. A label stands alone, since any line may be missing.
 type Line = [&'static str; 4];
 
 const FULL_BATCHES: &[Line] = &[
+    ["8x1, 256 KiB, 65 ns", "large", "8x1", RATE],
+    ["8x16, 256 KiB, 65 ns", "large", "8x16", RATE],
+    ["2x1, 256 KiB, 65 ns", "large", "2x1", RATE],
     [
-        "**256 KiB, 65 ns of work:** 8 threads, one partition",
-        "large",
-        "8x1",
-        RATE,
-    ],
-    ["8 threads", "large", "8x16", RATE],
-    ["2 threads, one partition", "large", "2x1", RATE],
-    [
-        "8 threads, a result for every record",
+        "8x16, 256 KiB, 65 ns, every result read",
         "large",
         "results",
         RATE,
     ],
+    ["1x16, 256 KiB, no work", "large", "1x16 no work", RATE],
+    ["8x1, 256 KiB, no work", "large", "8x1 no work", RATE],
+    ["8x16, 256 KiB, no work", "large", "8x16 no work", RATE],
+    ["8x1, 16 KiB, 100 ns", "threads-1-work-100", "8", RATE],
+    ["8x16, 16 KiB, 100 ns", "threads-16-work-100", "8", RATE],
+    ["2x16, 16 KiB, 100 ns", "threads-16-work-100", "2", RATE],
     [
-        "**256 KiB, no work:** 1 thread",
-        "large",
-        "1x16 no work",
+        "8x16, 16 KiB, 100 ns, mixed sizes",
+        "shapes",
+        "mixed sizes",
         RATE,
     ],
-    ["8 threads, one partition", "large", "8x1 no work", RATE],
-    ["8 threads", "large", "8x16 no work", RATE],
+    ["8x1, 16 KiB, 400 ns", "work-400", "1", RATE],
+    ["8x16, 16 KiB, no work, runs of 16", "calls", "runs", RATE],
+    ["8x16, 16 KiB, no work, keyless", "calls", "keyless", RATE],
+    ["8x1000, 16 KiB, no work", "partitions", "1000", RATE],
     [
-        "**16 KiB, 100 ns of work:** 8 threads, one partition",
-        "threads-1-work-100",
-        "8",
+        "8x16, 256 KiB, no work, 10 KB values",
+        "values",
+        "10 KB",
         RATE,
     ],
-    ["8 threads", "threads-16-work-100", "8", RATE],
-    ["8 threads, mixed sizes", "shapes", "mixed sizes", RATE],
-    [
-        "**16 KiB, 400 ns of work:** 8 threads, one partition",
-        "work-400",
-        "1",
-        RATE,
-    ],
-    [
-        "**16 KiB, no work:** 8 threads, runs of 16",
-        "calls",
-        "runs",
-        RATE,
-    ],
-    ["8 threads, keyless", "calls", "keyless", RATE],
-    ["8 threads, 1,000 partitions", "partitions", "1000", RATE],
-    ["8 threads, 10 KB values", "values", "10 KB", RATE],
 ];
 
 const WITH_A_DRAINER: &[Line] = &[
@@ -78,30 +64,30 @@ const WITH_A_DRAINER: &[Line] = &[
 ];
 
 const LATENCIES: &[Line] = &[
-    ["**Flat out, 8 threads:** median", "latency", "8x1", "p50"],
-    ["p99.9", "latency", "8x1", "p99.9"],
-    ["p99.99", "latency", "8x1", "p99.99"],
-    ["Maximum", "latency", "8x1", "max"],
-    [
-        "**2 million a second offered:** median",
-        "offered",
-        "2",
-        "p50",
-    ],
-    ["p99", "offered", "2", "p99"],
-    ["p99.9", "offered", "2", "p99.9"],
-    ["Maximum", "offered", "2", "max"],
-    [
-        "**16 million offered:** millions accepted",
-        "offered",
-        "16",
-        RATE,
-    ],
+    ["Flat out: median", "latency", "8x1", "p50"],
+    ["Flat out: p99", "latency", "8x1", "p99"],
+    ["Flat out: p99.9", "latency", "8x1", "p99.9"],
+    ["Flat out: p99.99", "latency", "8x1", "p99.99"],
+    ["Flat out: maximum", "latency", "8x1", "max"],
+    ["2 million a second: median", "offered", "2", "p50"],
+    ["2 million a second: p99", "offered", "2", "p99"],
+    ["2 million a second: p99.9", "offered", "2", "p99.9"],
+    ["2 million a second: maximum", "offered", "2", "max"],
+    ["16 million: millions accepted", "offered", "16", RATE],
+    ["16 million: median", "offered", "16", "p50"],
+    ["16 million: p99", "offered", "16", "p99"],
+    ["16 million: maximum", "offered", "16", "max"],
 ];
 
 /// Replaces what stands between each `<!-- name -->` and `<!-- /name -->`.
 pub fn fill_in(page: &mut String, data: &Data) -> Result<(), String> {
-    let at_each_distance = |table: &dyn Fn(&str) -> String| DISTANCES.map(table).join("\n");
+    let at_each_distance = |table: &dyn Fn(&str) -> String| {
+        let or_why_not = |cores| match table(cores) {
+            table if table.lines().count() > 2 => table,
+            _ => format!("These were not measured on {cores} cores.\n"),
+        };
+        DISTANCES.map(or_why_not).join("\n")
+    };
     let figures = |lines| at_each_distance(&|cores| figures(data, lines, cores));
     let machines = distinct(data.conditions.iter().step_by(2));
     let sections = [

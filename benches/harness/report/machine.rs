@@ -10,7 +10,16 @@ use crate::harness::timing::distance::cores;
 
 pub fn describe() -> String {
     let compiler = std::env::var("RUSTC").unwrap_or("rustc".into());
-    let commit = output_of("git", "describe --always --dirty --exclude=*");
+    // One of the benchmarks writes to the docs, so a change there does not count.
+    let changes = output_of(
+        "git",
+        "status --porcelain -- src benches Cargo.toml Cargo.lock",
+    );
+    let commit =
+        output_of("git", "rev-parse --short HEAD").map(|commit| match changes.as_deref() {
+            Some("") => commit,
+            _ => commit + " with changes",
+        });
     format!(
         "{}, {} cores, {ARCH} {OS}; {}; batchwright at {}. {} {}",
         processor().unwrap_or("An unnamed processor".into()),

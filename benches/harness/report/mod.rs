@@ -62,8 +62,9 @@ impl Report {
                         measure: measure.into(),
                         row: row.into(),
                         cores: view.name().into(),
+                        // Beside latencies a rate may be the offered one, which no slow spell scales.
                         value: match measure {
-                            RATE => own.level(&values(first), view),
+                            RATE if measures == 1 => own.level(&values(first), view),
                             _ => own.median(view),
                         },
                         ratio: [ratio.median, ratio.low, ratio.high],
