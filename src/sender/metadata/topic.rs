@@ -226,10 +226,10 @@ impl Topic {
             if let Some(id) = scope.numbering.producer_id_mut() {
                 id.discard();
             }
-        } else if self.count.is_none() || self.is_recalled {
-            if let Some(id) = scope.numbering.producer_id_mut() {
-                id.discard_if_broken(&scope.brokers);
-            }
+        } else if (self.count.is_none() || self.is_recalled)
+            && let Some(id) = scope.numbering.producer_id_mut()
+        {
+            id.discard_if_broken(&scope.brokers);
         }
         let mut has_changed = is_recreated || count > known;
         if has_changed {
