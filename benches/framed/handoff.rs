@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use batchwright::accumulator::framed::{Batcher, Limits, Policy, Reply, Verbatim};
 use batchwright::accumulator::{
-    Accumulator, CasAccumulator, LaneAccumulator, SegmentedAccumulator,
+    Accumulator, CasAccumulator, LaneAccumulator, MergeAccumulator, SegmentedAccumulator,
 };
 use batchwright::pool::BufferPool;
 use disruptor::Producer;
@@ -256,6 +256,7 @@ pub fn run(table: &mut Table) {
         "Eight threads, with 100 ns of work, feed a sink's thread: millions a second.",
         &[
             (Ours, "lanes", &batcher::<LaneAccumulator>),
+            (Context, "merge", &batcher::<MergeAccumulator>),
             (Context, "cas", &batcher::<CasAccumulator>),
             (Context, "segmented", &batcher::<SegmentedAccumulator>),
             (Peer, "std mutex", &std_mutex),

@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use batchwright::accumulator::framed::{Batcher, Limits, Policy, Reply, Verbatim};
-use batchwright::accumulator::{Accumulator, CasAccumulator, SegmentedAccumulator};
 use batchwright::pool::BufferPool;
 use tokio::runtime::Runtime;
 
@@ -67,7 +66,7 @@ fn rate<F: Future<Output = ()> + Send + 'static>(
     })
 }
 
-fn batcher<A: Accumulator>() -> f64 {
+fn batcher() -> f64 {
     static POOL: LazyLock<BufferPool> = LazyLock::new(|| BufferPool::new(BUDGET));
     let limits = Limits {
         batch_bytes: BATCH,
@@ -76,7 +75,7 @@ fn batcher<A: Accumulator>() -> f64 {
         ..Limits::default()
     };
     let ((batcher, drainer), sink) = (
-        Batcher::over::<A>(Verbatim, limits, POOL.clone()),
+        Batcher::new(Verbatim, limits, POOL.clone()),
         Arc::new(Sink::default()),
     );
     let drivers = sink.clone();
@@ -161,8 +160,7 @@ pub fn run(table: &mut Table) {
     table.compare(
         "Eight tasks append to 50,000 streams: millions a second. Run a row alone for its memory.",
         &[
-            (Ours, "driver, cas", &batcher::<CasAccumulator>),
-            (Ours, "driver, segmented", &batcher::<SegmentedAccumulator>),
+            (Ours, "driver", &batcher),
             (Peer, "Tokio channel of String and Vec", &|| {
                 channel_and_map(|stream| (stream.to_string(), ITEM.to_vec()))
             }),

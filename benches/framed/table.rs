@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::timing::distance::Probes;
+use crate::timing::distance::{Distance, Probes};
 use crate::timing::rounds::{Goal, Series, View, interleave};
 
 pub const ITEM: [u8; 100] = [b'v'; 100];
@@ -31,9 +31,11 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(only_row: Option<usize>) -> Self {
+    pub fn new(only_row: Option<usize>, cores: Option<Distance>) -> Self {
+        let mut probes = Probes::default();
+        probes.awaited = cores;
         Self {
-            probes: Probes::default(),
+            probes,
             only_row,
             rows_so_far: 0,
         }

@@ -9,8 +9,9 @@ use crate::record::varint;
 /// header | before item after | separator | before item after | trailer
 /// ```
 ///
-/// None of its methods runs under a lock, or with bytes claimed in a batch, and every size is
-/// measured from what it wrote. So one that panics, stalls or miscounts affects only its own thread.
+/// None of its methods runs under a writer's lock, or with bytes claimed in a batch, and every size is
+/// measured from what it wrote. So one that panics, stalls or miscounts affects only its own thread, or
+/// the driver that called it.
 ///
 /// ```
 /// use batchwright::accumulator::Refusal;
