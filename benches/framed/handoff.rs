@@ -1,7 +1,7 @@
 //! Eight threads, with 100 ns of work for each item, feed a sink that has a thread of its own.
 //!
-//! Every row loses nothing, holds about 8 MiB at most unless it is unbounded, and gives the sink up to 64 KiB at a time. The
-//! channels carry arrays, so that none allocates.
+//! Every row loses nothing, and all but one hold about 8 MiB at most. The channels carry arrays, so that
+//! no item is allocated.
 
 use std::hint::black_box;
 use std::sync::{Arc, LazyLock};
@@ -20,11 +20,14 @@ use crate::table::{ITEM, PATIENCE, Sink, Table, stepping};
 use crate::timing::rounds::Goal;
 use crate::work::Work;
 
-const BATCH: usize = 64 << 10;
+/// For the rows that hand over whole batches, and wake the sink's thread for each.
+const BATCH: usize = 256 << 10;
+/// For a channel's reader, which is spared nothing by a larger buffer.
+const GATHERED: usize = 64 << 10;
 const BUDGET: usize = 8 << 20;
 const SLOTS: usize = 1 << 16;
 /// How long a channel's reader sleeps when it finds nothing, which spares the writers waking it.
-const NAP: Duration = Duration::from_micros(200);
+const NAP: Duration = Duration::from_micros(500);
 
 type Item = [u8; ITEM.len()];
 
@@ -99,7 +102,7 @@ struct Gatherer(Vec<u8>, Arc<Sink>);
 impl Gatherer {
     fn push(&mut self, item: &[u8]) {
         self.0.extend_from_slice(item);
-        if self.0.len() + item.len() > BATCH {
+        if self.0.len() + item.len() > GATHERED {
             self.1.take(&self.0);
             self.0.clear();
         }
@@ -119,7 +122,7 @@ fn channel<S: Sync>(
     mut read: impl FnMut(&mut Gatherer) -> bool + Send,
 ) -> f64 {
     let sink = Arc::new(Sink::default());
-    let mut gatherer = Gatherer(Vec::with_capacity(BATCH), sink.clone());
+    let mut gatherer = Gatherer(Vec::with_capacity(GATHERED), sink.clone());
     thread::scope(|scope| {
         let reader = scope.spawn(move || {
             while read(&mut gatherer) {
@@ -216,7 +219,7 @@ fn thingbuf() -> f64 {
 /// Its spinning strategies are for threads that have a core each.
 fn disruptor() -> f64 {
     let sink = Arc::new(Sink::default());
-    let mut gatherer = Gatherer(Vec::with_capacity(BATCH), sink.clone());
+    let mut gatherer = Gatherer(Vec::with_capacity(GATHERED), sink.clone());
     let producer = disruptor::build_multi_producer(
         SLOTS,
         || [0; _],
