@@ -51,7 +51,8 @@ impl Scratch {
         self.bytes.clear();
         self.has_overflowed = false;
         match serialize(self) {
-            _ if self.has_overflowed => Err(self.too_much()),
+            // Through `buf` it can have grown past the limit, and a later write have used that.
+            _ if self.has_overflowed || self.bytes.len() > self.limit => Err(self.too_much()),
             Ok(()) => {
                 trim(&mut self.bytes);
                 Ok(&self.bytes)
@@ -62,7 +63,19 @@ impl Scratch {
 
     #[inline(always)]
     fn room(&self) -> usize {
-        self.limit - self.bytes.len()
+        self.limit.saturating_sub(self.bytes.len())
+    }
+
+    /// It never grows past the limit, so a write that fits the capacity needs no other check.
+    #[cold]
+    fn grow_for(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.len() > self.room() {
+            return Err(self.overflow());
+        }
+        let more = bytes.len().max(self.bytes.capacity()).min(self.room());
+        self.bytes.reserve_exact(more);
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
     }
 
     #[cold]
@@ -108,8 +121,8 @@ impl io::Write for Scratch {
 
     #[inline(always)]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if bytes.len() > self.room() {
-            return Err(self.overflow());
+        if bytes.len() > self.bytes.capacity() - self.bytes.len() {
+            return self.grow_for(bytes);
         }
         self.bytes.extend_from_slice(bytes);
         Ok(())

@@ -296,6 +296,14 @@ fn a_serialiser_that_goes_wrong_appends_nothing<A: Accumulator>() {
         }
     };
     catch_unwind(AssertUnwindSafe(|| drop(writer.try_append_with(put(1001))))).unwrap_err();
+    let mixed = writer
+        .clone()
+        .try_append_with(|out| {
+            (0..1000).for_each(|_| out.buf().put_u8(b'b'));
+            out.write_all(b"b")
+        })
+        .map(drop);
+    assert_error(mixed, ErrorKind::RecordTooLarge, "more than a batch holds");
     writer.try_append_with(put(3)).unwrap();
     assert_eq!(sink.rest(), ["before\nbbb\n"]);
 }
