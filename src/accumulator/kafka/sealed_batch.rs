@@ -62,14 +62,14 @@ impl SealedBatch {
         &self.duty.partition
     }
 
-    /// Its number within the partition, as in a [`Receipt`](super::Receipt). Pieces of a split keep it.
+    /// Its number within the partition, as in a [`Receipt`](crate::accumulator::Receipt). Pieces of a split keep it.
     /// Batches are numbered as they are opened, and only lanes hand them over in another order.
     pub fn number(&self) -> u64 {
         self.duty.results.number
     }
 
-    /// The [`Receipt`](super::Receipt) index of each of its records, in order. That is
-    /// `0..record_count`, unless the batch has been split or [merged](super::MergeAccumulator).
+    /// The [`Receipt`](crate::accumulator::Receipt) index of each of its records, in order. That is
+    /// `0..record_count`, unless the batch has been split or [merged](crate::accumulator::MergeAccumulator).
     pub fn receipt_indexes(&self) -> impl Iterator<Item = u32> {
         let order = self.duty.results.order();
         (self.duty.positions(self.record_count()))

@@ -7,7 +7,7 @@ use super::delivery::Delivery;
 use crate::accumulator::batch::{Attempt, Events, Hold, Span};
 
 /// Where the records of one append went: for keeping state of your own, to be matched with
-/// [`SealedBatch::number`](super::SealedBatch::number).
+/// [`SealedBatch::number`](crate::accumulator::SealedBatch::number).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Receipt {
     /// The partition.
@@ -62,7 +62,7 @@ impl Appended<'_> {
     }
 
     /// Whether this append made a batch ready to take: it sealed a full one, or was the last
-    /// writer out of one that the [`Drainer`](super::Drainer) could not take. This is for callers
+    /// writer out of one that the [`Drainer`](crate::accumulator::Drainer) could not take. This is for callers
     /// that take turns at draining. A writer that leaves just as the drainer asks may not know it;
     /// the drainer's next call finds that batch, and its `next_deadline` says when to make one.
     #[inline]
