@@ -175,7 +175,7 @@ fn a_striped_batch_that_reaches_its_limit_on_items_is_ready_at_once() {
     let (batcher, mut drainer): (Batcher<_, (), MergeAccumulator>, _) =
         Batcher::over(Lines, limits, BufferPool::new(MIB));
     let mut writer = batcher.writer("lines").unwrap();
-    let mut send = |count| (0..count).for_each(|_| _ = writer.try_append(&"x".repeat(20)).unwrap());
+    let mut send = |count| (0..count).for_each(|_| _ = writer.try_append("x".repeat(20)).unwrap());
     send(BUSY);
     elsewhere(|| send(BUSY));
     for _ in 0..4 {
