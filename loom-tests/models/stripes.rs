@@ -77,18 +77,29 @@ fn two_writers_claim_the_last_stripe() {
     });
 }
 
-fn race_a_writer_that_may_have_heard(mut world: Merging) {
-    let mut other = with_a_stripe(&world, "x");
+/// Returns whether the other writer had heard of our record before it sent its own.
+fn race_to_tell(
+    world: &mut Merging,
+    ours: &str,
+    mut other: Writer<MergeAccumulator>,
+    theirs: &'static str,
+) -> bool {
     let (has_sent, now) = (Arc::new(AtomicBool::new(false)), world.now);
     let heard = has_sent.clone();
     let other = thread::spawn(move || {
         let has_heard = heard.load(Ordering::Acquire);
-        put(&mut other, 0, "y", now);
+        put(&mut other, 0, theirs, now);
         has_heard
     });
-    world.put("b");
+    world.put(ours);
     has_sent.store(true, Ordering::Release);
-    let sequence = if other.join().unwrap() { "axby" } else { "axy" };
+    other.join().unwrap()
+}
+
+fn race_a_writer_that_may_have_heard(mut world: Merging) {
+    let other = with_a_stripe(&world, "x");
+    let has_heard = race_to_tell(&mut world, "b", other, "y");
+    let sequence = if has_heard { "axby" } else { "axy" };
     assert_interleaves(&world.rest(), &[sequence, "axb"]);
 }
 
@@ -99,13 +110,14 @@ fn a_record_follows_one_that_its_writer_has_heard_of() {
 
 /// Only the clock can tell: each thread's own count of its records would put `x` before `c`.
 #[test]
-fn a_first_record_follows_all_that_came_before_its_thread_began() {
+fn a_first_record_follows_all_that_its_writer_has_heard_of() {
     check(2, || {
         let mut world = opened_with_a(5);
         world.put("b");
-        world.put("c");
-        drop(world.spawn_sending("x").join().unwrap());
-        assert_eq!(take(&mut world), ["abcx"]);
+        let other = world.writer.clone();
+        let has_heard = race_to_tell(&mut world, "c", other, "x");
+        let sequence = if has_heard { "abcx" } else { "ax" };
+        assert_interleaves(&world.rest(), &[sequence, "abc"]);
     });
 }
 

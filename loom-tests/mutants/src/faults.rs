@@ -94,7 +94,7 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "trust a batch's size from before the seal",
         "accumulator/batch/shared.rs",
-        "end.position() > max_bytes as u64",
+        "self.is_beyond(max_bytes)",
         "false",
     ],
     [
@@ -124,8 +124,8 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "take a batch that has just grown",
         "accumulator/designs/cas.rs",
-        "!is_newest || self.newest.vacate(front)",
-        "!is_newest || self.newest.vacate(front) | true",
+        "self.newest.vacate(front)",
+        "self.newest.vacate(front) | true",
     ],
     [
         "keep references that a refill did not need",
@@ -250,18 +250,18 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "read the table before taking the editor's lock",
         "accumulator/topics/table.rs",
-        "let editor = self.editor.lock();\n        if editor.closed {\n            return Err(closed());\n        }\n        let known = self.find(name);",
-        "let known = self.find(name);\n        let editor = self.editor.lock();\n        if editor.closed {\n            return Err(closed());\n        }",
+        "let mut editor = self.editor.lock();\n        if editor.closed {\n            return Err(closed());\n        }\n        let known = self.find(name);",
+        "let known = self.find(name);\n        let mut editor = self.editor.lock();\n        if editor.closed {\n            return Err(closed());\n        }",
     ],
     [
         "clear an announcement without looking again",
-        "accumulator/drain/drainer.rs",
+        "accumulator/drain/watch.rs",
         "    front = partition.queue.front(cursor);",
         "",
     ],
     [
         "sleep on after setting a batch aside",
-        "accumulator/drain/drainer.rs",
+        "accumulator/drain/watch.rs",
         "status != self.schedule.status(slot)",
         "false",
     ],
