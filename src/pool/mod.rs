@@ -281,7 +281,10 @@ impl BufferPool {
         if self.is_stalled() != stalled {
             self.shared().update(|state, budget| {
                 budget.set_stalled(self.account(), stalled);
-                state.reconsider(budget, self.account());
+                match self.account().is_stream() {
+                    true => state.reconsider_all(budget),
+                    false => state.reconsider(budget, self.account()),
+                }
             });
         }
     }

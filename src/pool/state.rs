@@ -107,6 +107,10 @@ impl State {
 
     /// Serves the line after a change in what `account` may have.
     pub fn reconsider(&mut self, budget: &Budget, account: &Account) {
+        if account.is_stream() && account.is_stalled() {
+            // Stalled streams share a limit.
+            return self.reconsider_all(budget);
+        }
         self.forget_thresholds(self.line.first_of(account.id()));
         self.serve(budget);
     }

@@ -532,3 +532,41 @@ async fn every_stream_is_stored_once_and_in_order() {
     let stored = stored.lock().unwrap();
     assert!(stored.len() == 30 && stored.values().all(|it| it.iter().copied().eq(0..1000)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_on_retries_holds_however_many_streams_wait_for_a_turn() {
+    let mut rig = start(Lines, Policy::default(), |_| async {
+        sleep(10 * SECOND).await;
+        Ok(Reply::Retry("busy".into()))
+    });
+    let deliveries = Vec::from_iter((0..200).flat_map(|it| rig.put(&it.to_string(), "x")));
+    let all = results(deliveries).await;
+    assert!(
+        all.iter()
+            .all(|it| *it == Err((ErrorKind::TimedOut, false)))
+    );
+    let mut first_sends = BTreeMap::new();
+    for (at, send) in rig.sends.lock().unwrap().iter() {
+        assert!(at - *first_sends.entry(send.clone()).or_insert(*at) <= 120_000);
+    }
+    rig.close().await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_limit_on_a_close_holds_for_a_sink_that_never_waits() {
+    let policy = Policy {
+        backoff: Duration::ZERO,
+        close_timeout: Duration::ZERO,
+        ..Policy::default()
+    };
+    let mut rig = start(Lines, policy, |request| async move {
+        assert!(request.attempt() < 10);
+        Ok(Reply::Retry("busy".into()))
+    });
+    rig.put("a", "x");
+    assert_error(
+        rig.close().await,
+        ErrorKind::TimedOut,
+        "1 not written and 0 in doubt",
+    );
+}

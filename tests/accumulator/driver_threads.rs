@@ -47,13 +47,14 @@ fn a_hung_call_is_given_up_and_nothing_of_its_stream_passes_it() {
     let policy = Policy {
         in_flight: 1,
         send_timeout: limit,
-        max_backoff: limit / 30,
+        backoff: Duration::ZERO,
         ..Policy::default()
     };
     let driver = drainer.spawn(policy, move |request| {
         if request.bytes() == "hangs\n" {
             released.lock().unwrap().recv()?
         }
+        assert_eq!(request.attempt(), 1);
         store.send(request.bytes().clone())?;
         Ok(Reply::Done(()))
     });
@@ -70,6 +71,36 @@ fn a_hung_call_is_given_up_and_nothing_of_its_stream_passes_it() {
         "0 not written and 1 in doubt",
     );
     assert_eq!(Vec::from_iter(stored), ["other\n", "hangs\n", "behind\n"]);
+}
+
+#[test]
+fn what_waits_too_long_behind_a_hung_call_was_never_sent() {
+    let ((batcher, drainer), release) = (batcher(Lines), Arc::new(Barrier::new(2)));
+    let policy = Policy {
+        send_timeout: Duration::from_millis(20),
+        retry_for: Duration::ZERO,
+        ..Policy::default()
+    };
+    let released = release.clone();
+    let _driver = drainer.spawn(policy, move |_| {
+        released.wait();
+        Ok(Reply::Done(()))
+    });
+    let fail = || {
+        batcher
+            .try_append("a", "x")
+            .unwrap()
+            .delivery()
+            .wait()
+            .unwrap_err()
+    };
+    assert!(fail().may_be_written());
+    assert_eq!(
+        fail().to_string(),
+        "never sent: an earlier call of the sink has not returned"
+    );
+    assert_eq!(batcher.stats().retries, 0);
+    release.wait();
 }
 
 #[test]

@@ -20,6 +20,8 @@ on_all!([
     appends_by_name_keep_order_across_threads,
     a_waiting_append_keeps_its_stream_and_its_turn,
     a_quota_binds_only_its_stream,
+    an_append_does_not_wait_for_its_own_streams_linger,
+    a_failing_stream_has_room_as_soon_as_another_recovers,
     a_cached_append_allocates_nothing,
 ]);
 
@@ -210,6 +212,41 @@ fn a_quota_binds_only_its_stream<A: Accumulator>() {
 
     batcher.set_quota("tiny", 1).unwrap();
     batcher.try_append("tiny", [0; 5000]).unwrap();
+}
+
+fn an_append_does_not_wait_for_its_own_streams_linger<A: Accumulator>() {
+    let mut sink = Sink::<_, A>::new(Lines);
+    let (batcher, large) = (sink.batcher.clone(), vec![b'x'; 64 << 10]);
+    batcher.set_quota("a", large.len()).unwrap();
+    batcher.try_append("a", "small").unwrap();
+    sink.put(&["lingers"]);
+    assert!(sink.ready().is_empty());
+    let mut waiting = pin!(batcher.append_async("a", &large, PATIENCE));
+    let cx = &mut Context::from_waker(Waker::noop());
+    assert!(waiting.as_mut().poll(cx).is_pending());
+    let [batch] = sink.ready().try_into().unwrap();
+    batch.complete(());
+    assert!(waiting.poll(cx).is_ready());
+}
+
+fn a_failing_stream_has_room_as_soon_as_another_recovers<A: Accumulator>() {
+    let mut sink = Sink::<_, A>::with(Lines, limits(64 << 10, 1), 2 * MIB);
+    let (batcher, item) = (sink.batcher.clone(), vec![b'x'; 60 << 10]);
+    let [_, b] = ["a", "b"].map(|name| {
+        batcher.try_append(name, &item).unwrap();
+        let mut pending = sink.drainer.pending(Instant::now());
+        let (stream, ..) = pending.find(|it| it.0.topic() == name).unwrap();
+        stream.set_stalled(true);
+        stream.clone()
+    });
+    while batcher.try_append("a", &item).is_ok() {}
+    let mut waiting = pin!(batcher.append_async("a", &item, PATIENCE));
+    let cx = &mut Context::from_waker(Waker::noop());
+    assert!(waiting.as_mut().poll(cx).is_pending());
+    // So the pool has less free than when the wait began.
+    (0..3).for_each(|_| _ = batcher.try_append("healthy", &item).unwrap());
+    b.set_stalled(false);
+    assert!(waiting.poll(cx).is_ready());
 }
 
 fn a_cached_append_allocates_nothing<A: Accumulator>() {

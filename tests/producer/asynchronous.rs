@@ -6,7 +6,7 @@ use std::task::{Context, Waker};
 use super::*;
 
 /// In a small pool that is full.
-const TOO_LARGE_TO_PARK: [u8; 20_000] = [0; _];
+static TOO_LARGE_TO_PARK: [u8; 20_000] = [0; _];
 
 pub fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
     future

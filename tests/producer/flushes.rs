@@ -31,7 +31,8 @@ async fn tasks_that_share_a_handle_and_flush_a_later_clone_each_hear() {
 
 #[test]
 fn a_clone_hears_of_what_was_sent_through_its_parent_in_any_way() {
-    let ways: [fn(&Producer) -> Box<dyn Send>; 5] = [
+    type Way = fn(&Producer) -> Box<dyn Send>;
+    let ways: [Way; 5] = [
         |it| Box::new(it.enqueue("t", Record::new("x"))),
         |it| Box::new(it.send_many("t", &[Record::new("x")], None)),
         |it| Box::new(it.writer("t").clone().enqueue(Record::new("x"))),

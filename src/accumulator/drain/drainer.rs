@@ -74,15 +74,29 @@ impl<A: Drainable> Drainer<A> {
     /// if it would have to wait inside a callback.
     pub fn next_batch(&mut self) -> Option<A::Batch> {
         loop {
-            if let Some(batch) = self.take_ready(Instant::now()) {
+            if let Some(batch) = self.take_ready(self.now()) {
                 return Some(batch);
             }
             if self.is_finished() {
                 return None;
             }
-            let deadline = self.next_deadline(Instant::now());
+            let deadline = self.real_deadline();
             wait::block_until(deadline, |cx| self.poll_changed(cx)).ok()?;
         }
+    }
+
+    /// A batcher's batches are timed by its pool's clock, and Kafka's by their writers' readings of the real one.
+    fn now(&self) -> Instant {
+        match self.core().stream_limits {
+            Some(_) => self.core().pool.now(),
+            None => Instant::now(),
+        }
+    }
+
+    /// The [`next_deadline`](Self::next_deadline), on the clock that a thread sleeps by.
+    fn real_deadline(&mut self) -> Option<Instant> {
+        let now = self.now();
+        wait::deadline_after(self.next_deadline(now)?.saturating_duration_since(now))
     }
 
     /// A ready batch from the partition whose turn it is.
@@ -224,7 +238,7 @@ impl<A: Drainable> Drainer<A> {
     /// Blocks until [`changed`](Self::changed), [`next_deadline`](Self::next_deadline) or `timeout`.
     pub fn wait(&mut self, timeout: Duration) -> Result<()> {
         let deadline = self
-            .next_deadline(Instant::now())
+            .real_deadline()
             .into_iter()
             .chain(wait::deadline_after(timeout))
             .min();

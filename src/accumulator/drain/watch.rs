@@ -218,6 +218,11 @@ impl<Q: Queue> Watch<Q> {
             Front::Open(opened) if Some(opened.at) <= due_by => {
                 Status::Ready(opened.at, SealReason::Linger)
             }
+            Front::Open(opened)
+                if self.core.stream_limits.is_some() && partition.id.has_waitlist() =>
+            {
+                Status::Ready(opened.at, SealReason::Memory)
+            }
             Front::Open(opened) => Status::Lingering(opened.at),
             Front::Sealed(opened_at) => Status::Ready(opened_at, self.schedule.reason(slot)),
             Front::Occupied => Status::SetAside(self.schedule.reason(slot)),

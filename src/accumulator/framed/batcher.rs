@@ -154,7 +154,7 @@ impl<F: Framing, T, A: Accumulator> Batcher<F, T, A> {
     /// Sets the most pool memory that a stream may hold, beyond which its appends wait or are refused.
     /// Its batches are then at most half of that, though an item of any size may go alone.
     ///
-    /// The stream is remembered until `None` returns it to [`Limits::stream_bytes`].
+    /// The stream is remembered until `None` returns it to [`Limits::stream_bytes`], or its drainer is told to retire it.
     pub fn set_quota(&self, stream: &str, bytes: impl Into<Option<usize>>) -> Result<()> {
         let (bytes, keeper) = (
             bytes.into(),

@@ -62,7 +62,7 @@ impl<W> ThreadCaches<W> {
         Self(Table::new())
     }
 
-    /// `None` if the thread is ending. `work` runs no code but this file's, and drops no writer.
+    /// `None` if the thread is ending. `work` runs no code but this file's, and neither allocates nor frees.
     #[inline(always)]
     fn with_pair<R>(
         &self,
@@ -71,17 +71,26 @@ impl<W> ThreadCaches<W> {
     ) -> Option<R> {
         let &ThreadIndex(index) = threads::own()?;
         let cache = self.0.get(index).unwrap_or_else(|| self.make(index));
+        // SAFETY: the index is this thread's.
+        if cache.with_mut(|cache| unsafe { (*cache).pairs.is_empty() }) {
+            Self::fill(cache);
+        }
         cache.with_mut(
             #[inline(always)]
             |cache| {
                 // SAFETY: the index is this thread's, and `work` does not come back here.
                 let cache = unsafe { &mut *cache };
-                if cache.pairs.is_empty() {
-                    cache.fill();
-                }
                 work(&mut cache.pairs[hash as usize % PAIRS], &mut cache.frame)
             },
         )
+    }
+
+    /// The allocator may append, so it is not called while the cache is borrowed.
+    #[cold]
+    fn fill(cache: &UnsafeCell<Cache<W>>) {
+        let mut pairs = Vec::from_iter(std::iter::repeat_with(Default::default).take(PAIRS));
+        // SAFETY: it is this thread's cache.
+        cache.with_mut(|cache| std::mem::swap(unsafe { &mut (*cache).pairs }, &mut pairs));
     }
 
     #[cold]
@@ -119,17 +128,10 @@ impl<W> ThreadCaches<W> {
             entry.hash,
             #[inline(always)]
             |pair, frame| {
-                *frame = entry.frame.take();
+                std::mem::swap(frame, &mut entry.frame);
                 pair[entry.slot].replace((entry.hash, entry))
             },
         );
         drop(displaced);
-    }
-}
-
-impl<W> Cache<W> {
-    #[cold]
-    fn fill(&mut self) {
-        self.pairs.resize_with(PAIRS, Default::default);
     }
 }

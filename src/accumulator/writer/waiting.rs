@@ -69,10 +69,16 @@ impl Waiting {
             )
         };
         let id = &view.partition(partition).id;
+        let place = Place::new(&view.core.waitlists, id, caller, waker.clone());
+        if view.core.stream_limits.is_some() {
+            // Its own lingering batch may be what fills its quota.
+            view.core
+                .announce(view.partition(partition), crate::sync::signal::SEALED);
+        }
         Ok(Self {
             partition,
             buffer: None,
-            place: Place::new(&view.core.waitlists, id, caller, waker.clone()),
+            place,
             timekeeper,
             events: Events::NONE,
         })

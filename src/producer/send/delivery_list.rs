@@ -30,7 +30,8 @@ impl DeliveryList {
         self.records.is_empty()
     }
 
-    /// Whether every record is acknowledged, or `None` while any has no result.
+    /// Whether every record is acknowledged, or `None` while any has no result. A flush ends that wait.
+    /// A record that is spooled is not acknowledged.
     pub fn is_acknowledged(&self) -> Option<bool> {
         let mut is_usual = true;
         for batch in &self.batches {

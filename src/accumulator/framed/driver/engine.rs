@@ -3,10 +3,11 @@
 //! A stream has at most one batch here. The drainer *holds* the stream meanwhile, so its next batch goes on
 //! filling and cannot pass. No step looks at a stream that has no batch.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::task::{Context, Waker};
 use std::time::Instant;
 
+use super::backlog::Backlog;
 use super::policy::Policy;
 use super::request::{Ending, Request};
 use super::work::{Piece, Sequel, Verdict};
@@ -16,6 +17,17 @@ use crate::accumulator::framed::stats::{Counts, Failures};
 use crate::accumulator::topics::partition::TopicPartition;
 use crate::accumulator::{Accumulator, Drainer};
 use crate::error::{Error, ErrorKind, Result};
+
+/// With this many calls stuck in sends that have been given up, no further send is begun.
+const MAX_HUNG: usize = 64;
+
+/// What became of a send that was given up.
+#[derive(PartialEq)]
+pub(super) enum Cancelled {
+    Stopped,
+    /// It goes on until [`Engine::note_return`].
+    Hanging,
+}
 
 /// Sends are numbered as they begin.
 pub(super) type SendId = u64;
@@ -49,9 +61,10 @@ pub(super) struct Engine<F: Framing, T: Send + Sync + 'static, A: Accumulator> {
     flights_of_failing_streams: usize,
     /// Jobs of healthy streams whose next piece can go.
     continuing: VecDeque<Job<F, T>>,
-    /// Jobs of failing streams, by when they may be sent.
-    backing_off: BTreeMap<(Instant, SendId), Job<F, T>>,
-    /// They take turns with the others, so that neither starves.
+    backing_off: Backlog<Job<F, T>>,
+    /// The streams whose sends have been given up, and have not returned.
+    hung: HashSet<TopicPartition>,
+    /// Failing streams take turns with the others, so that neither starves.
     is_turn_of_failing: bool,
     last_id: SendId,
     /// Set when the close is first seen.
@@ -70,7 +83,8 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             flights: BTreeMap::new(),
             flights_of_failing_streams: 0,
             continuing: VecDeque::new(),
-            backing_off: BTreeMap::new(),
+            backing_off: Backlog::new(),
+            hung: HashSet::new(),
             is_turn_of_failing: false,
             last_id: 0,
             close_deadline: None,
@@ -90,14 +104,20 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
     /// When a failing stream may next be sent to.
     fn next_retry(&self) -> Option<Instant> {
         let has_room = self.flights_of_failing_streams < (self.policy.in_flight / 2).max(1);
-        let ((at, _), _) = self.backing_off.first_key_value().filter(|_| has_room)?;
-        Some(*at)
+        self.backing_off.next_due().filter(|_| has_room)
     }
 
     /// The caller must send it, and then call [`end_send`](Self::end_send).
     pub fn begin_send(&mut self, now: Instant) -> Option<(SendId, Request<F>)> {
         while self.has_room() && self.stopped.is_none() && !self.is_past_close(now) {
             let (mut job, is_of_failing_stream) = self.next_job(now)?;
+            // A sink that is always ready may leave no pause in which to notice.
+            self.note_close(now);
+            if self.hung.len() >= MAX_HUNG || self.hung.contains(job.piece.stream()) {
+                self.set_failing(job.piece.stream(), true);
+                self.back_off(job, None, now);
+                continue;
+            }
             let Some(request) = job.piece.begin_send(now) else {
                 let sequel = (job.piece).fail(ErrorKind::Abandoned, "the framing panicked".into());
                 self.follow(sequel, job.later, now);
@@ -132,8 +152,8 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
         {
             return Some((job, false));
         }
-        self.next_retry().filter(|at| *at <= now)?;
-        Some((self.backing_off.pop_first()?.1, true))
+        self.next_retry()?;
+        Some((self.backing_off.take_due(now)?, true))
     }
 
     fn next_healthy_job(&mut self, now: Instant) -> Option<Job<F, T>> {
@@ -148,13 +168,25 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             if !job.piece.stream().is_stalled() {
                 return Some(job);
             }
-            self.back_off(job, now);
+            self.back_off(job, Some(now), now);
         }
     }
 
-    fn back_off(&mut self, job: Job<F, T>, until: Instant) {
-        self.last_id += 1;
-        self.backing_off.insert((until, self.last_id), job);
+    fn back_off(&mut self, mut job: Job<F, T>, until: Option<Instant>, now: Instant) {
+        let expiry = job.piece.expiry(&self.policy, now);
+        self.backing_off.add(job, until, expiry);
+    }
+
+    /// A call that was left [hanging](Cancelled::Hanging) has returned.
+    pub fn note_return(&mut self, stream: &TopicPartition, now: Instant) {
+        self.hung.remove(stream);
+        self.backing_off.unpark_all(now);
+    }
+
+    fn note_close(&mut self, now: Instant) {
+        if self.drainer.is_closed() && self.close_deadline.is_none() {
+            self.close_deadline = Some(now.checked_add(self.policy.close_timeout));
+        }
     }
 
     /// Returns `false` for a send that has been given up.
@@ -182,7 +214,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             }
             Sequel::Retry(piece, at, verdict) => {
                 self.set_failing(piece.stream(), true);
-                self.back_off(Job { piece, later }, at.max(now));
+                self.back_off(Job { piece, later }, Some(at.max(now)), now);
                 verdict
             }
             Sequel::Ended(verdict) => {
@@ -227,18 +259,24 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
         self.close_deadline.flatten().is_some_and(|at| at <= now)
     }
 
-    /// Gives up the oldest send if its time is up. `cancel` is told first.
-    pub fn give_up_overdue(
-        &mut self,
-        now: Instant,
-        mut cancel: impl FnMut(SendId, &TopicPartition),
-    ) {
+    /// Gives up the sends and the waiting jobs whose time is up. `cancel` is told first of each send.
+    pub fn give_up_overdue(&mut self, now: Instant, mut cancel: impl FnMut(SendId) -> Cancelled) {
+        while let Some(Job { piece, later }) = self.backing_off.take_expired(now) {
+            let message = match self.hung.contains(piece.stream()) || self.hung.len() >= MAX_HUNG {
+                true => "an earlier call of the sink has not returned",
+                false => "no time is left to wait for a turn among the failing streams",
+            };
+            let why = Error::new(ErrorKind::TimedOut, message);
+            self.follow(Sequel::Ended(piece.give_up(&why)), later, now);
+        }
         while let Some((&id, flight)) = self.flights.first_key_value() {
             let is_past_close = self.is_past_close(now);
             if !is_past_close && flight.deadline.is_none_or(|at| now < at) {
                 return;
             }
-            cancel(id, flight.job.piece.stream());
+            if cancel(id) == Cancelled::Hanging {
+                self.hung.insert(flight.job.piece.stream().clone());
+            }
             if is_past_close {
                 let job = self.land(id).expect("it was there");
                 self.abandon(job, &self.past_close());
@@ -264,19 +302,18 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
     fn abandon(&mut self, Job { piece, later }: Job<F, T>, why: &Error) {
         self.set_failing(piece.stream(), false);
         self.drainer.release(piece.stream());
-        (later.into_iter().chain([piece]).rev()).for_each(|piece| piece.abandon(why));
+        (later.into_iter().chain([piece]).rev()).for_each(|piece| piece.give_up(why).give());
     }
 
     /// Fails all that is not in flight, or behind what is.
     fn abandon_unsent(&mut self, why: &Error, now: Instant) {
-        while let Some(job) = (self.backing_off.pop_first().map(|(_, job)| job))
-            .or_else(|| self.continuing.pop_front())
+        while let Some(job) = (self.backing_off.take_any()).or_else(|| self.continuing.pop_front())
         {
             self.abandon(job, why);
         }
         while let Some(batch) = self.drainer.take_ready(now) {
             self.set_failing(batch.partition(), false);
-            Piece::new(batch).abandon(why);
+            Piece::new(batch).give_up(why).give();
         }
     }
 
@@ -305,15 +342,14 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
         {
             return Pause::None;
         }
-        if self.drainer.is_closed() && self.close_deadline.is_none() {
-            self.close_deadline = Some(now.checked_add(self.policy.close_timeout));
-        }
+        self.note_close(now);
         let oldest_flight = self
             .flights
             .first_key_value()
             .and_then(|(_, it)| it.deadline);
         let mut deadlines = [
             oldest_flight,
+            self.backing_off.next_expiry(),
             self.close_deadline
                 .flatten()
                 .filter(|at| now < *at || !is_empty),
@@ -324,7 +360,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             if self.drainer.has_ready() || !self.continuing.is_empty() {
                 return Pause::None;
             }
-            deadlines[2..].copy_from_slice(&[self.next_retry(), self.drainer.next_deadline(now)]);
+            deadlines[3..].copy_from_slice(&[self.next_retry(), self.drainer.next_deadline(now)]);
         }
         match deadlines.into_iter().flatten().min() {
             Some(at) if at <= now => Pause::None,

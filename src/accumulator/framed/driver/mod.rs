@@ -2,6 +2,7 @@
 //! threads or a task carry out what it says.
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod engine;
 mod policy;
 mod request;

@@ -7,6 +7,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// How the driver sends, retries and gives up. `Duration::MAX` is no limit.
 ///
+/// End a literal with `..Default::default()`, as fields may be added.
+///
 /// ```
 /// let policy = batchwright::accumulator::framed::Policy {
 ///     in_flight: 64,
@@ -25,7 +27,8 @@ pub struct Policy {
     pub backoff: Duration,
     /// It doubles no further than this. Default 10 s.
     pub max_backoff: Duration,
-    /// No retry is planned for later than this after a batch's first send. Default 2 minutes.
+    /// No retry begins later than this after the first send of a batch, or of a half of one. A batch also waits
+    /// for no longer than this, or `send_timeout`, for a failing stream's turn. Default 2 minutes.
     pub retry_for: Duration,
     /// Whether to retry a batch that may be written, which could repeat its items. Allow it only if the
     /// sink ignores repeats. Default `false`.

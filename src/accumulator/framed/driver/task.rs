@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
-use super::engine::{Engine, Pause, SendId};
+use super::engine::{Cancelled, Engine, Pause, SendId};
 use super::policy::Policy;
 use super::request::{Ending, Reply, Request, catching};
 use crate::accumulator::framed::batcher::Batcher;
@@ -137,10 +137,11 @@ where
         self.woken_lanes.clear();
         for _ in 0..STEPS_PER_POLL {
             let now = self.pool.now();
-            self.engine.give_up_overdue(now, |id, _| {
+            self.engine.give_up_overdue(now, |id| {
                 let at = self.lanes.iter().position(|lane| lane.id == id);
                 self.free_lanes
                     .extend(at.inspect(|at| self.lanes[*at].clear()));
+                Cancelled::Stopped
             });
             if let Some((id, request)) = self.engine.begin_send(now) {
                 match catching(|| sink(request)) {

@@ -3,7 +3,6 @@
 //! The thread that is woken for a batch sends it, so a batch costs one wake-up. There is always one more
 //! thread than there are sends, to keep the time limits and take the next batch.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, mpsc};
@@ -11,20 +10,16 @@ use std::task::{Wake, Waker};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::engine::{Engine, Pause, SendId};
+use super::engine::{Cancelled, Engine, Pause, SendId};
 use super::policy::Policy;
 use super::request::{Ending, Reply, Request, catching};
 use crate::accumulator::framed::batcher::Batcher;
 use crate::accumulator::framed::framing::Framing;
 use crate::accumulator::scratch::Refusal;
-use crate::accumulator::topics::partition::TopicPartition;
 use crate::accumulator::{Accumulator, Drainer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
 use crate::sync::{self, Gauge, Mutex, wait};
-
-/// With this many threads stuck in sends that have been given up, no further send is begun.
-const MAX_HUNG: usize = 64;
 
 /// The driver's result, and the threads that are about to end.
 type End = (Result<()>, Vec<JoinHandle<()>>);
@@ -100,7 +95,6 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Drainer<Batcher<F, T,
                 engine: Some(Engine::new(self, policy)?),
                 threads: Vec::new(),
                 sending: 0,
-                hung: HashSet::new(),
                 tell_end,
             }),
             sink,
@@ -137,8 +131,6 @@ struct State<F: Framing, T: Send + Sync + 'static, A: Accumulator> {
     /// Each with whether it is in a send.
     threads: Vec<(JoinHandle<()>, bool)>,
     sending: usize,
-    /// The streams whose sends have been given up, and have not returned.
-    hung: HashSet<TopicPartition>,
     tell_end: mpsc::Sender<End>,
 }
 
@@ -169,10 +161,10 @@ where
             let mut state = self.state.lock();
             if let Some((id, stream, ending)) = ended.take() {
                 state.set_sending(index, false);
-                if !(state.engine.as_mut())
-                    .is_some_and(|it| it.end_send(id, ending, self.pool.now()))
+                if let (Some(engine), now) = (&mut state.engine, self.pool.now())
+                    && !engine.end_send(id, ending, now)
                 {
-                    state.hung.remove(&stream);
+                    engine.note_return(&stream, now);
                 }
             }
             let step = self.next_step(&mut state, index);
@@ -194,14 +186,8 @@ where
             let (Some(engine), now) = (&mut state.engine, self.pool.now()) else {
                 return Step::End;
             };
-            engine.give_up_overdue(now, |_, stream| _ = state.hung.insert(stream.clone()));
+            engine.give_up_overdue(now, |_| Cancelled::Hanging);
             if let Some((id, request)) = engine.begin_send(now) {
-                if state.hung.len() >= MAX_HUNG || state.hung.contains(&request.stream) {
-                    drop(request);
-                    let cause = "an earlier call of the sink has not returned".into();
-                    engine.end_send(id, Ending::Replied(Reply::Retry(cause)), now);
-                    continue;
-                }
                 // Taking a batch is news to the drainer, which the first look uses up.
                 let pause = match engine.pause(&self.waker, now) {
                     Pause::None => engine.pause(&self.waker, now),

@@ -18,6 +18,8 @@ pub(super) struct Piece<F, T> {
     batch: Batch<F, T>,
     attempts: u32,
     first_sent: Option<Instant>,
+    /// When it began to wait for a first send, if it has had to.
+    first_held: Option<Instant>,
     /// Whether a send before the present one may have been written.
     was_in_doubt: bool,
     /// Why the last one did not succeed.
@@ -80,12 +82,23 @@ impl<F: Framing, T: Send + Sync + 'static> Piece<F, T> {
             batch,
             attempts: 0,
             first_sent: None,
+            first_held: None,
             cause: None,
         }
     }
 
     pub fn stream(&self) -> &TopicPartition {
         self.batch.partition()
+    }
+
+    /// Until when it may wait to be sent. One that has not been sent waits at least as long as the send
+    /// that it is behind may take, even if the policy allows no retry.
+    pub fn expiry(&mut self, policy: &Policy, now: Instant) -> Option<Instant> {
+        match self.first_sent {
+            Some(first) => first.checked_add(policy.retry_for),
+            None => (self.first_held.get_or_insert(now))
+                .checked_add(policy.retry_for.max(policy.send_timeout)),
+        }
     }
 
     /// `None` if the framing has panicked.
@@ -194,13 +207,13 @@ impl<F: Framing, T: Send + Sync + 'static> Piece<F, T> {
     }
 
     /// Fails it for the driver's own cause, and says how far it had got.
-    pub fn abandon(self, why: &Error) {
+    pub fn give_up(self, why: &Error) -> Verdict<F, T> {
         let message = match &self.cause {
             _ if self.attempts == 0 && !self.was_in_doubt => format!("never sent: {why}"),
             Some(cause) => format!("{why}; its last send had failed: {}", cause.message()),
             None => why.to_string(),
         };
-        self.verdict(Err(Error::new(why.kind(), message))).give();
+        self.verdict(Err(Error::new(why.kind(), message)))
     }
 
     fn verdict(self, result: Result<T>) -> Verdict<F, T> {
