@@ -224,10 +224,10 @@ fn framed_items_keep_their_order_their_own_results_and_the_limit_on_their_count(
 }
 
 /// Runs `write` on several threads, shows `check` each record's two numbers, and returns how many
-/// records were merged.
+/// records were merged. The pool holds them all, since a short one would end the striping.
 fn race(
     write: impl Fn(&mut dyn FnMut([u64; 2]), u64) + Sync,
-    mut check: impl FnMut([u64; 2]) + Send,
+    mut check: impl FnMut([u64; 2]),
 ) -> usize {
     let Rig {
         accumulator,
@@ -235,7 +235,11 @@ fn race(
         writer,
         now,
         ..
-    } = contended();
+    } = after_contention(Rig::with(
+        fixed_size(BATCH),
+        RECORDS as usize * 200 + MIB,
+        1,
+    ));
     let mut merged = 0;
     let run = |mut writer: Writer<MergeAccumulator>, thread| {
         let mut append = |numbers: [u64; 2]| {
@@ -246,25 +250,20 @@ fn race(
         write(&mut append, thread);
     };
     thread::scope(|scope| {
-        let (merged, check) = (&mut merged, &mut check);
-        scope.spawn(move || {
-            while let Some(batch) = drainer.next_batch() {
-                *merged += usize::from(is_merged(&batch)) * batch.record_count() as usize;
-                for record in batch.records().unwrap().iter() {
-                    let (numbers, _) = record.value.unwrap().as_chunks();
-                    check([numbers[0], numbers[1]].map(u64::from_le_bytes));
-                }
-                batch.complete(Some(0), None);
-            }
-        });
-        let threads = [0, 1, 2, 3].map(|thread| {
+        for thread in 0..4 {
             let writer = writer.clone();
-            scope.spawn(move || run(writer, thread))
-        });
-        let ends = threads.map(|thread| thread.join());
-        accumulator.close();
-        ends.into_iter().for_each(Result::unwrap);
+            scope.spawn(move || run(writer, thread));
+        }
     });
+    accumulator.close();
+    while let Some(batch) = drainer.next_batch() {
+        merged += usize::from(is_merged(&batch)) * batch.record_count() as usize;
+        for record in batch.records().unwrap().iter() {
+            let (numbers, _) = record.value.unwrap().as_chunks();
+            check([numbers[0], numbers[1]].map(u64::from_le_bytes));
+        }
+        batch.complete(Some(0), None);
+    }
     merged
 }
 
@@ -290,14 +289,16 @@ fn a_counter_that_threads_hand_on_a_million_times_comes_out_in_order() {
 }
 
 /// A plain load is the quickest way to hear from another thread, and nothing but the clock's own
-/// fence keeps the reading behind it. The load's address comes late, so that the processor would run ahead.
+/// fence keeps the reading behind it. Every other load's address comes late, so that the processor
+/// would run further ahead in one thread than in the next.
 #[test]
 fn a_record_follows_the_one_that_its_thread_last_heard_of() {
     let latest: [CachePadded<AtomicU64>; 4] = Default::default();
-    let one = std::hint::black_box(1);
+    let one = std::hint::black_box(1.0);
     let write = |append: &mut dyn FnMut([u64; 2]), thread| {
         for id in (1..=RECORDS / 4).map(|turn| 4 * turn + thread) {
-            let other = (0..24).fold(thread + 1 + id / 4 % 3, |other, _| other / one) % 4;
+            let (delays, other) = (0..id / 4 % 2 * 48, (thread + 1 + id / 4 % 3) % 4);
+            let other = delays.fold(other as f64, |other, _| other / one);
             append([id, latest[other as usize].load(Ordering::Acquire)]);
             latest[thread as usize].store(id, Ordering::Release);
         }
