@@ -1,7 +1,7 @@
 //! Loom models of the pool and the accumulators.
 //!
 //! The modules under test are the shipped files, compiled over a twin of `src/sync/`.
-//! `docs/correctness.md` says what the models cover and what they cannot.
+//! `docs/internals/correctness.md` says what the models cover and what they cannot.
 #![allow(clippy::modulo_one, reason = "the twin shrinks some sizes to one")]
 
 mod atomics;
