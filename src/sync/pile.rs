@@ -5,7 +5,9 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::ptr;
+use std::ptr::{self, NonNull};
+
+use once_cell::race::OnceNonZeroUsize;
 
 use crate::sync::{AtomicUsize, Ordering};
 
@@ -27,6 +29,52 @@ impl<T, A> Link<T, A> {
             value,
             next: END,
         })
+    }
+}
+
+/// As a `OnceLock<Box<Link<T>>>`, in one word in place of two.
+pub(crate) struct OnceLink<T>(
+    OnceNonZeroUsize,
+    PhantomData<std::sync::OnceLock<Box<Link<T>>>>,
+);
+
+impl<T> OnceLink<T> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(OnceNonZeroUsize::new(), PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<&Link<T>> {
+        // SAFETY: the address is that of a leaked box, the cell's load acquires what was written
+        // there, and only `take` frees it.
+        Some(unsafe { &*ptr::with_exposed_provenance(self.0.get()?.get()) })
+    }
+
+    /// Threads that race may each `make` one, and all but one are dropped.
+    pub fn get_or_init(&self, make: impl FnOnce() -> Box<Link<T>>) -> &Link<T> {
+        if self.get().is_none() {
+            let link = NonNull::from(Box::leak(make()));
+            if self.0.set(link.expose_provenance()).is_err() {
+                // SAFETY: it came from a box, and nobody else has seen it.
+                drop(unsafe { Box::from_raw(link.as_ptr()) });
+            }
+        }
+        self.get().expect("it has been set")
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<Box<Link<T>>> {
+        let address = std::mem::take(&mut self.0).get()?;
+        // SAFETY: it came from a box, which this owned, and no borrow from `get` is left.
+        Some(unsafe { Box::from_raw(ptr::with_exposed_provenance_mut(address.get())) })
+    }
+}
+
+impl<T> Drop for OnceLink<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.take();
     }
 }
 

@@ -9,7 +9,7 @@ use super::merged_order::{MergedOrder, PROVISIONAL};
 use super::{Delivered, Success};
 use crate::error::{Error, Result};
 use crate::pool::Overdraft;
-use crate::sync::pile::{Link, Pile};
+use crate::sync::pile::{Link, OnceLink, Pile};
 use crate::sync::{Arc, AtomicI64, Mutex, Ordering, wait};
 
 /// In place of an offset: there is no result yet, and nobody waits for one.
@@ -57,7 +57,7 @@ pub struct Completion {
     /// The usual result, which needs no lock and no allocation: the whole batch acknowledged at
     /// this offset, or [`ALL_DONE`].
     base_offset: AtomicI64,
-    details: OnceLock<Box<Link<Details>>>,
+    details: OnceLink<Details>,
 }
 
 pub(crate) struct Details {
@@ -88,7 +88,7 @@ impl Completion {
             partition,
             number,
             base_offset: AtomicI64::new(UNWATCHED),
-            details: OnceLock::new(),
+            details: OnceLink::new(),
         }
     }
 
