@@ -117,7 +117,11 @@ impl Programs {
                 command = cluster.command(format!("{TARGET}/release/batchwright"));
                 command.args(["produce", "--bootstrap-server", &job.bootstrap]);
                 command.args(["--topic", &job.topics[0]]);
-                command.args(job.keys.iter().flat_map(|_| ["--key-separator", "\t"]));
+                command.args(
+                    job.keys
+                        .iter()
+                        .flat_map(|_| ["--reader-property", "parse.key=true"]),
+                );
             }
             Client::Kcat => {
                 command = cluster.command("kcat");
