@@ -171,9 +171,9 @@ impl<A: Accumulator> Producer<A> {
 
     #[inline(always)]
     fn with_sender<T>(&self, topic: &str, send: impl FnMut(&mut TopicSender<A>) -> T) -> T {
-        let sent = (self.owner.thread_caches).with_sender(self.shared(), topic, send);
-        self.marks.note_send(&self.shared().ledger);
-        sent
+        // On drop, so that the result is built in its place. A copy would stall on the stores that made it.
+        let _note = NoteSend(self);
+        (self.owner.thread_caches).with_sender(self.shared(), topic, send)
     }
 
     fn send_job(
@@ -188,5 +188,14 @@ impl<A: Accumulator> Producer<A> {
             sender.finish(shared, &mut job, wait, &mut deliveries)
         });
         bulk_outcome(&job, result)
+    }
+}
+
+struct NoteSend<'p, A: Accumulator>(&'p Producer<A>);
+
+impl<A: Accumulator> Drop for NoteSend<'_, A> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.marks.note_send(&self.0.shared().ledger);
     }
 }
