@@ -117,12 +117,13 @@ impl<A: Accumulator> Producer<A> {
 
     #[inline(always)]
     fn send_for_delivery(&self, topic: &str, record: &Record<'_>, wait: Wait) -> Result<Delivery> {
-        let shared = self.shared();
-        self.with_sender(
+        let (shared, mut slot) = (self.shared(), None);
+        let result = self.with_sender(
             topic,
             #[inline(always)]
-            |sender| sender.send_for_delivery(shared, record, wait),
-        )
+            |sender| sender.send_one(shared, record, wait, &mut slot),
+        );
+        delivery_outcome(slot, result)
     }
 
     #[inline(always)]
