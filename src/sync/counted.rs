@@ -111,12 +111,16 @@ impl<T: Recycled> Spares<T> {
         };
         let has_room = |len: u64| len < SPARES_EACH || len * (threads as u64) < SPARES_IN_ALL;
         if home == own.thread {
-            // SAFETY: it is this thread's, and nothing below comes back to it.
-            let (list, len) = own.own.with_mut(|own| unsafe { &mut *own });
-            if has_room(*len) {
+            let _freed = own.own.with_mut(|own| {
+                // SAFETY: it is this thread's, and nothing here comes back to it.
+                let (list, len) = unsafe { &mut *own };
+                if !has_room(*len) {
+                    return Some(spare);
+                }
                 list.push(spare);
                 *len += 1;
-            }
+                None
+            });
         } else if home != HOMELESS
             && let Some(home) = T::spares_of(home as usize)
             && let (pile, len) = &*home.returned
@@ -383,9 +387,11 @@ impl<T: Recycled, const PREPAID: u32> AtomicCounted<T, PREPAID> {
     pub fn replace(&self, expected: Expected, new: Unique<T>) -> Result<Counted<T>, Unique<T>> {
         let (own, callers) = (1, 1);
         new.set_count(PREPAID + own + callers);
+        // Or a panic in the old value's drop would free what has been published.
+        let new = ManuallyDrop::new(new);
         match self.exchange(expected, new.0.as_ptr().expose_provenance() as u64) {
-            true => Ok(Counted(ManuallyDrop::new(new).0)),
-            false => Err(new),
+            true => Ok(Counted(new.0)),
+            false => Err(ManuallyDrop::into_inner(new)),
         }
     }
 
