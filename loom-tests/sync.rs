@@ -20,7 +20,7 @@ pub(crate) use crate::atomics::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ato
 use crate::parts::{self, COUNTS};
 use crate::record::HEADER_LEN;
 pub(crate) use crate::shipped_sync::{
-    Blocked, Gauge, counted, fork, pile, signal, timer, wait, watermark,
+    Blocked, Gauge, counted, fork, pile, signal, thread_slots, timer, wait, watermark,
 };
 
 /// All threads share one shard, which is where they can race.

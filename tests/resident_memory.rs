@@ -6,8 +6,8 @@ use std::sync::Barrier;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use batchwright::accumulator::framed::{Batcher, Limits, Lines};
-use batchwright::accumulator::{Accumulator, CasAccumulator, Drainer, Settings, Writer};
+use batchwright::accumulator::framed::{Batcher, Frame, Framing, Limits, Lines};
+use batchwright::accumulator::{Accumulator, CasAccumulator, Drainer, Refusal, Settings, Writer};
 use batchwright::pool::BufferPool;
 use batchwright::{Now, Record};
 
@@ -262,6 +262,31 @@ fn scratch_space_is_given_back() {
             (7 + scale) * MIB,
             "writers that each serialised 900 kB once",
         );
+    });
+}
+
+#[test]
+fn a_thread_keeps_one_frame_for_all_the_streams_that_it_names() {
+    struct Copied;
+
+    impl Framing for Copied {
+        fn frame(&self, item: &[u8], frame: &mut Frame) -> Result<(), Refusal> {
+            frame.before.extend_from_slice(item);
+            frame.omits_item = true;
+            Ok(())
+        }
+    }
+
+    alone(|_| {
+        let (batcher, mut drainer) =
+            Batcher::<_>::new(Copied, Limits::default(), BufferPool::new(MIB));
+        let (before, item) = (resident_bytes(), vec![b'x'; 100_000]);
+        for number in 0..1000 {
+            batcher.try_append(&number.to_string(), &item).unwrap();
+            drop(batcher.flush());
+            while drainer.take_ready(Now::read().instant).is_some() {}
+        }
+        assert_grown_at_most(before, 6 * MIB, "streams that each had an escaped item");
     });
 }
 

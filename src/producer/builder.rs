@@ -141,7 +141,7 @@ impl<A: Accumulator> ProducerBuilder<A> {
             Sender::new(&config, halves, books, found, seed, Now::read())
         })?;
         let shared = Arc::new(Shared::new(config, accumulator, ledger, driver.waker()));
-        let thread_caches = Arc::<ThreadCaches<A>>::default();
+        let thread_caches = Arc::new(ThreadCaches::new());
         let (mut exchange, caches) = (
             Exchange::new(shared.clone(), driver.sender_mut()),
             Arc::downgrade(&thread_caches),

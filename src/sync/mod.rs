@@ -14,6 +14,7 @@ pub(crate) mod pile;
 mod primitives;
 pub(crate) mod signal;
 mod table;
+pub(crate) mod thread_slots;
 pub(crate) mod timer;
 pub(crate) mod wait;
 pub(crate) mod watermark;

@@ -41,7 +41,7 @@ impl<'b, Q: Queue<Format = Framed>> Loan<'b, Q> {
         let hash = quick_hash(stream);
         let entry = match writers.take(hash) {
             Some(entry) if entry.writer.stream() == stream => entry,
-            other => Self::entry_for((stream, hash), other, core, shared)?,
+            other => Self::entry_for(writers, (stream, hash), other, core, shared)?,
         };
         let entry = Some(entry);
         Ok(Self { writers, entry })
@@ -49,6 +49,7 @@ impl<'b, Q: Queue<Format = Framed>> Loan<'b, Q> {
 
     #[inline(never)]
     fn entry_for(
+        writers: &Writers<Q>,
         (stream, hash): (&str, u64),
         replaced: Option<Box<Entry<StreamWriter<Q>>>>,
         core: &Arc<Core<Q>>,
@@ -57,7 +58,7 @@ impl<'b, Q: Queue<Format = Framed>> Loan<'b, Q> {
         match replaced {
             Some(mut entry) => entry.writer.move_to(shared, stream).map(|()| entry),
             None => StreamWriter::of_any(core, shared, stream, Sharing::Shared)
-                .map(|writer| Entry::new(writer, hash)),
+                .map(|writer| writers.new_entry(writer, hash)),
         }
     }
 

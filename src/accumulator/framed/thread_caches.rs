@@ -5,21 +5,11 @@
 #![allow(unsafe_code)]
 
 use super::framing::Frame;
-use crate::sync::{self, CachePadded, Table, UnsafeCell};
+use crate::sync::UnsafeCell;
+use crate::sync::thread_slots::ThreadSlots;
 
 /// A thread keeps twice as many writers.
 const PAIRS: usize = 512;
-
-/// No other live thread has it.
-struct ThreadIndex(usize);
-
-impl ThreadIndex {
-    fn new(index: usize) -> Self {
-        Self(index)
-    }
-}
-
-sync::declare_per_thread!(mod threads: ThreadIndex);
 
 pub(super) struct Entry<W> {
     pub writer: W,
@@ -28,17 +18,6 @@ pub(super) struct Entry<W> {
     /// Where it goes back to: the hash of a stream's name, and a slot of that hash's pair.
     hash: u64,
     slot: usize,
-}
-
-impl<W> Entry<W> {
-    pub fn new(writer: W, hash: u64) -> Box<Self> {
-        Box::new(Self {
-            writer,
-            frame: None,
-            hash,
-            slot: 1,
-        })
-    }
 }
 
 /// With its entry's hash, so that a search reads no entry.
@@ -51,15 +30,23 @@ struct Cache<W> {
     frame: Option<Box<Frame>>,
 }
 
-pub(super) struct ThreadCaches<W>(Table<CachePadded<UnsafeCell<Cache<W>>>>);
+struct CacheCell<W>(UnsafeCell<Cache<W>>);
 
-// SAFETY: each cache is reached only by the thread that has its index. A thread that ends hands the index
-// on by Release and Acquire.
+impl<W> Default for CacheCell<W> {
+    fn default() -> Self {
+        let (pairs, frame) = (Vec::new(), None);
+        Self(UnsafeCell::new(Cache { pairs, frame }))
+    }
+}
+
+pub(super) struct ThreadCaches<W>(ThreadSlots<CacheCell<W>>);
+
+// SAFETY: each cache is reached only by the thread whose own it is.
 unsafe impl<W: Send> Sync for ThreadCaches<W> {}
 
 impl<W> ThreadCaches<W> {
     pub fn new() -> Self {
-        Self(Table::new())
+        Self(ThreadSlots::new())
     }
 
     /// `None` if the thread is ending. `work` runs no code but this file's, and neither allocates nor frees.
@@ -69,16 +56,15 @@ impl<W> ThreadCaches<W> {
         hash: u64,
         work: impl FnOnce(&mut [Slot<W>; 2], &mut Option<Box<Frame>>) -> Option<R>,
     ) -> Option<R> {
-        let &ThreadIndex(index) = threads::own()?;
-        let cache = self.0.get(index).unwrap_or_else(|| self.make(index));
-        // SAFETY: the index is this thread's.
+        let CacheCell(cache) = self.0.own()?;
+        // SAFETY: it is this thread's.
         if cache.with_mut(|cache| unsafe { (*cache).pairs.is_empty() }) {
             Self::fill(cache);
         }
         cache.with_mut(
             #[inline(always)]
             |cache| {
-                // SAFETY: the index is this thread's, and `work` does not come back here.
+                // SAFETY: it is this thread's, and `work` does not come back here.
                 let cache = unsafe { &mut *cache };
                 work(&mut cache.pairs[hash as usize % PAIRS], &mut cache.frame)
             },
@@ -93,13 +79,14 @@ impl<W> ThreadCaches<W> {
         cache.with_mut(|cache| std::mem::swap(unsafe { &mut (*cache).pairs }, &mut pairs));
     }
 
-    #[cold]
-    fn make(&self, index: usize) -> &CachePadded<UnsafeCell<Cache<W>>> {
-        let empty = || Cache {
-            pairs: Vec::new(),
-            frame: None,
-        };
-        (self.0).get_or_make(index, |_| CachePadded::new(UnsafeCell::new(empty())))
+    /// For a hash whose slot is empty.
+    pub fn new_entry(&self, writer: W, hash: u64) -> Box<Entry<W>> {
+        Box::new(Entry {
+            writer,
+            frame: self.with_pair(hash, |_, frame| frame.take()),
+            hash,
+            slot: 1,
+        })
     }
 
     /// The entry that has this hash, or else the one to be replaced.
@@ -128,8 +115,9 @@ impl<W> ThreadCaches<W> {
             entry.hash,
             #[inline(always)]
             |pair, frame| {
-                std::mem::swap(frame, &mut entry.frame);
-                pair[entry.slot].replace((entry.hash, entry))
+                // There is a second frame only if appends have overlapped.
+                let second = std::mem::replace(frame, entry.frame.take());
+                Some((second, pair[entry.slot].replace((entry.hash, entry))))
             },
         );
         drop(displaced);

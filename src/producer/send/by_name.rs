@@ -4,7 +4,7 @@ use std::future::poll_fn;
 
 use super::deliveries::Deliveries;
 use super::job::Job;
-use super::topic_sender::{Deferred, TopicSender};
+use super::topic_sender::TopicSender;
 use super::{PartlySent, bulk_outcome, delivery_outcome};
 use crate::accumulator::{Accumulator, Delivery};
 use crate::error::Result;
@@ -117,13 +117,12 @@ impl<A: Accumulator> Producer<A> {
 
     #[inline(always)]
     fn send_for_delivery(&self, topic: &str, record: &Record<'_>, wait: Wait) -> Result<Delivery> {
-        let (shared, mut slot) = (self.shared(), None);
-        let result = self.with_sender(
+        let shared = self.shared();
+        self.with_sender(
             topic,
             #[inline(always)]
-            |sender| sender.send_one(shared, record, wait, &mut slot),
-        );
-        delivery_outcome(slot, result)
+            |sender| sender.send_for_delivery(shared, record, wait),
+        )
     }
 
     #[inline(always)]
@@ -143,15 +142,14 @@ impl<A: Accumulator> Producer<A> {
         results: &mut impl Deliveries,
     ) -> Result<()> {
         let shared = self.shared();
-        match self.with_sender(topic, |sender| {
-            sender.append_if_no_wait(shared, record, results)
-        }) {
-            Ok(()) => Ok(()),
-            Err(Deferred(routed)) => {
-                // Boxed, so that the rare wait does not enlarge every send's future.
-                let mut job = Box::new(Job::of_one(record, routed));
-                self.finish_async(topic, &mut job, results).await
-            }
+        let job = self.with_sender(
+            topic,
+            #[inline(always)]
+            |sender| sender.append_or_job(shared, record, results),
+        );
+        match job {
+            None => Ok(()),
+            Some(mut job) => self.finish_async(topic, &mut job, results).await,
         }
     }
 
@@ -171,7 +169,7 @@ impl<A: Accumulator> Producer<A> {
     }
 
     #[inline(always)]
-    fn with_sender<T>(&self, topic: &str, send: impl FnMut(&mut TopicSender<A>) -> T) -> T {
+    fn with_sender<T>(&self, topic: &str, send: impl FnOnce(&mut TopicSender<A>) -> T) -> T {
         // On drop, so that the result is built in its place. A copy would stall on the stores that made it.
         let _note = NoteSend(self);
         (self.owner.thread_caches).with_sender(self.shared(), topic, send)

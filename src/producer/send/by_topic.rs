@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::fast::RandomState;
+
 use super::topic_sender::TopicSender;
 use crate::accumulator::Accumulator;
 use crate::producer::shared::Shared;
@@ -12,21 +14,23 @@ const MIN_ROUTES_TO_WEED: usize = 64;
 
 pub(super) struct SendersByTopic<A: Accumulator> {
     all: Vec<TopicSender<A>>,
-    by_name: HashMap<Arc<str>, usize>,
+    by_name: HashMap<Arc<str>, usize, RandomState>,
     last: usize,
     weed_at: usize,
 }
 
-impl<A: Accumulator> SendersByTopic<A> {
-    pub fn new() -> Self {
+impl<A: Accumulator> Default for SendersByTopic<A> {
+    fn default() -> Self {
         Self {
             all: Vec::new(),
-            by_name: HashMap::new(),
+            by_name: HashMap::default(),
             last: 0,
             weed_at: MIN_ROUTES_TO_WEED,
         }
     }
+}
 
+impl<A: Accumulator> SendersByTopic<A> {
     #[inline(always)]
     pub fn get(&mut self, shared: &Shared<A>, topic: &str) -> &mut TopicSender<A> {
         if self

@@ -123,6 +123,18 @@ impl<A: Accumulator> TopicSender<A> {
         }
     }
 
+    /// For a future. The job is boxed, so that the rare wait does not enlarge every send's.
+    #[inline(always)]
+    pub fn append_or_job<'r>(
+        &mut self,
+        shared: &Shared<A>,
+        record: &'r Record<'r>,
+        results: &mut impl Deliveries,
+    ) -> Option<Box<Job<'r>>> {
+        let Deferred(routed) = self.append_if_no_wait(shared, record, results).err()?;
+        Some(Box::new(Job::of_one(record, routed)))
+    }
+
     /// A refusal is left for the slow path to meet again, and to record.
     #[inline(never)]
     fn append_as_job(
@@ -181,11 +193,9 @@ impl<A: Accumulator> TopicSender<A> {
         record: &Record<'_>,
         results: &mut impl Deliveries,
     ) -> Result<()> {
-        let Err(Deferred(routed)) = self.append_if_no_wait(shared, record, results) else {
+        let Some(mut job) = self.append_or_job(shared, record, results) else {
             return Ok(());
         };
-        // Boxed, so that the rare wait does not enlarge every send's future.
-        let mut job = Box::new(Job::of_one(record, routed));
         poll_fn(|cx| self.poll_finish(shared, &mut job, cx, results)).await
     }
 

@@ -39,7 +39,7 @@ impl<T, A: Accumulator> TrackedSender<T, A> {
     pub(super) fn new(producer: &Producer<A>, tail: Tail<T>) -> Self {
         Self {
             tail,
-            senders: SendersByTopic::new(),
+            senders: SendersByTopic::default(),
             producer: producer.clone(),
             closing: None,
             _mark: producer.writer_mark(),
