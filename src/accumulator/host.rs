@@ -112,7 +112,7 @@ impl<A: Accumulator> Writer<A> {
 
     /// Has nothing that is appended from now on pass the topic's batches, whichever lane it is in.
     pub(crate) fn order_lanes(&self) {
-        for partition in self.0.view.topic.partitions.load_full().iter() {
+        for partition in self.0.view.topic.partitions().iter() {
             if partition.queue.order_writers() {
                 (self.0.view.core).announce(partition, crate::sync::signal::SEALED);
             }

@@ -160,7 +160,7 @@ impl<Q: Queue> Watch<Q> {
     pub fn prefetch_ahead(&self, slots: &[usize]) {
         let ahead = slots.get(4).and_then(|&slot| self.sources.get(slot));
         if let Some(Some(Source { partition, cursor })) = ahead {
-            prefetch::whole(&***partition);
+            prefetch::whole(&**partition);
             Q::prefetch(cursor);
         }
     }

@@ -44,7 +44,7 @@ impl<A: Accumulator> Writer<A> {
     /// The topic's partitions now.
     pub fn partitions(&self) -> Vec<TopicPartition> {
         let count = self.partition_count() as usize;
-        self.0.view.topic.partitions.load_full()[..count]
+        self.0.view.topic.partitions()[..count]
             .iter()
             .map(|partition| partition.id.clone())
             .collect()

@@ -16,6 +16,7 @@ const ONE_BATCH: u64 = 1 << 32;
 
 /// Counts a topic's batches from just before they are opened until they have their results. For a
 /// stream it also counts the *keepers*, such as its writers, and reports when neither is left.
+#[repr(align(64))]
 pub(crate) struct Gate {
     /// The counts and the flags share a word, and no other memory depends on it, so the word's own
     /// modification order is all that is needed and every access is Relaxed.

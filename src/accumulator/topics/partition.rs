@@ -11,7 +11,7 @@ use crate::accumulator::lifecycle::hub::Hub;
 use crate::accumulator::results::Discarded;
 use crate::accumulator::settings::Settings;
 use crate::pool::BufferPool;
-use crate::sync::{Arc, AtomicBool, CachePadded, Gauge, Ordering};
+use crate::sync::{Arc, AtomicBool, Gauge, Ordering};
 
 /// A partition of a topic in an accumulator. Cheap to clone; compares by name and index.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub(crate) struct Identity {
     pub pool: BufferPool,
     /// For a stream: those of all its batches.
     pub stream_bounds: Option<Bounds>,
-    pub gate: Arc<CachePadded<Gate>>,
+    pub gate: Arc<Gate>,
     pub hub: Arc<Hub>,
     pub discarded: Arc<Discarded>,
     /// See [`Waitlists`](super::waitlist::Waitlists) for its ordering.
@@ -130,10 +130,11 @@ const GROWTH_FACTOR: usize = 4;
 /// The most by which one small batch shrinks the next one's buffer.
 const SHRINKING_FACTOR: usize = 8;
 
-pub(crate) type SharedPartition<Q> = Arc<CachePadded<Partition<Q>>>;
+pub(crate) type SharedPartition<Q> = Arc<Partition<Q>>;
 
-/// What appends only read comes first, and the queue's busiest words last.
-#[repr(C)]
+/// What appends only read comes first, and the queue's busiest words last. The line of its
+/// `Arc`'s counts lies between it and any other.
+#[repr(C, align(64))]
 pub(crate) struct Partition<Q> {
     pub id: TopicPartition,
     /// That of the last buffer, or less if its batch left it mostly unused. It is only a guess at the
@@ -144,11 +145,11 @@ pub(crate) struct Partition<Q> {
 
 impl<Q> Partition<Q> {
     pub fn new(queue: Q, id: Identity) -> SharedPartition<Q> {
-        Arc::new(CachePadded::new(Self {
+        Arc::new(Self {
             queue,
             id: TopicPartition(Arc::new(id)),
             capacity: Gauge::default(),
-        }))
+        })
     }
 
     #[inline(always)]

@@ -20,11 +20,11 @@ use crate::accumulator::settings::Settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::BufferPool;
 use crate::sync::signal;
-use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, CachePadded, Gauge, Mutex, Ordering};
+use crate::sync::{Arc, ArcSwap, AtomicBool, AtomicU32, Gauge, Mutex, Ordering};
 
 const MAX_PARTITIONS: u32 = 200_000;
 
-pub(crate) type Partitions<Q> = Arc<Vec<SharedPartition<Q>>>;
+pub(crate) type Partitions<Q> = Arc<[SharedPartition<Q>]>;
 
 pub struct Core<Q: Queue> {
     pub(crate) settings: Settings,
@@ -70,19 +70,34 @@ struct Slots<Q> {
     free: Vec<usize>,
 }
 
+/// In this order, one cache line has what appends read, and the next what keyless writers change.
+#[repr(C, align(64))]
 pub(crate) struct TopicEntry<Q> {
     pub name: std::sync::Arc<str>,
-    /// Never shrinks: partitions that a re-created topic has lost may still hold batches.
-    pub partitions: ArcSwap<Vec<SharedPartition<Q>>>,
+    table: PartitionTable<Q>,
     count: AtomicU32,
     /// The count, or zero once the topic is closed or retired: all that an append has to check.
     /// Only the editor stores to it, so unlike the gate it stays in every core's cache.
     open_count: AtomicU32,
-    pub gate: Arc<CachePadded<Gate>>,
-    pub rotation: CachePadded<Rotation>,
+    pub gate: Arc<Gate>,
+    pub rotation: Rotation,
+}
+
+enum PartitionTable<Q> {
+    /// Never shrinks: partitions that a re-created topic has lost may still hold batches.
+    OfTopic(ArcSwap<Partitions<Q>>),
+    /// It never changes, which spares a stream an allocation, and its drop a visit to every thread.
+    OfStream(Partitions<Q>),
 }
 
 impl<Q> TopicEntry<Q> {
+    pub fn partitions(&self) -> Partitions<Q> {
+        match &self.table {
+            PartitionTable::OfTopic(table) => Arc::clone(&table.load_full()),
+            PartitionTable::OfStream(only) => only.clone(),
+        }
+    }
+
     #[inline(always)]
     pub fn count(&self) -> u32 {
         // Acquire pairs with `set_topic`: a snapshot loaded after this has that many partitions.
@@ -165,31 +180,30 @@ impl<Q: Queue> Core<Q> {
         stream_bounds: Option<Bounds>,
     ) -> Arc<TopicEntry<Q>> {
         let name = std::sync::Arc::<str>::from(name);
-        let gate = Arc::new(CachePadded::new(Gate::new(
-            stream_bounds.map(|_| name.clone()),
-        )));
-        let first = self.new_partition(&name, &gate, 0, stream_bounds);
+        let gate = Arc::new(Gate::new(stream_bounds.map(|_| name.clone())));
+        let first = Partitions::from([self.new_partition(&name, &gate, 0, stream_bounds)]);
         Arc::new(TopicEntry {
             name,
-            partitions: ArcSwap::from_pointee(vec![first]),
+            table: match stream_bounds {
+                Some(_) => PartitionTable::OfStream(first),
+                None => PartitionTable::OfTopic(ArcSwap::from_pointee(first)),
+            },
             count: AtomicU32::new(1),
             open_count: AtomicU32::new(1),
             gate,
-            rotation: CachePadded::new(Rotation::new(
-                self.settings.first_keyless_partition as usize,
-            )),
+            rotation: Rotation::new(self.settings.first_keyless_partition as usize),
         })
     }
 
     /// The caller holds the editor's lock.
     fn set_count(&self, topic: &TopicEntry<Q>, count: u32) {
-        let existing = topic.partitions.load_full();
+        let (existing, PartitionTable::OfTopic(table)) = (topic.partitions(), &topic.table) else {
+            unreachable!("a batcher sets no count");
+        };
         if existing.len() < count as usize {
             let added = (existing.len() as u32..count)
                 .map(|index| self.new_partition(&topic.name, &topic.gate, index, None));
-            topic
-                .partitions
-                .store(Arc::new(existing.iter().cloned().chain(added).collect()));
+            table.store(Arc::new(existing.iter().cloned().chain(added).collect()));
         }
         // Release pairs with `TopicEntry::count`.
         topic.count.store(count, Ordering::Release);
@@ -204,7 +218,7 @@ impl<Q: Queue> Core<Q> {
     fn new_partition(
         &self,
         name: &std::sync::Arc<str>,
-        gate: &Arc<CachePadded<Gate>>,
+        gate: &Arc<Gate>,
         index: u32,
         stream_bounds: Option<Bounds>,
     ) -> SharedPartition<Q> {
@@ -267,7 +281,7 @@ impl<Q: Queue> Core<Q> {
         let Some(topic) = self.find(name) else {
             return true;
         };
-        let has_waiters = (topic.partitions.load_full().iter()).any(|it| it.id.has_waitlist());
+        let has_waiters = (topic.partitions().iter()).any(|it| it.id.has_waitlist());
         let is_retired = !has_waiters && topic.gate.try_retire();
         if is_retired {
             self.remove(&mut editor, &topic);
@@ -281,7 +295,7 @@ impl<Q: Queue> Core<Q> {
         topic.open_count.store(0, Ordering::Release);
         editor.topics -= 1;
         self.topics.remove(&topic.name);
-        let (partitions, mut slots) = (topic.partitions.load_full(), self.slots.lock());
+        let (partitions, mut slots) = (topic.partitions(), self.slots.lock());
         for slot in partitions.iter().map(|partition| partition.id.slot()) {
             if let Some((_, true)) = slots.partitions[slot].take() {
                 slots.retired.push(slot);
@@ -310,10 +324,7 @@ impl<Q: Queue> Core<Q> {
     /// How many accepted records have no result yet.
     pub(crate) fn queued_records(&self) -> u64 {
         let of_topic = |topic: &Arc<TopicEntry<Q>>| {
-            let (finished, partitions) = (
-                topic.gate.finished_records.get(),
-                topic.partitions.load_full(),
-            );
+            let (finished, partitions) = (topic.gate.finished_records.get(), topic.partitions());
             let appended = partitions
                 .iter()
                 .map(|partition| partition.queue.appended());

@@ -42,7 +42,7 @@ pub(crate) struct Offer {
 impl<Q: Queue> View<Q> {
     pub fn new(core: Arc<Core<Q>>, topic: Arc<TopicEntry<Q>>, sharing: Sharing) -> Self {
         Self {
-            partitions: topic.partitions.load_full(),
+            partitions: topic.partitions(),
             last_batches: LastBatches::default(),
             local: Default::default(),
             waitlists: core.waitlists.clone(),
@@ -57,7 +57,7 @@ impl<Q: Queue> View<Q> {
     pub fn move_to(&mut self, topic: Arc<TopicEntry<Q>>) {
         self.last_batches.forget();
         self.local = Default::default();
-        self.partitions = topic.partitions.load_full();
+        self.partitions = topic.partitions();
         self.topic = topic;
     }
 
@@ -103,7 +103,7 @@ impl<Q: Queue> View<Q> {
     fn refresh(&mut self) -> usize {
         let count = self.topic.count() as usize;
         if count > self.partitions.len() {
-            self.partitions = self.topic.partitions.load_full();
+            self.partitions = self.topic.partitions();
         }
         count
     }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::task::{Context, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
 use super::policy::Policy;
@@ -20,6 +20,10 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// With this many calls stuck in sends that have been given up, no further send is begun.
 const MAX_HUNG: usize = 64;
+/// Thousands of streams' lingers end microseconds apart, and a wake-up for each would cost more than
+/// its batch. So after a send, the driver sleeps for this fraction of a linger at the least.
+const NAP_DIVISOR: u32 = 64;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// What became of a send that was given up.
 #[derive(PartialEq)]
@@ -67,6 +71,7 @@ pub(super) struct Engine<F: Framing, T: Send + Sync + 'static, A: Accumulator> {
     /// Failing streams take turns with the others, so that neither starves.
     is_turn_of_failing: bool,
     last_id: SendId,
+    last_begun: Option<Instant>,
     /// Set when the close is first seen.
     close_deadline: Option<Option<Instant>>,
     /// Why nothing more is sent.
@@ -87,6 +92,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             hung: HashSet::new(),
             is_turn_of_failing: false,
             last_id: 0,
+            last_begun: None,
             close_deadline: None,
             stopped: None,
             drainer,
@@ -105,6 +111,14 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
     fn next_retry(&self) -> Option<Instant> {
         let has_room = self.flights_of_failing_streams < (self.policy.in_flight / 2).max(1);
         self.backing_off.next_due().filter(|_| has_room)
+    }
+
+    /// When to look for ready batches.
+    fn next_look(&mut self, now: Instant) -> Option<Instant> {
+        let due = self.drainer.next_deadline(now)?;
+        let nap = (self.drainer.core().settings.linger / NAP_DIVISOR).min(LONGEST_NAP);
+        let rested = self.last_begun.filter(|_| now < due).map(|at| at + nap);
+        rested.max(Some(due))
     }
 
     /// The caller must send it, and then call [`end_send`](Self::end_send).
@@ -126,7 +140,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             if request.attempt > 1 {
                 self.counts().retries.add(1);
             }
-            self.last_id += 1;
+            (self.last_id, self.last_begun) = (self.last_id + 1, Some(now));
             self.flights_of_failing_streams += usize::from(is_of_failing_stream);
             let deadline = now.checked_add(self.policy.send_timeout);
             (self.flights).insert(
@@ -360,7 +374,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             if self.drainer.has_ready() || !self.continuing.is_empty() {
                 return Pause::None;
             }
-            deadlines[3..].copy_from_slice(&[self.next_retry(), self.drainer.next_deadline(now)]);
+            deadlines[3..].copy_from_slice(&[self.next_retry(), self.next_look(now)]);
         }
         match deadlines.into_iter().flatten().min() {
             Some(at) if at <= now => Pause::None,
