@@ -22,6 +22,8 @@ pub enum Client {
     Defaults,
     /// `batchwright produce`, with no setting but the broker's address
     Command,
+    /// `cas` or `command`, from the build that `--baseline` names
+    Baseline,
     FranzGo,
     Java,
     Rdkafka,

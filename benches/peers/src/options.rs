@@ -45,6 +45,10 @@ pub struct Options {
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     pub set: Vec<(String, String)>,
 
+    /// Also run the build of this benchmark, and of the command, that is in this folder
+    #[arg(long, value_name = "FOLDER")]
+    pub baseline: Option<PathBuf>,
+
     /// Where to save every sample, as JSON
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results.json"))]
     pub output: PathBuf,

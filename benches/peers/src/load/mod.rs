@@ -116,6 +116,14 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 impl Load {
+    /// The client that a baseline stands beside.
+    pub fn main_client(&self) -> Client {
+        match self.kind {
+            Kind::File => Client::Command,
+            _ => Client::Cas,
+        }
+    }
+
     pub fn is_called(&self, name: &str) -> bool {
         (self.name.strip_prefix(name)).is_some_and(|rest| {
             rest.is_empty() || LOADS.iter().all(|load| load.name != name) && rest.starts_with('-')

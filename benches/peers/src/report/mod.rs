@@ -7,7 +7,8 @@ use std::fmt::Write;
 use std::mem::discriminant;
 
 use self::series::{Series, rounded};
-use crate::load::{Kind, LATENCY_RATE, LOADS};
+use crate::client::Client;
+use crate::load::{Kind, LATENCY_RATE, LOADS, Load};
 use crate::results::{Results, Sample};
 use crate::timing::distance::Distance;
 
@@ -97,10 +98,43 @@ pub fn markdown(results: &Results) -> String {
         text += &format!("{alone}\n{}\n", results.core_distance);
     }
 
+    text += &beside_baseline(results);
     text + &table(
         "Targets",
         "Load | Client | Measure | Target | Measured",
         &targets::rows(results),
+    )
+}
+
+fn beside_baseline(results: &Results) -> String {
+    let row = |load: &Load| {
+        let [ours, baseline] =
+            [load.main_client(), Client::Baseline].map(|it| Series::of(results, load.name, it));
+        let figures: [fn(&Sample) -> f64; 3] = [
+            Sample::records_per_second,
+            Sample::cpu_per_record,
+            |sample| sample.latency_nanos[1] as f64,
+        ];
+        let ratios = figures.map(|figure| {
+            let ratio = ours.ratio_to(&baseline, figure).filter(|it| it.is_finite());
+            ratio.map(rounded).unwrap_or_default()
+        });
+        let peaks = [
+            ours.highest(Sample::peak_mib)?,
+            baseline.highest(Sample::peak_mib)?,
+        ];
+        let [ours, theirs] = peaks;
+        Some(format!(
+            "{} | {} | {ours:.0} and {theirs:.0}",
+            load.name,
+            ratios.join(" | ")
+        ))
+    };
+    let rows = Vec::from_iter(LOADS.iter().filter_map(row));
+    table(
+        "Over the baseline",
+        "Load | Rate | CPU | p99 | Both peaks, MiB",
+        &rows,
     )
 }
 

@@ -29,7 +29,7 @@ const ALONE_BATCH_SIZE: usize = 16 * 1024;
 
 pub fn run(options: &Options) -> Result<Results> {
     let mut plan = plan(options)?;
-    let programs = Programs::build(plan.iter().flat_map(|(_, clients)| clients), &options.set)?;
+    let programs = Programs::build(plan.iter().flat_map(|(_, clients)| clients), options)?;
     let mut results = Results {
         machine: machine::describe()?,
         core_distance: String::new(),
@@ -92,14 +92,9 @@ fn plan(options: &Options) -> Result<Vec<(&'static Load, Vec<Client>)>> {
         })
         .filter(|load| !options.quick || QUICK.contains(&load.name))
         .map(|load| {
-            (
-                load,
-                load.clients
-                    .iter()
-                    .copied()
-                    .filter(|c| wanted.contains(c))
-                    .collect::<Vec<_>>(),
-            )
+            let baseline = options.baseline.as_ref().map(|_| Client::Baseline);
+            let clients = load.clients.iter().copied().chain(baseline);
+            (load, Vec::from_iter(clients.filter(|c| wanted.contains(c))))
         })
         .filter(|(_, clients)| !clients.is_empty())
         .collect();
@@ -261,12 +256,12 @@ impl Runner<'_> {
             _ if matches!(load.kind, Kind::Latency | Kind::Steady(_)) => 2,
             _ => 1,
         };
-        let mut command = self.programs.command(client, &self.broker.cluster, job)?;
-        let mut contender = match (client, load.kind) {
-            (Client::Command | Client::Kcat, _) => {
+        let mut command = (self.programs).command(client, load, &self.broker.cluster, job)?;
+        let mut contender = match load.kind {
+            Kind::File if client != Client::Floor => {
                 Contender::Reading(client, command, payloads::write_input(job)?)
             }
-            (_, Kind::Start) => Contender::Starting(client, command, job),
+            Kind::Start => Contender::Starting(client, command, job),
             _ => {
                 let mut worker = match warm {
                     Some((_, worker)) => worker,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,8 @@ use testbed::{Cluster, KAFKA_4};
 
 use crate::client::Client;
 use crate::job::Job;
+use crate::load::Load;
+use crate::options::Options;
 
 const GO_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/franz-go");
 const GO_WORKER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/franz-go");
@@ -42,17 +45,21 @@ pub struct Programs {
     pub versions: Vec<String>,
     java_classpath: OsString,
     settings: Vec<String>,
+    baseline: Option<PathBuf>,
 }
 
 impl Programs {
-    pub fn build<'a>(
-        clients: impl Iterator<Item = &'a Client>,
-        settings: &[(String, String)],
-    ) -> Result<Self> {
+    pub fn build<'a>(clients: impl Iterator<Item = &'a Client>, options: &Options) -> Result<Self> {
         let mut programs = Self {
             versions: vec![format!("Kafka {KAFKA_4} as broker")],
             java_classpath: OsString::new(),
-            settings: settings
+            baseline: options
+                .baseline
+                .as_ref()
+                .map(std::fs::canonicalize)
+                .transpose()
+                .context("--baseline")?,
+            settings: (options.set)
                 .iter()
                 .map(|(name, value)| format!("--set={name}={value}"))
                 .collect(),
@@ -102,7 +109,25 @@ impl Programs {
     }
 
     /// What starts a client: its worker or, for the two commands, a run of `job` on standard input.
-    pub fn command(&self, client: Client, cluster: &Cluster, job: &Job) -> Result<Command> {
+    pub fn command(
+        &self,
+        client: Client,
+        load: &Load,
+        cluster: &Cluster,
+        job: &Job,
+    ) -> Result<Command> {
+        let (client, worker, our_command) = match (client, &self.baseline) {
+            (Client::Baseline, Some(folder)) => (
+                load.main_client(),
+                folder.join("peers"),
+                folder.join("batchwright"),
+            ),
+            _ => (
+                client,
+                env::current_exe()?,
+                format!("{TARGET}/release/batchwright").into(),
+            ),
+        };
         let mut command;
         match client {
             Client::FranzGo => command = cluster.command(GO_WORKER),
@@ -114,7 +139,7 @@ impl Programs {
                 command.arg("-cp").arg(&self.java_classpath).arg("Worker");
             }
             Client::Command => {
-                command = cluster.command(format!("{TARGET}/release/batchwright"));
+                command = cluster.command(our_command);
                 command.args(["produce", "--bootstrap-server", &job.bootstrap]);
                 command.args(["--topic", &job.topics[0]]);
                 command.args(
@@ -132,7 +157,7 @@ impl Programs {
                 }
             }
             _ => {
-                command = cluster.command(env::current_exe()?);
+                command = cluster.command(worker);
                 command
                     .arg(format!("--worker={client}"))
                     .args(&self.settings);
