@@ -1,10 +1,11 @@
 //! The producer's one door into the accumulators: all that it needs beyond their public API.
 #![forbid(unsafe_code)]
 
-use std::task::Waker;
+use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 pub(crate) use super::batch::Results;
+pub(crate) use super::drain::drainer::Interest;
 pub(crate) use super::kafka::admission::check_record;
 pub(crate) use super::results::Readers;
 pub(crate) use super::topics::waitlist::OnRefusal;
@@ -81,6 +82,23 @@ pub(crate) fn prefetch_partition(partition: &TopicPartition) {
 /// Just after a drain, whether a batch that can grow no more is next in the partition.
 pub(crate) fn has_sealed<A: Accumulator>(drainer: &Drainer<A>, partition: &TopicPartition) -> bool {
     drainer.is_ready(partition)
+}
+
+/// As [`Drainer::pending`], with each partition's slot.
+pub(crate) fn pending_slots<A: Accumulator>(
+    drainer: &mut Drainer<A>,
+    now: Instant,
+) -> impl Iterator<Item = (usize, Instant, bool)> {
+    drainer.pending_slots(now)
+}
+
+/// As [`Drainer::poll_changed`].
+pub(crate) fn poll_for<A: Accumulator>(
+    drainer: &mut Drainer<A>,
+    cx: &Context<'_>,
+    interest: Interest,
+) -> Poll<()> {
+    drainer.poll_for(cx, interest)
 }
 
 /// Checks a name against Kafka's rules: 1 to 249 of `a-z A-Z 0-9 . _ -`, and not `.` or `..`.

@@ -395,7 +395,7 @@ impl<A: Accumulator> Sender<A> {
 
     /// Ready if another turn is needed now. Otherwise writers wake `cx` when it is.
     pub(crate) fn poll_changed(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
-        let changed = self.partitions.poll_changed(cx);
+        let changed = self.partitions.poll_changed(cx, &self.scope);
         match self.scope.cx.has_work || !self.scope.cx.actions.is_empty() {
             true => Poll::Ready(()),
             false => changed,

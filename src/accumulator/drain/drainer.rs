@@ -20,6 +20,16 @@ use crate::sync::{signal, wait};
 /// as it leaves; this bounds the delay when its leaving and our asking cross.
 const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
 
+/// Which batches a drainer's owner is woken for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Interest {
+    AllBatches,
+    /// It will look again within a linger of its own accord.
+    ReadyBatches,
+    /// It can take none now.
+    NoBatches,
+}
+
 /// What has a [`Drainer`]: an [`Accumulator`](crate::accumulator::Accumulator), or a
 /// [`Batcher`](crate::accumulator::framed::Batcher). It cannot be implemented outside this crate.
 pub trait Drainable {
@@ -126,13 +136,7 @@ impl<A: Drainable> Drainer<A> {
     pub fn take_expired(&mut self, cutoff: Instant, out: &mut Vec<A::Batch>) {
         self.watch.look_again_at_set_aside();
         self.watch.collect(None);
-        let slots: Vec<_> = self
-            .watch
-            .schedule
-            .ready()
-            .chain(self.watch.schedule.lingering())
-            .collect();
-        for (slot, _) in slots {
+        for (slot, ..) in Vec::from_iter(self.watch.schedule.pending()) {
             while let Status::Ready(opened_at, _) | Status::Lingering(opened_at) =
                 self.watch.schedule.status(slot)
                 && opened_at <= cutoff
@@ -150,18 +154,18 @@ impl<A: Drainable> Drainer<A> {
         now: Instant,
     ) -> impl Iterator<Item = (&TopicPartition, Instant, bool)> {
         self.watch.catch_up(now);
-        let this = &*self;
-        let ready = this
-            .watch
-            .schedule
-            .ready()
-            .map(|(slot, at)| (this.watch.id(slot), at, true));
-        ready.chain(
-            this.watch
-                .schedule
-                .lingering()
-                .map(|(slot, at)| (this.watch.id(slot), at, false)),
-        )
+        let watch = &self.watch;
+        (watch.schedule.pending()).map(|(slot, at, is_ready)| (watch.id(slot), at, is_ready))
+    }
+
+    /// As [`pending`](Self::pending), without a look at each partition.
+    #[cfg(feature = "producer")]
+    pub(crate) fn pending_slots(
+        &mut self,
+        now: Instant,
+    ) -> impl Iterator<Item = (usize, Instant, bool)> {
+        self.watch.catch_up(now);
+        self.watch.schedule.pending()
     }
 
     /// When to look again even if nothing [`changed`](Self::changed): the end of the next linger,
@@ -184,11 +188,10 @@ impl<A: Drainable> Drainer<A> {
     /// Make it the last call before you sleep, `next_deadline` aside: the others withdraw the waker.
     /// Sleep no longer than that deadline, as a writer that leaves a sealed batch can fail to wake you.
     pub fn poll_changed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll_for(cx, true)
+        self.poll_for(cx, Interest::AllBatches)
     }
 
-    /// An owner that can take no batch now is not woken for one.
-    pub(crate) fn poll_for(&mut self, cx: &Context<'_>, batches: bool) -> Poll<()> {
+    pub(crate) fn poll_for(&mut self, cx: &Context<'_>, interest: Interest) -> Poll<()> {
         loop {
             self.watch.collect(None);
             let oldest_lingering = self.watch.schedule.oldest_lingering();
@@ -203,9 +206,11 @@ impl<A: Drainable> Drainer<A> {
                 &self.watch.core.hub,
                 self.watch.core.hub.tickets.is_flushing(),
             );
-            let opened = match oldest_lingering.is_some() && !is_flushing {
-                true => signal::OPENED,
-                false => 0,
+            let has_deadline = oldest_lingering.is_some() || interest == Interest::ReadyBatches;
+            let of_batches = match interest {
+                Interest::NoBatches => signal::OPENED | signal::SEALED | signal::FLUSHED,
+                _ if has_deadline && !is_flushing => signal::OPENED,
+                _ => 0,
             };
             let withdrawn = if self.watch.closed || is_flushing {
                 0
@@ -218,12 +223,7 @@ impl<A: Drainable> Drainer<A> {
             }
             // Never zero, which is what the signal has while we are awake.
             self.sleeps = self.sleeps.checked_add(1).unwrap_or(1);
-            let of_batches = if batches {
-                0
-            } else {
-                signal::OPENED | signal::SEALED | signal::FLUSHED
-            };
-            let wanted = signal::ANY & !opened & !withdrawn & !of_batches;
+            let wanted = signal::ANY & !withdrawn & !of_batches;
             if hub.signal.arm(wanted, self.sleeps) {
                 return Poll::Pending;
             }

@@ -149,6 +149,12 @@ impl Schedule {
         }
     }
 
+    /// Each slot that has a batch to take, when that was opened, and whether it is ready.
+    pub fn pending(&self) -> impl Iterator<Item = (usize, Instant, bool)> {
+        let ready = self.ready().map(|(slot, at)| (slot, at, true));
+        ready.chain(self.lingering().map(|(slot, at)| (slot, at, false)))
+    }
+
     pub fn ready(&self) -> impl Iterator<Item = (usize, Instant)> {
         self.turns
             .iter()

@@ -7,7 +7,7 @@ mod survey;
 mod table;
 
 use std::task::{self, Poll};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(super) use lookups::on_looked_up;
 pub(super) use produce::on_produced;
@@ -15,7 +15,8 @@ pub(super) use produce::on_produced;
 use super::brokers::{Broker, BrokerId, Purpose};
 use super::partition::{Need, Partition, Scope};
 use super::transactions::Batches;
-use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition, host};
+use crate::accumulator::host::{self, Interest};
+use crate::accumulator::{Accumulator, Drainer, SealedBatch, TopicPartition};
 use crate::error::{Error, Result};
 use crate::record::Codec;
 use produce::{DraftSpace, ProduceDraft};
@@ -27,12 +28,16 @@ const MAX_SPOOL_INTAKE: usize = 256;
 /// Partitions whose floors one request asks for during a linger: few enough for the broker to have
 /// answered when their batches come.
 const MAX_LINGERING_LOOKUPS: usize = 32;
+/// How long a new batch may go unseen during a long linger, and so its leader unconnected.
+const MAX_UNSEEN: Duration = Duration::from_millis(10);
 
 pub(super) struct PartitionSet<A: Accumulator> {
     pub table: Table,
     accumulator: A,
     drainer: Drainer<A>,
     survey: Survey,
+    /// When batches were last taken for a leader.
+    taken_at: Option<Instant>,
     /// The accumulator is closed and empty.
     is_drained: bool,
     /// Scratch space for the drainer, kept for its capacity.
@@ -80,6 +85,7 @@ impl<A: Accumulator> PartitionSet<A> {
             accumulator,
             drainer,
             survey: Survey::new(now),
+            taken_at: None,
             is_drained: false,
             taken: Vec::new(),
             pending: Vec::new(),
@@ -130,12 +136,23 @@ impl<A: Accumulator> PartitionSet<A> {
         self.table.owes_results() || self.survey.oldest.is_some()
     }
 
-    pub fn poll_changed(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
-        self.drainer.poll_changed(cx)
+    pub fn poll_changed(&mut self, cx: &mut task::Context<'_>, scope: &Scope) -> Poll<()> {
+        let interest = match self.next_look(scope) {
+            Some(_) => Interest::ReadyBatches,
+            None => Interest::AllBatches,
+        };
+        host::poll_for(&mut self.drainer, cx, interest)
+    }
+
+    /// While a reply is to come, a batch that opens need not wake the sender: the reply will, or
+    /// else this deadline, which is before that batch's linger ends.
+    fn next_look(&self, scope: &Scope) -> Option<Instant> {
+        let at = self.taken_at? + scope.cx.config.linger.min(MAX_UNSEEN);
+        (self.table.owes_results() && scope.cx.now < at).then_some(at)
     }
 
     pub fn deadline(&mut self, now: Instant, scope: &Scope) -> Option<Instant> {
-        let linger = self.drainer.next_deadline(now);
+        let linger = (self.drainer.next_deadline(now)).or_else(|| self.next_look(scope));
         if scope.stop.is_some() {
             return linger;
         }
@@ -183,8 +200,7 @@ impl<A: Accumulator> PartitionSet<A> {
         self.survey = Survey::new(scope.cx.now);
         let mut stopped = Vec::new();
         self.pending.clear();
-        let pending = self.drainer.pending(scope.cx.now);
-        (self.pending).extend(pending.map(|(id, at, is_ready)| (id.slot(), at, is_ready)));
+        host::pending_slots(&mut self.drainer, scope.cx.now).for_each(|it| self.pending.push(it));
         for (at, &(slot, opened_at, is_ready)) in self.pending.iter().enumerate() {
             if at % PREFETCH_GROUP == 0 {
                 (self.table).prefetch(
@@ -300,7 +316,7 @@ impl<A: Accumulator> PartitionSet<A> {
 
     /// Each partition that has a batch in memory or in the accumulator, with when that was opened.
     pub fn waiting(&mut self, now: Instant) -> Vec<(usize, Instant)> {
-        let pending = self.drainer.pending(now).map(|(id, at, _)| (id.slot(), at));
+        let pending = host::pending_slots(&mut self.drainer, now).map(|(slot, at, _)| (slot, at));
         let queued = self.table.with_timers();
         (pending.chain(queued.filter_map(|it| Some((it.id().slot(), it.oldest_in_memory()?)))))
             .collect()
@@ -398,6 +414,7 @@ impl<A: Accumulator> PartitionSet<A> {
         let leader = self.table.leaders.get_mut(&id).expect("it leads");
         leader.has_intake = !self.taken.is_empty();
         if let Some(channel) = scope.brokers.channel(id).filter(|_| leader.has_intake) {
+            self.taken_at = Some(scope.cx.now);
             let had_room = |it: &SealedBatch| {
                 let record = it.size() / it.record_count() as usize;
                 it.size() + 2 * record <= it.size_limit()

@@ -21,6 +21,23 @@ fn each_record_leaves_at_its_linger_with_no_fallback_timer() {
 }
 
 #[test]
+fn a_batch_that_opens_behind_a_request_leaves_at_its_linger_and_need_not_wake_the_sender() {
+    for (latency, gap) in [(1, 1), (20, 1), (20, 4), (20, 7)] {
+        let mut sim = Sim::start(cluster(1, 2), "linger.ms=5");
+        sim.faults.latency = ms(latency);
+        (0..2).for_each(|partition| _ = sim.deliver(partition, 1));
+        sim.send(0, 1);
+        sim.run_for(ms(5 + gap));
+        let (turns, behind) = (sim.client.turns, sim.send(1, 1).start);
+        sim.run_for(Duration::from_micros(500));
+        assert_eq!(sim.client.turns == turns, gap < 5);
+        sim.wait_for_all();
+        assert_eq!(sim.latency(behind), ms(5 + 2 * latency));
+        sim.finish_with_all_delivered();
+    }
+}
+
+#[test]
 fn a_long_linger_gives_way_to_a_flush_and_to_a_full_pool() {
     let mut sim = Sim::start(cluster(1, 64), "linger.ms=60000 buffer.memory=4096");
     let flushed = sim.launch(0);

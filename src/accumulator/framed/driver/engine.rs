@@ -11,6 +11,7 @@ use super::backlog::Backlog;
 use super::policy::Policy;
 use super::request::{Ending, Request};
 use super::work::{Piece, Sequel, Verdict};
+use crate::accumulator::drain::drainer::Interest;
 use crate::accumulator::framed::batcher::Batcher;
 use crate::accumulator::framed::framing::Framing;
 use crate::accumulator::framed::stats::{Counts, Failures};
@@ -348,10 +349,13 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
                     .report(&mut Failures::default()),
             );
         }
-        let takes_batches = self.has_room() || self.stopped.is_some();
+        let interest = match self.has_room() || self.stopped.is_some() {
+            true => Interest::AllBatches,
+            false => Interest::NoBatches,
+        };
         if self
             .drainer
-            .poll_for(&Context::from_waker(waker), takes_batches)
+            .poll_for(&Context::from_waker(waker), interest)
             .is_ready()
         {
             return Pause::None;
@@ -370,7 +374,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             None,
             None,
         ];
-        if takes_batches {
+        if interest == Interest::AllBatches {
             if self.drainer.has_ready() || !self.continuing.is_empty() {
                 return Pause::None;
             }
