@@ -266,26 +266,28 @@ impl Completion {
                 }
             }
         }
-        let mut waiters = std::mem::take(&mut state.waiters);
-        let due: Vec<_> = waiters
-            .iter_mut()
-            .filter_map(|(index, waiter)| Some((self.result_in(&state, *index)?, waiter.take()?)))
-            .collect();
+        let mut due = std::mem::take(&mut state.waiters);
         if members.is_some() {
-            state.waiters = waiters;
+            // Those of the other pieces keep their positions.
+            let mut all = due;
+            let settled = (all.iter_mut()).filter(|it| self.result_in(&state, it.0).is_some());
+            due = Vec::from_iter(settled.map(|(index, waiter)| (*index, waiter.take())));
+            state.waiters = all;
         }
         let charge = state.charge.take();
         drop(state);
         drop(charge);
-        for (result, waiter) in due {
-            self.tell(waiter, result);
+        for (index, waiter) in due {
+            if let Some(waiter) = waiter {
+                self.tell(waiter, || self.result(index).expect("it is settled"));
+            }
         }
     }
 
-    pub(crate) fn tell(&self, waiter: Recipient, result: Result<Success>) {
+    pub(crate) fn tell(&self, waiter: Recipient, result: impl FnOnce() -> Result<Success>) {
         match waiter {
             Recipient::Task(waker) => wait::wake_all([waker]),
-            Recipient::Callback(callback) => drop(wait::isolate(|| callback(self, result))),
+            Recipient::Callback(callback) => drop(wait::isolate(|| callback(self, result()))),
         }
     }
 

@@ -151,7 +151,7 @@ impl Delivery {
         let mut waiter = Some(waiter);
         let result = self.result_or_wait(&mut waiter);
         if let (Some(result), Some(waiter)) = (result, waiter) {
-            self.completion.tell(waiter, result);
+            self.completion.tell(waiter, || result);
         }
     }
 }
