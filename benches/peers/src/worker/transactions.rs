@@ -15,8 +15,9 @@ pub struct Transactional(TransactionalProducer);
 
 impl Transactional {
     pub fn new(job: &Job, settings: &[(String, String)]) -> Result<Self> {
-        let config = tuning(job, settings);
-        let builder = Producer::builder(config.transactional_id("batchwright").build()?);
+        // Or this worker and a baseline would fence each other.
+        let id = format!("batchwright-{}", std::process::id());
+        let builder = Producer::builder(tuning(job, settings).transactional_id(id).build()?);
         Ok(Self(builder.build_transactional()?))
     }
 }
