@@ -206,7 +206,9 @@ impl<A: Drainable> Drainer<A> {
                 &self.watch.core.hub,
                 self.watch.core.hub.tickets.is_flushing(),
             );
-            let has_deadline = oldest_lingering.is_some() || interest == Interest::ReadyBatches;
+            // While the pool has waiters, a batch is ready as it opens.
+            let has_deadline = oldest_lingering.is_some()
+                || (interest == Interest::ReadyBatches && !self.watch.core.pool.has_waiters());
             let of_batches = match interest {
                 Interest::NoBatches => signal::OPENED | signal::SEALED | signal::FLUSHED,
                 _ if has_deadline && !is_flushing => signal::OPENED,

@@ -30,6 +30,8 @@ const MAX_SPOOL_INTAKE: usize = 256;
 const MAX_LINGERING_LOOKUPS: usize = 32;
 /// How long a new batch may go unseen during a long linger, and so its leader unconnected.
 const MAX_UNSEEN: Duration = Duration::from_millis(10);
+/// A shorter nap would end before most replies come, and before the drainer's second looks.
+const MIN_UNSEEN: Duration = Duration::from_millis(1);
 
 pub(super) struct PartitionSet<A: Accumulator> {
     pub table: Table,
@@ -145,10 +147,11 @@ impl<A: Accumulator> PartitionSet<A> {
     }
 
     /// While a reply is to come, a batch that opens need not wake the sender: the reply will, or
-    /// else this deadline, which is before that batch's linger ends.
+    /// else this deadline, which leaves half of that batch's linger for connecting and lookups.
     fn next_look(&self, scope: &Scope) -> Option<Instant> {
-        let at = self.taken_at? + scope.cx.config.linger.min(MAX_UNSEEN);
-        (self.table.owes_results() && scope.cx.now < at).then_some(at)
+        let unseen = (scope.cx.config.linger / 2).min(MAX_UNSEEN);
+        let at = self.taken_at? + unseen;
+        (unseen >= MIN_UNSEEN && self.table.owes_results() && scope.cx.now < at).then_some(at)
     }
 
     pub fn deadline(&mut self, now: Instant, scope: &Scope) -> Option<Instant> {

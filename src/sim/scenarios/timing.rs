@@ -30,7 +30,7 @@ fn a_batch_that_opens_behind_a_request_leaves_at_its_linger_and_need_not_wake_th
         sim.run_for(ms(5 + gap));
         let (turns, behind) = (sim.client.turns, sim.send(1, 1).start);
         sim.run_for(Duration::from_micros(500));
-        assert_eq!(sim.client.turns == turns, gap < 5);
+        assert_eq!(sim.client.turns == turns, gap == 1);
         sim.wait_for_all();
         assert_eq!(sim.latency(behind), ms(5 + 2 * latency));
         sim.finish_with_all_delivered();
