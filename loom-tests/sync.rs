@@ -201,6 +201,10 @@ impl<T> UnsafeCell<T> {
     }
 }
 
+pub(crate) fn give_way(_looks: &mut u32) {
+    yield_now();
+}
+
 /// A model must take the same path each time it is replayed, so it cannot read a clock.
 pub(crate) fn has_passed(_time: Duration, _since: Instant) -> bool {
     true

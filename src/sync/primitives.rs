@@ -186,3 +186,14 @@ impl Witness {
     #[inline(always)]
     pub fn write(&self) {}
 }
+
+/// Between two looks at what other threads must do. A yield returns at once if those wait on another
+/// core, so after the first few this sleeps, which frees its own core for them.
+pub(crate) fn give_way(looks: &mut u32) {
+    const YIELDS: u32 = 2;
+    *looks += 1;
+    match *looks {
+        ..=YIELDS => yield_now(),
+        _ => std::thread::sleep(Duration::from_micros(100)),
+    }
+}

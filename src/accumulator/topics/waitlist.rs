@@ -185,7 +185,7 @@ impl Waitlists {
     /// Lets a list that is moving run out before a thread joins it. Otherwise each thread would be
     /// back at its end before the next had woken, and every record would cost a wake-up for good.
     pub fn wait_while_list_moves(&self, partition: &TopicPartition) {
-        let (mut arrivals, mut seen) = (None, None);
+        let (mut arrivals, mut seen, mut looks) = (None, None, 0);
         while partition.has_waitlist() {
             let state = self.state.lock();
             let last_before_us = *arrivals.get_or_insert(state.arrivals);
@@ -200,7 +200,7 @@ impl Waitlists {
             if sync::has_passed(MOVING_LIST_LIMIT, since) {
                 return;
             }
-            sync::yield_now();
+            sync::give_way(&mut looks);
         }
     }
 
