@@ -23,11 +23,11 @@ const SET_ASIDE_TICK: Duration = Duration::from_millis(1);
 /// Which batches a drainer's owner is woken for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Interest {
-    AllBatches,
+    AnyBatch,
     /// It will look again within a linger of its own accord.
-    ReadyBatches,
+    ReadyBatch,
     /// It can take none now.
-    NoBatches,
+    Nothing,
 }
 
 /// What has a [`Drainer`]: an [`Accumulator`](crate::accumulator::Accumulator), or a
@@ -188,7 +188,7 @@ impl<A: Drainable> Drainer<A> {
     /// Make it the last call before you sleep, `next_deadline` aside: the others withdraw the waker.
     /// Sleep no longer than that deadline, as a writer that leaves a sealed batch can fail to wake you.
     pub fn poll_changed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll_for(cx, Interest::AllBatches)
+        self.poll_for(cx, Interest::AnyBatch)
     }
 
     pub(crate) fn poll_for(&mut self, cx: &Context<'_>, interest: Interest) -> Poll<()> {
@@ -208,9 +208,9 @@ impl<A: Drainable> Drainer<A> {
             );
             // While the pool has waiters, a batch is ready as it opens.
             let has_deadline = oldest_lingering.is_some()
-                || (interest == Interest::ReadyBatches && !self.watch.core.pool.has_waiters());
+                || (interest == Interest::ReadyBatch && !self.watch.core.pool.has_waiters());
             let of_batches = match interest {
-                Interest::NoBatches => signal::OPENED | signal::SEALED | signal::FLUSHED,
+                Interest::Nothing => signal::OPENED | signal::SEALED | signal::FLUSHED,
                 _ if has_deadline && !is_flushing => signal::OPENED,
                 _ => 0,
             };

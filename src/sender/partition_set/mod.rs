@@ -140,8 +140,8 @@ impl<A: Accumulator> PartitionSet<A> {
 
     pub fn poll_changed(&mut self, cx: &mut task::Context<'_>, scope: &Scope) -> Poll<()> {
         let interest = match self.next_look(scope) {
-            Some(_) => Interest::ReadyBatches,
-            None => Interest::AllBatches,
+            Some(_) => Interest::ReadyBatch,
+            None => Interest::AnyBatch,
         };
         host::poll_for(&mut self.drainer, cx, interest)
     }

@@ -350,8 +350,8 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             );
         }
         let interest = match self.has_room() || self.stopped.is_some() {
-            true => Interest::AllBatches,
-            false => Interest::NoBatches,
+            true => Interest::AnyBatch,
+            false => Interest::Nothing,
         };
         if self
             .drainer
@@ -374,7 +374,7 @@ impl<F: Framing, T: Send + Sync + 'static, A: Accumulator> Engine<F, T, A> {
             None,
             None,
         ];
-        if interest == Interest::AllBatches {
+        if interest == Interest::AnyBatch {
             if self.drainer.has_ready() || !self.continuing.is_empty() {
                 return Pause::None;
             }
