@@ -286,7 +286,7 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "forget the waiters of a split's other pieces",
         "accumulator/results/completion.rs",
-        "state.waiters = waiters;",
+        "state.waiters = all;",
         "",
     ],
     [
