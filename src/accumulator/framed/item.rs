@@ -104,9 +104,12 @@ impl<'i> Items<'i> {
         {
             match Item::new(framing, frame, item.as_ref()).map(Items::from) {
                 Ok(one) if one.first_len() <= RUN_BYTES.min(limits.batch_bytes) - bytes.len() => {
-                    let start = bytes.len();
-                    bytes.resize(start + one.first_len(), 0);
-                    one.copy_into(&mut bytes[start..]);
+                    for part in [one.before, one.body, one.after] {
+                        // The test spares a call for each edge that a frame does not have.
+                        if !part.is_empty() {
+                            bytes.extend_from_slice(part);
+                        }
+                    }
                     ends.push(bytes.len() as u32);
                 }
                 _ => break,
@@ -143,16 +146,6 @@ impl<'i> Items<'i> {
             [] => (self.before.len() + self.after.len()).saturating_add(self.body.len()),
             [end, ..] => *end as usize,
         }
-    }
-
-    /// Fills `out`, which has the size of its leading items.
-    #[inline(always)]
-    fn copy_into(&self, out: &mut [u8]) {
-        let (before, out) = out.split_at_mut(self.before.len());
-        let (body, after) = out.split_at_mut(out.len() - self.after.len());
-        copy_edge(before, self.before);
-        encode::copy(body, &self.body[..body.len()]);
-        copy_edge(after, self.after);
     }
 }
 
@@ -263,10 +256,15 @@ impl Plan for Items<'_> {
         Some(self.first_len())
     }
 
+    /// `out` has the size of its leading items.
     #[inline(always)]
     fn write(&self, _index: u32, out: &mut [u8]) {
         prefetch::after(out);
-        self.copy_into(out);
+        let (before, out) = out.split_at_mut(self.before.len());
+        let (body, after) = out.split_at_mut(out.len() - self.after.len());
+        copy_edge(before, self.before);
+        encode::copy(body, &self.body[..body.len()]);
+        copy_edge(after, self.after);
     }
 }
 

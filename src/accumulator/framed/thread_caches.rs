@@ -96,11 +96,10 @@ impl<W> ThreadCaches<W> {
             hash,
             #[inline(always)]
             |pair, frame| {
-                let has_hash = |slot: &Slot<W>| slot.as_ref().is_some_and(|it| it.0 == hash);
-                if !has_hash(&pair[0]) && has_hash(&pair[1]) {
-                    pair.swap(0, 1);
-                }
-                let slot = usize::from(!has_hash(&pair[0]));
+                let slot = match has_hash(&pair[0], hash) {
+                    true => 0,
+                    false => promote(pair, hash),
+                };
                 let (_, mut entry) = pair[slot].take()?;
                 (entry.hash, entry.slot) = (hash, slot);
                 std::mem::swap(&mut entry.frame, frame);
@@ -122,4 +121,20 @@ impl<W> ThreadCaches<W> {
         );
         drop(displaced);
     }
+}
+
+#[inline(always)]
+fn has_hash<W>(slot: &Slot<W>, hash: u64) -> bool {
+    slot.as_ref().is_some_and(|it| it.0 == hash)
+}
+
+/// The slot for a hash that is not in the first. It is a call so that a hit is a branch, which the
+/// processor guesses, and not a sum that the load of the entry waits for.
+#[inline(never)]
+fn promote<W>(pair: &mut [Slot<W>; 2], hash: u64) -> usize {
+    if !has_hash(&pair[1], hash) {
+        return 1;
+    }
+    pair.swap(0, 1);
+    0
 }
