@@ -80,6 +80,7 @@ impl<'r> Job<'r> {
         self.accepted == self.records.len()
     }
 
+    #[inline]
     pub fn rest(&self) -> &'r [Record<'r>] {
         &self.records[self.accepted..]
     }
@@ -87,20 +88,13 @@ impl<'r> Job<'r> {
     /// The next records that have been routed, if any, and their one target.
     #[inline(always)]
     pub fn run(&self) -> Option<Run<'r>> {
-        let (records, targets) = self.routed();
+        let targets = &self.targets[self.accepted - self.routed.start..self.routed.len()];
         let target = targets.first()?;
         let len = match starts_run(targets) {
             true => targets.iter().take_while(|it| *it == target).count(),
             false => 1,
         };
-        Some((*target, &records[..len]))
-    }
-
-    /// The records that have been routed and not accepted, and their targets.
-    #[inline(always)]
-    fn routed(&self) -> (&'r [Record<'r>], &[Option<u32>]) {
-        let targets = &self.targets[self.accepted - self.routed.start..self.routed.len()];
-        (&self.records[self.accepted..][..targets.len()], targets)
+        Some((*target, &self.rest()[..len]))
     }
 
     /// Has `append` route and append the next records over `count` partitions, unless some are routed
