@@ -35,6 +35,7 @@ mod drain;
 mod format;
 pub mod framed;
 #[cfg(any(feature = "producer", test))]
+#[cfg_attr(not(feature = "producer"), allow(unused))]
 pub(crate) mod host;
 mod kafka;
 mod lifecycle;

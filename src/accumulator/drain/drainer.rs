@@ -159,7 +159,7 @@ impl<A: Drainable> Drainer<A> {
     }
 
     /// As [`pending`](Self::pending), without a look at each partition.
-    #[cfg(feature = "producer")]
+    #[cfg(any(feature = "producer", test))]
     pub(crate) fn pending_slots(
         &mut self,
         now: Instant,
