@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-
-use loom::thread;
+use std::time::Duration;
 
 use super::world::*;
 use crate::accumulator::host::{Limit, OnRefusal, Waiting};
@@ -26,10 +25,9 @@ fn place<A: Accumulator>(
     wait: Wait,
     on_refusal: Option<OnRefusal>,
 ) -> Waiting {
-    let deadline = on_refusal.as_ref().map(|_| world.now.instant);
     let limit = Limit {
         wait,
-        deadline,
+        deadline: None,
         on_refusal,
     };
     (world
@@ -75,36 +73,25 @@ fn a_parked_record_against_a_waiter_that_is_served<A: Accumulator>() {
     });
 }
 
-/// `stop.on.failure` rests on this.
+/// `stop.on.failure` rests on this. The pool has room, so only the unpolled future holds the next back.
 fn a_refusal_is_noted_before_the_next_can_pass<A: Accumulator>() {
     check_with(POOL, 3, || {
         let mut world = World::<A>::with(4, 1, 1);
-        let everything = world.pool.try_take(COST).unwrap();
         let is_noted = Arc::new(AtomicBool::new(false));
         let flag = is_noted.clone();
         let note: OnRefusal = Arc::new(move |_| flag.store(true, Ordering::Relaxed));
-        let mut late = place(&mut world, Wait::Async, Some(note));
-        let (record, cx) = (
-            [Record::new("a")],
-            std::task::Context::from_waker(Waker::noop()),
-        );
-        assert!(
-            (world
-                .writer
-                .poll_append(&mut late, &cx, &record, &world.now))
-            .is_pending()
-        );
+        let unpolled = place(&mut world, Wait::Async, Some(note));
         let next = place(&mut world, Wait::Block, None);
+        for waited in [Duration::ZERO, wait::ROLL_CALL_AFTER] {
+            world.pool.tick(world.now.instant + waited);
+        }
         let next = world.spawn(move |writer, now| {
             finish(writer, next, "b", now).unwrap();
             assert!(is_noted.load(Ordering::Relaxed));
         });
-        let (pool, now) = (world.pool.clone(), world.now.instant);
-        let timer = thread::spawn(move || {
-            pool.tick(now);
-            drop((late, everything));
-        });
-        join_all([next, timer]);
+        world.pool.tick(world.now.instant + wait::GRACE);
+        next.join().unwrap();
+        drop(unpolled);
         assert_eq!(world.rest(), ["b"]);
     });
 }
