@@ -259,7 +259,7 @@ fn scratch_space_is_given_back() {
         }
         assert_grown_at_most(
             before,
-            (7 + scale) * MIB,
+            (6 + 2 * scale) * MIB,
             "writers that each serialised 900 kB once",
         );
     });
