@@ -1,7 +1,7 @@
 //! The parts whose interleavings are searched only by the models that ask. Each would multiply every
 //! model's schedules. In the others their atomics are std's, and so take no turn and order nothing.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
 
 pub type Parts = u8;
@@ -25,6 +25,8 @@ const FILES: [(&str, Parts); 4] = [
 thread_local! {
     /// All of a model's threads run on one real thread.
     static SEARCHED: Cell<Parts> = const { Cell::new(0) };
+    /// Files' parts, by the address of the name. To search it each time took a tenth of a model's time.
+    static KNOWN: RefCell<Vec<(*const u8, Parts)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub fn search(parts: Parts) {
@@ -39,5 +41,15 @@ pub fn is_searched(part: Parts) -> bool {
 #[track_caller]
 pub fn is_caller_searched() -> bool {
     let caller = Location::caller().file();
-    (FILES.iter()).all(|(file, part)| is_searched(*part) || !caller.contains(file))
+    let part = KNOWN.with_borrow_mut(|known| {
+        match known.binary_search_by_key(&caller.as_ptr(), |(name, _)| *name) {
+            Ok(index) => known[index].1,
+            Err(index) => {
+                let found = FILES.iter().find(|(file, _)| caller.contains(file));
+                known.insert(index, (caller.as_ptr(), found.map_or(0, |it| it.1)));
+                known[index].1
+            }
+        }
+    });
+    part == 0 || is_searched(part)
 }

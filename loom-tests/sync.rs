@@ -372,10 +372,10 @@ pub(crate) struct Shadow {
 
 impl Shadow {
     pub fn new(len: usize) -> Self {
-        let tracked = HEADER_LEN..len.clamp(HEADER_LEN, 224);
-        let cells = (0..tracked.len() + 2).map(|_| None);
-        let cells = Arc::new(Vec::from_iter(cells).into());
-        Self { tracked, cells }
+        Self {
+            tracked: HEADER_LEN..len.clamp(HEADER_LEN, 224),
+            cells: Arc::default(),
+        }
     }
 
     /// A pool that is not searched orders nothing, so its buffers start afresh.
@@ -385,9 +385,13 @@ impl Shadow {
             |byte: usize| (byte.min(self.tracked.end) + 1).saturating_sub(self.tracked.start);
         let mut cells = self.cells.lock().unwrap();
         if !parts::is_caller_searched() {
-            cells.fill_with(|| None);
+            cells.clear();
         } else if !bytes.is_empty() {
-            for cell in &mut cells[cell_of(bytes.start)..=cell_of(bytes.end - 1)] {
+            let end = cell_of(bytes.end - 1) + 1;
+            if cells.len() < end {
+                cells.resize_with(end, || None);
+            }
+            for cell in &mut cells[cell_of(bytes.start)..end] {
                 cell.get_or_insert_with(|| loom::cell::UnsafeCell::new(()))
                     .with_mut(|_| ());
             }

@@ -32,13 +32,15 @@ mod record {
 use batchwright as error;
 use batchwright as time;
 
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed};
 
 fn seeded(cases: u32) -> Config {
     proptest::test_runner::contextualize_config(Config {
         cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
+        // Unoptimised, the default generator takes over a third of the time.
+        rng_algorithm: RngAlgorithm::XorShift,
         ..Config::default()
     })
 }

@@ -9,6 +9,7 @@ pub const BATCH_SIZE: usize = 400;
 pub const MAX_REQUEST_SIZE: usize = 600;
 pub const LINGER_MS: i64 = 100;
 const HEADER: usize = 61;
+const EMPTY_RECORD: usize = 7;
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -176,8 +177,15 @@ impl Reference {
             self.view.results.push(None);
         }
         // A batch opened with no room for even an empty record does not wait for one.
-        group.sealed = index == 0 && filled + 7 > BATCH_SIZE;
+        group.sealed = index == 0 && filled + EMPTY_RECORD > BATCH_SIZE;
         Ok((group.number, index, group.serials.len() - index))
+    }
+
+    /// Whether a batch is still open though it has no room for any record.
+    pub fn has_full_open_batch(&self) -> bool {
+        let size_of = |group: &Group| size(group.serials.iter().map(|at| &self.records[*at]));
+        (self.queues.iter().flatten())
+            .any(|group| !group.sealed && size_of(group) + EMPTY_RECORD > BATCH_SIZE)
     }
 
     fn settle(&mut self, pick: usize, result: impl Fn(i64) -> Result<i64, ErrorKind>) {

@@ -183,13 +183,18 @@ enum Order {
     WithinWriter = 1,
 }
 
-/// A run stops at the end of a buffer, which the reference knows nothing of.
-fn without_runs(mut ops: Vec<Op>) -> Vec<Op> {
-    for op in &mut ops {
+/// The reference knows nothing of buffers. But a run stops at the end of one, and a record that grows
+/// a batch until it is full seals it at once, as one that opens it does.
+fn without_what_buffers_decide(mut ops: Vec<Op>) -> Vec<Op> {
+    let mut reference = Reference::default();
+    let first_to_fill = ops.iter_mut().position(|op| {
         if let Op::Append { lens, .. } = op {
             lens.truncate(1);
         }
-    }
+        reference.step(op);
+        reference.has_full_open_batch()
+    });
+    ops.truncate(first_to_fill.map_or(ops.len(), |at| at + 1));
     ops
 }
 
@@ -263,7 +268,7 @@ macro_rules! designs {
                 }
 
                 #[test]
-                fn growth_changes_no_batch(ops in ops().prop_map(without_runs)) {
+                fn growth_changes_no_batch(ops in ops().prop_map(without_what_buffers_decide)) {
                     agrees_with_the_reference::<accumulator::$name>(Order::$order, &ops, 0)?;
                 }
 

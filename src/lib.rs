@@ -74,7 +74,7 @@ pub mod record;
 #[cfg(feature = "producer")]
 #[forbid(unsafe_code)]
 mod sender;
-#[cfg(all(test, feature = "producer"))]
+#[cfg(all(test, feature = "testing"))]
 #[forbid(unsafe_code)]
 mod sim;
 #[cfg(feature = "producer")]
@@ -90,7 +90,7 @@ mod stops;
     allow(dead_code, reason = "the producer uses the rest")
 )]
 mod sync;
-#[cfg(any(feature = "testing", all(test, feature = "producer")))]
+#[cfg(feature = "testing")]
 #[forbid(unsafe_code)]
 pub mod testing;
 #[forbid(unsafe_code)]

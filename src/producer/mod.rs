@@ -30,7 +30,7 @@ pub use crate::metrics::{BrokerMetrics, Histogram, Metrics, TopicMetrics};
 pub use crate::sender::{BrokerState, BrokerStatus};
 
 // The simulation runs these in place of a producer's thread and handles.
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) use {
     io::exchange::Exchange,
     report::ledger::Ledger,

@@ -27,12 +27,12 @@ mod context;
 mod health;
 mod interface;
 mod metadata;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod model_check;
 mod numbering;
 mod partition;
 mod partition_set;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) mod probe;
 mod producer_id;
 mod sequencer;

@@ -154,7 +154,7 @@ impl ProducerId {
     }
 
     /// For tests: as if the next numbering began here.
-    #[cfg(test)]
+    #[cfg(all(test, feature = "testing"))]
     pub fn edit(&mut self, change: impl FnOnce(&mut Stamp)) {
         self.first_stamp.as_mut().map(change);
     }

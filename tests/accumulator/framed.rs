@@ -324,19 +324,19 @@ fn a_stalled_serialiser_holds_up_nobody<A: Accumulator>() {
 
 fn serialising_allocates_nothing<A: Accumulator>() {
     let mut sink = Sink::<_, A>::new(Lines);
-    let mut append = |count| {
+    let append = |sink: &mut Sink<_, A>, count| {
         for number in 100..100 + count {
             let serialize = |out: &mut Scratch| serde_json::to_writer(out, &("n", number));
-            drop(
-                sink.writer
-                    .append_with(PATIENCE, serialize)
-                    .unwrap()
-                    .delivery(),
-            );
+            let appended = sink.writer.append_with(PATIENCE, serialize);
+            drop(appended.unwrap().delivery());
         }
     };
-    append(3);
-    assert_eq!(allocation_counter::measure(|| append(800)).count_total, 0);
+    // A thread's first batch allocates the headers that its later ones use again.
+    append(&mut sink, 803);
+    assert_eq!(sink.rest().len(), 1);
+    append(&mut sink, 3);
+    let allocated = allocation_counter::measure(|| append(&mut sink, 800));
+    assert_eq!(allocated.count_total, 0);
 }
 
 fn a_panic_in_wrap_leaves_the_batch_whole<A: Accumulator>() {

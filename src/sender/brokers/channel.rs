@@ -461,7 +461,7 @@ impl Channel {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 impl Channel {
     pub fn trust_address(&mut self) {
         (self.has_checked_broker, self.renewal) = (true, None);

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 pub(super) use broker::Broker;
 pub(super) use channel::{Channel, Request};
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(super) use pace::Pace;
 pub(super) use purpose::{BrokerId, Lookup, Purpose, Question, SentBatch};
 

@@ -153,7 +153,7 @@ impl Partition {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 impl Partition {
     pub fn skip_search_if_recent(&mut self, scope: &mut Scope) {
         let remembered_from = scope.cx.remembered_from();

@@ -59,7 +59,7 @@ pub(in crate::sender) struct Table {
     /// The slots that have been edited since the last refresh.
     edited: VecDeque<usize>,
     /// How many times a partition has been looked at, to show that idle ones cost nothing.
-    #[cfg(test)]
+    #[cfg(all(test, feature = "testing"))]
     pub visits: std::cell::Cell<usize>,
 }
 
@@ -75,7 +75,7 @@ impl Index<usize> for Table {
 
 impl Table {
     fn count_visit(&self) {
-        #[cfg(test)]
+        #[cfg(all(test, feature = "testing"))]
         self.visits.update(|visits| visits + 1);
     }
 
@@ -270,14 +270,14 @@ impl Table {
     }
 
     /// The number of items in its collections that traffic can add to.
-    #[cfg(test)]
+    #[cfg(all(test, feature = "testing"))]
     pub fn items_held(&self) -> usize {
         let lines = self.leaders.values().flat_map(|it| &it.lines);
         let waiting = (self.slots.iter().flatten()).map(|it| it.partition.count_waiting());
         lines.map(VecDeque::len).chain(waiting).sum::<usize>() + self.timers.len()
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, feature = "testing"))]
     pub fn lose_timers(&mut self) {
         self.timers.clear();
     }

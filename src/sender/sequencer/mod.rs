@@ -16,7 +16,7 @@
 
 mod interface;
 mod journal;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod model;
 
 use std::collections::VecDeque;

@@ -12,7 +12,7 @@ mod progress;
 
 use std::time::{Duration, Instant};
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) use machine::Flaw;
 pub(crate) use machine::{Fate, Phase};
 pub(crate) use members::GroupOffsets;
@@ -447,7 +447,7 @@ impl Transactions {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 impl Transactions {
     pub fn plant(&mut self, flaw: Flaw) {
         self.progress.machine_mut().plant(flaw);

@@ -90,7 +90,7 @@ impl Progress {
         &self.machine
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, feature = "testing"))]
     pub(super) fn machine_mut(&mut self) -> &mut Machine {
         &mut self.machine
     }

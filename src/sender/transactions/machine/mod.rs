@@ -16,12 +16,12 @@
 //!    explains that. Otherwise it would keep a successor, whose start waits for each open
 //!    transaction, from ever starting.
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod flaws;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod model;
 
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) use flaws::Flaw;
 
 use crate::protocol::{Identity, TransactionProtocol};
