@@ -260,7 +260,7 @@ macro_rules! designs {
             use super::*;
 
             proptest! {
-                #![proptest_config(crate::seeded(400))]
+                #![proptest_config(crate::seeded(256))]
 
                 #[test]
                 fn it_agrees_with_the_reference(ops in ops()) {

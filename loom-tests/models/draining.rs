@@ -6,6 +6,7 @@ use loom::thread;
 use super::world::*;
 use crate::accumulator::Accumulator;
 use crate::error::ErrorKind;
+use crate::pool::BufferPool;
 use crate::record::HEADER_LEN;
 use crate::sync::Arc;
 
@@ -16,7 +17,8 @@ on_all!([
     an_append_against_a_requests_byte_limit,
     an_append_against_expiry,
     a_stale_writer_against_the_reuse_of_its_buffer,
-    a_flush_against_an_append,
+    a_flush_against_an_append_that_joins,
+    a_flush_against_an_append_that_opens,
     a_flush_against_the_last_result,
     a_flush_against_an_opener_that_loses,
 ]);
@@ -121,30 +123,42 @@ fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
 }
 
 /// The batches are only delivered as the flush makes them ready, so it must both seal and cover them.
-fn a_flush_against_an_append<A: Accumulator>() {
+fn a_flush_against_an_append_that_joins<A: Accumulator>() {
+    check_with(TICKETS, 2, || flush_against_an_append(World::<A>::new(2)));
+}
+
+fn a_flush_against_an_append_that_opens<A: Accumulator>() {
     check_with(TICKETS, 2, || {
-        let mut world = World::<A>::new(2);
-        let first = world.send("a");
-        let returned = Arc::new(AtomicBool::new(false));
-        let flag = returned.clone();
-        let writer = world.spawn(move |writer, now| {
-            put(writer, 0, "bc", now);
-            flag.store(true, Ordering::Release);
-        });
-        let covered = if returned.load(Ordering::Acquire) {
-            "abc"
-        } else {
-            "a"
-        };
-        let mut flush = world.accumulator.flush();
-        let mut delivered = String::new();
-        while !is_ready(&mut flush) {
-            delivered += &deliver(world.next_batch().unwrap());
-        }
-        assert!(delivered.starts_with(covered) && first.try_result().is_some());
-        writer.join().unwrap();
-        assert_eq!(delivered + &world.rest().concat(), "abc");
+        // A byte short of a second record, so that the append seals one batch and opens the next.
+        let size = HEADER_LEN + 2 * RECORD - 1;
+        flush_against_an_append(World::<A>::sized(
+            (size, size),
+            1,
+            BufferPool::new(16 * COST),
+        ));
     });
+}
+
+fn flush_against_an_append<A: Accumulator>(mut world: World<A>) {
+    let first = world.send("a");
+    let returned = Arc::new(AtomicBool::new(false));
+    let flag = returned.clone();
+    let writer = world.spawn(move |writer, now| {
+        put(writer, 0, "b", now);
+        flag.store(true, Ordering::Release);
+    });
+    let covered = match returned.load(Ordering::Acquire) {
+        true => "ab",
+        false => "a",
+    };
+    let mut flush = world.accumulator.flush();
+    let mut delivered = String::new();
+    while !is_ready(&mut flush) {
+        delivered += &deliver(world.next_batch().unwrap());
+    }
+    assert!(delivered.starts_with(covered) && first.try_result().is_some());
+    writer.join().unwrap();
+    assert_eq!(delivered + &world.rest().concat(), "ab");
 }
 
 /// The loser has a ticket that no batch will end.

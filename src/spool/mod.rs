@@ -25,7 +25,7 @@ mod segment;
 mod set_aside;
 mod status;
 mod store;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod tests;
 mod thread;
 
@@ -34,7 +34,7 @@ pub use status::Status;
 
 pub(crate) use batch::StoredBatch;
 pub(crate) use disk::FileRange;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) use disk::MemoryDisk;
 pub(crate) use message::{
     Body, Journalled, Outgoing, PartitionKey, PartitionReply, Prepared, Recovered, Reply, Request,

@@ -267,11 +267,10 @@ fn race(
     merged
 }
 
-/// Miri is thousands of times slower.
-const RECORDS: u64 = if cfg!(miri) { 400 } else { 1_000_000 };
+const RECORDS: u64 = STRESS_RECORDS as u64;
 
 #[test]
-fn a_counter_that_threads_hand_on_a_million_times_comes_out_in_order() {
+fn a_counter_that_threads_hand_on_comes_out_in_order() {
     let (counter, mut next) = (Mutex::new(0), 0);
     let write = |append: &mut dyn FnMut([u64; 2]), thread| {
         for _ in 0..RECORDS / 4 {

@@ -12,6 +12,12 @@ use batchwright::record::Stamp;
 use batchwright::{Delivery, Error, ErrorKind, Now, Record};
 use kafka_protocol::records::{self, RecordBatchDecoder};
 
+/// How many a stress test sends. Miri is thousands of times slower.
+pub const STRESS_RECORDS: u32 = match (cfg!(miri), cfg!(feature = "testing")) {
+    (true, _) => 800,
+    (false, false) => 200_000,
+    (false, true) => 1_000_000,
+};
 pub const TOPIC: &str = "events";
 pub const MIB: usize = 1 << 20;
 /// What the pool is charged for a batch beside its buffer.

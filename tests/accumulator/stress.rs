@@ -12,16 +12,14 @@ use batchwright::{Now, Record};
 use crate::rig::*;
 
 on_all!([
-    a_million_records_arrive_once_and_in_order_in_a_cramped_pool,
-    a_million_records_arrive_once_and_in_order_in_a_roomy_pool,
+    records_arrive_once_and_in_order_in_a_cramped_pool,
+    records_arrive_once_and_in_order_in_a_roomy_pool,
     order_holds_between_threads_that_name_no_writer,
 ]);
 on!(segmented_order: SegmentedAccumulator, [ order_holds_between_writers]);
 on!(merge_order: MergeAccumulator, [ order_holds_between_writers]);
 on!(cas_order: CasAccumulator, [ order_holds_between_writers]);
 
-/// Miri is thousands of times slower.
-const RECORDS: u32 = if cfg!(miri) { 800 } else { 1_000_000 };
 const PARTITIONS: usize = 4;
 /// Records that may go anywhere are numbered as if for one more partition.
 const STREAMS: usize = PARTITIONS + 1;
@@ -98,19 +96,19 @@ fn produce<A: Accumulator>(mut writer: Writer<A>, id: u8, count: u32) -> [u32; S
     sent
 }
 
-fn a_million_records_arrive_once_and_in_order_in_a_cramped_pool<A: Accumulator>() {
+fn records_arrive_once_and_in_order_in_a_cramped_pool<A: Accumulator>() {
     records_arrive_once_and_in_order::<A>(CRAMPED);
 }
 
 /// Lanes are private, and batches grow.
-fn a_million_records_arrive_once_and_in_order_in_a_roomy_pool<A: Accumulator>() {
+fn records_arrive_once_and_in_order_in_a_roomy_pool<A: Accumulator>() {
     records_arrive_once_and_in_order::<A>(2 * MIB);
 }
 
 fn records_arrive_once_and_in_order<A: Accumulator>(budget: usize) {
     let cores = thread::available_parallelism().unwrap().get();
     let threads = (2 * cores).clamp(8, 255);
-    let each = RECORDS.div_ceil(threads as u32);
+    let each = STRESS_RECORDS.div_ceil(threads as u32);
     let rig = hurried::<A>(budget, PARTITIONS as u32);
     let mut received = vec![[0u32; STREAMS]; threads];
     let mut keyless = vec![vec![false; each as usize]; threads];
@@ -174,7 +172,7 @@ fn order_holds_between_threads_that_name_no_writer<A: Accumulator>() {
 /// Each record names one whose append had returned before its own began, and must follow it.
 fn order_holds_between_threads<A: Accumulator>(append: fn(&A, &mut Writer<A>, &Record<'_>)) {
     let rig = hurried::<A>(CRAMPED, 1);
-    let each = (RECORDS as usize / 100).max(40);
+    let each = (STRESS_RECORDS as usize / 100).max(40);
     let latest_returned = AtomicU64::new(0);
     let mut seen = std::collections::HashSet::from([0]);
     let check = |_, value: &[u8]| {

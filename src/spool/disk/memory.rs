@@ -48,7 +48,6 @@ impl MemoryDisk {
     }
 
     /// As a full file system does that never overwrites in place.
-    #[cfg(feature = "testing")]
     pub fn refuse_writes(&self, refuses: bool) {
         self.0.lock().refuses_writes = refuses;
     }

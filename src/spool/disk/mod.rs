@@ -1,7 +1,7 @@
 //! The file operations that the spool needs, so that tests can run it on a disk that fails.
 
 mod files;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 mod memory;
 
 use std::fs::File;
@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(super) use files::Files;
-#[cfg(test)]
+#[cfg(all(test, feature = "testing"))]
 pub(crate) use memory::MemoryDisk;
 
 /// Bytes of a file, in the page cache and ready for `sendfile`.
