@@ -148,7 +148,13 @@ fn lay_out<'r>(
     let (mut record, mut rest) = (run.first, run.rest.iter());
     loop {
         let (plan, index) = (record.plan(ordinal.first_mark), ordinal.index + fit.count);
-        let end = fit.len as u64 + plan.len_at(index);
+        let nominal_len = plan.nominal_len();
+        let len = match nominal_len {
+            // The same, and quicker.
+            Some(len) => (len + encode::index_extra(index)) as u64,
+            None => plan.len_at(index),
+        };
+        let end = fit.len as u64 + len;
         if end > room as u64 || record.timestamp < 0 {
             return fit;
         }
@@ -156,7 +162,7 @@ fn lay_out<'r>(
         fit.count += 1;
         fit.len = end as usize;
         fit.top_mark = fit.top_mark.max(record.timestamp);
-        fit.has_nominal_len &= plan.nominal_len().is_some();
+        fit.has_nominal_len &= nominal_len.is_some();
         match rest.next() {
             Some(next) => record = encode::Measured::new(next, run.unix_ms),
             None => return fit,
