@@ -4,7 +4,7 @@
 //! list has makes all the free ones join up again.
 #![allow(unsafe_code)]
 
-use super::free_lists::{Block, FreeLists};
+use super::free_lists::{Block, FreeLists, NOT_KEPT};
 use super::memory::{Memory, Reservation};
 use crate::sync::{self, Gauge, Mutex, POOL_SHARDS};
 
@@ -45,7 +45,7 @@ impl Blocks {
     #[cold]
     fn find(&self, shard: usize, capacity: usize) -> Block {
         let (home, is_young) = (
-            Some(shard as u8),
+            shard as u32,
             self.bytes() < (self.budget / PRIVATE_DIVISOR).min(MAX_PRIVATE),
         );
         let others = (1..POOL_SHARDS).map(|step| (shard + step) % POOL_SHARDS);
@@ -63,7 +63,7 @@ impl Blocks {
         let reservation = lock().or_else(|| sync::spin_for(lock));
         match reservation.and_then(|mut reservation| self.split(&mut reservation, capacity)) {
             Some(memory) => self.lists.adopt(memory, home),
-            None => self.lists.adopt(Memory::allocate(capacity), None),
+            None => self.lists.adopt(Memory::allocate(capacity), NOT_KEPT),
         }
     }
 
@@ -100,9 +100,9 @@ impl Blocks {
     #[inline(always)]
     pub unsafe fn give_back(&self, block: Block) {
         match block.shard {
-            Some(shard) => self.lists.push(shard.into(), block),
             // SAFETY: `find` allocated it.
-            None => unsafe { self.lists.disown(block).free() },
+            NOT_KEPT => unsafe { self.lists.disown(block).free() },
+            shard => self.lists.push(shard as usize, block),
         }
     }
 

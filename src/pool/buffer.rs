@@ -16,7 +16,7 @@ use crate::sync::{Arc, Ordering, ReferenceCount, Shadow};
 pub struct Buffer {
     /// From the pool that `handle` keeps alive, and with it the reservation.
     block: ManuallyDrop<Block>,
-    handle: Arc<Handle>,
+    handle: ManuallyDrop<Arc<Handle>>,
 }
 
 impl Buffer {
@@ -27,7 +27,7 @@ impl Buffer {
         block.memory.shadow.touch(0..capacity);
         Self {
             block: ManuallyDrop::new(block),
-            handle: handle.clone(),
+            handle: ManuallyDrop::new(handle.clone()),
         }
     }
 
@@ -63,14 +63,14 @@ impl Buffer {
     /// Charges its account for other memory as well, whatever the budget has left.
     pub(crate) fn overdraw(&self, bytes: usize) -> Overdraft {
         (self.handle.shared.budget).overdraw(&self.handle.account, bytes);
-        Overdraft(self.handle.clone(), bytes)
+        Overdraft(Arc::clone(&self.handle), bytes)
     }
 
     /// As [`overdraw`](Self::overdraw), if the budget has room.
     pub(crate) fn try_charge(&self, bytes: usize) -> Option<Overdraft> {
-        let Handle { shared, account } = &*self.handle;
+        let Handle { shared, account } = &**self.handle;
         let cost = shared.budget.cost(account, self.charge(bytes)?);
-        Some(Overdraft(self.handle.clone(), cost))
+        Some(Overdraft(Arc::clone(&self.handle), cost))
     }
 
     /// Another of its size, if half of the pool is free.
@@ -81,7 +81,7 @@ impl Buffer {
     }
 
     fn charge(&self, bytes: usize) -> Option<usize> {
-        let Handle { shared, account } = &*self.handle;
+        let Handle { shared, account } = &**self.handle;
         (shared
             .budget
             .charge(account, Size::exactly(bytes), Asker::Newcomer))
@@ -92,36 +92,50 @@ impl Buffer {
     /// their locks.
     #[inline]
     pub(crate) fn drop_without_waking(self) {
-        let mut this = ManuallyDrop::new(self);
         // SAFETY: it is not dropped.
-        let cost = unsafe { this.give_block_back() };
-        // SAFETY: the field is not used again.
-        unsafe { std::ptr::read(&this.handle) }.refund_without_waking(cost);
+        let (block, handle) = unsafe { ManuallyDrop::new(self).take_parts() };
+        // SAFETY: they were a buffer's.
+        handle.refund_without_waking(unsafe { give_back(block, &handle) });
     }
 
-    /// Returns what is to be refunded. The block goes first, so that whoever is charged next finds it.
-    ///
     /// # Safety
-    /// The block is not used again.
+    /// It is not used again.
     #[inline(always)]
-    unsafe fn give_block_back(&mut self) -> usize {
-        let Handle { shared, account } = &*self.handle;
-        let cost = shared.budget.cost(account, self.capacity());
-        self.shadow().touch(0..self.capacity());
+    unsafe fn take_parts(&mut self) -> (Block, Arc<Handle>) {
         // SAFETY: the caller's promise.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        // SAFETY: `new` took it from there.
-        unsafe { shared.blocks.give_back(block) };
-        cost
+        // SAFETY: the same.
+        (block, unsafe { ManuallyDrop::take(&mut self.handle) })
     }
 }
 
+/// Returns what is to be refunded. The block goes first, so that whoever is charged next finds it.
+///
+/// # Safety
+/// The block is from the handle's pool.
+#[inline(always)]
+unsafe fn give_back(block: Block, Handle { shared, account }: &Handle) -> usize {
+    let cost = shared.budget.cost(account, block.memory.len());
+    block.memory.shadow.touch(0..block.memory.len());
+    // SAFETY: the caller's promise.
+    unsafe { shared.blocks.give_back(block) };
+    cost
+}
+
 impl Drop for Buffer {
-    #[inline]
+    /// It hands its parts on by value. Were its address taken, even only for a panic, whatever holds
+    /// a buffer would be built in memory and then copied, and a wide load must wait for narrow stores.
+    #[inline(always)]
     fn drop(&mut self) {
+        #[inline(never)]
+        unsafe fn release(block: Block, handle: Arc<Handle>) {
+            // SAFETY: they were a buffer's.
+            handle.refund(unsafe { give_back(block, &handle) });
+        }
         // SAFETY: this is its end.
-        let cost = unsafe { self.give_block_back() };
-        self.handle.refund(cost);
+        let (block, handle) = unsafe { self.take_parts() };
+        // SAFETY: they were a buffer's.
+        unsafe { release(block, handle) };
     }
 }
 
@@ -192,7 +206,7 @@ impl SharedBuffer {
     #[cfg(feature = "producer")]
     pub fn prefetch_for_drop(&self) {
         crate::record::prefetch::whole(self.sharers());
-        crate::record::prefetch::whole(&*self.0.handle);
+        crate::record::prefetch::whole(&**self.0.handle);
     }
 
     #[inline]

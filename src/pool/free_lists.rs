@@ -17,13 +17,17 @@ const ONE_CHANGE: u64 = 1 << 32;
 /// Between two shards' lists, so that they share no cache line.
 const PADDING: usize = if POOL_SHARDS > 1 { 16 } else { 0 };
 
+/// In place of a shard, for a block that goes back to the allocator.
+pub(super) const NOT_KEPT: u32 = u32::MAX;
+
 /// Memory, and the tag that will list it. It must go back to the lists that made it.
 pub(super) struct Block {
     pub memory: Memory,
     tag: u32,
     /// The lists that it goes back to: its taker's, since the thread that drops it may take none.
-    /// With none, it is not to be kept.
-    pub shard: Option<u8>,
+    /// Or [`NOT_KEPT`]. An `Option` would lend its spare values to every enum that holds a buffer, and
+    /// those would then be copied in odd pieces.
+    pub shard: u32,
 }
 
 struct Tag {
@@ -61,7 +65,7 @@ impl FreeLists {
     }
 
     /// Makes a block of it.
-    pub fn adopt(&self, memory: Memory, shard: Option<u8>) -> Block {
+    pub fn adopt(&self, memory: Memory, shard: u32) -> Block {
         let tag = self.pop_tag(&self.spare_tags).map(|(tag, _)| tag);
         let tag = tag.unwrap_or_else(|| {
             let count = self.tag_count.fetch_add(1, Ordering::Relaxed);
@@ -128,7 +132,7 @@ impl FreeLists {
         Some(Block {
             memory: memory.expect("a listed tag has memory"),
             tag: number,
-            shard: Some(shard as u8),
+            shard: shard as u32,
         })
     }
 

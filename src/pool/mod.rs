@@ -299,7 +299,7 @@ impl BufferPool {
         &self.0.account
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn take_now(&self, size: Size) -> Result<Buffer, Denied> {
         let capacity = (self.shared().budget).charge(self.account(), size, Asker::Newcomer)?;
         Ok(Buffer::new(&self.0, capacity))

@@ -65,7 +65,7 @@ impl<F: Format> Draft<F> {
     }
 
     /// For a batch that [grows by](SharedBatch::grows_by) this opening.
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn continuing(
         outgrown: &SharedBatch<F>,
         opening: &mut Opening<'_>,
@@ -126,6 +126,7 @@ impl<F: Format> Draft<F> {
                 max_count: ordinal.max_count,
                 untaken: AtomicU8::new(BUFFER),
                 is_maker_inside: AtomicBool::new(true),
+                filler: 0,
                 buffer: UnsafeCell::new(Some(buffer)),
                 seats: AtomicU64::new(0),
                 stripes: None,

@@ -51,6 +51,8 @@ pub(super) struct Segment {
     pub untaken: AtomicU8,
     /// Whether the thread that made it has yet to write its first records.
     pub is_maker_inside: AtomicBool,
+    /// As padding, these bytes would be copied with the buffer, in pieces that are slow to load.
+    pub filler: u16,
     /// It moves out at hand-over, so a stale hold pins no pool memory.
     pub buffer: UnsafeCell<Option<Buffer>>,
     /// The seats of those who have claimed. Relaxed: each claim publishes it.

@@ -200,13 +200,9 @@ impl<F: Format> SharedBatch<F> {
             len: end.position() as u32,
             count: end.count(),
         };
-        if let Some(outgrown) = claims.outgrown() {
-            // SAFETY: `vacant_end` has looked at all of the batch's buffers.
-            unsafe { outgrown.copy_into(&mut batch) };
-        }
-        if let Some(striping) = Striping::of(claims) {
-            // SAFETY: we have just taken its buffer.
-            unsafe { striping.merge(&mut batch, &self.0.0.completion) };
+        if claims.segment.outgrown.is_some() || claims.segment.stripes.is_some() {
+            // SAFETY: it is vacant, and we have just taken its buffer.
+            batch = unsafe { self.gather(batch) };
         }
         let (word, is_at_max_count) = (claims.word(), batch.is_at_max_count());
         let reason = match word {
@@ -221,5 +217,24 @@ impl<F: Format> SharedBatch<F> {
             hold: self.0,
             batch,
         })
+    }
+
+    /// Brings in the records of outgrown buffers and of stripes. It takes the batch by value, so that
+    /// one which has neither can stay in registers.
+    ///
+    /// # Safety
+    /// [`Claims::vacant_end`] has given an end for it, and `batch` has its buffer.
+    #[inline(never)]
+    unsafe fn gather(&self, mut batch: OwnedBatch<F>) -> OwnedBatch<F> {
+        let claims = self.claims();
+        if let Some(outgrown) = claims.outgrown() {
+            // SAFETY: `vacant_end` has looked at all of the batch's buffers.
+            unsafe { outgrown.copy_into(&mut batch) };
+        }
+        if let Some(striping) = Striping::of(claims) {
+            // SAFETY: the caller has taken its buffer.
+            unsafe { striping.merge(&mut batch, &self.0.0.completion) };
+        }
+        batch
     }
 }

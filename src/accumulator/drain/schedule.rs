@@ -55,7 +55,7 @@ impl Schedule {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn set(&mut self, slot: usize, status: Status) {
         if self.entries.len() <= slot {
             self.entries.resize(slot + 1, Entry::default());
