@@ -4,7 +4,7 @@
 //! list has makes all the free ones join up again.
 #![allow(unsafe_code)]
 
-use super::free_lists::{Block, FreeLists, NOT_KEPT};
+use super::free_lists::{Block, FreeLists};
 use super::memory::{Memory, Reservation};
 use crate::sync::{self, Gauge, Mutex, POOL_SHARDS};
 
@@ -45,7 +45,7 @@ impl Blocks {
     #[cold]
     fn find(&self, shard: usize, capacity: usize) -> Block {
         let (home, is_young) = (
-            shard as u32,
+            Some(shard),
             self.bytes() < (self.budget / PRIVATE_DIVISOR).min(MAX_PRIVATE),
         );
         let others = (1..POOL_SHARDS).map(|step| (shard + step) % POOL_SHARDS);
@@ -56,14 +56,14 @@ impl Blocks {
         };
         let lock = || self.reservation.try_lock();
         if let Some(mut spare) = (!is_young).then(spare).flatten() {
-            spare.shard = home;
+            spare.set_shard(home);
             return spare;
         }
         // The lock's holder may be paused.
         let reservation = lock().or_else(|| sync::spin_for(lock));
         match reservation.and_then(|mut reservation| self.split(&mut reservation, capacity)) {
             Some(memory) => self.lists.adopt(memory, home),
-            None => self.lists.adopt(Memory::allocate(capacity), NOT_KEPT),
+            None => self.lists.adopt(Memory::allocate(capacity), None),
         }
     }
 
@@ -99,10 +99,10 @@ impl Blocks {
     /// It came from this one's [`take`](Self::take).
     #[inline(always)]
     pub unsafe fn give_back(&self, block: Block) {
-        match block.shard {
+        match block.shard() {
+            Some(shard) => self.lists.push(shard, block),
             // SAFETY: `find` allocated it.
-            NOT_KEPT => unsafe { self.lists.disown(block).free() },
-            shard => self.lists.push(shard as usize, block),
+            None => unsafe { self.lists.disown(block).free() },
         }
     }
 

@@ -180,7 +180,7 @@ impl SharedBuffer {
 
     #[inline(always)]
     fn sharers(&self) -> &ReferenceCount {
-        self.0.handle.shared.blocks.lists.sharers(&self.0.block)
+        self.0.block.sharers()
     }
 
     #[inline(always)]

@@ -5,10 +5,14 @@
 //! The links are not in the blocks, since reading one there could race with a batch's bytes.
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use super::classes::class_of;
 use super::memory::Memory;
 use crate::record::prefetch;
-use crate::sync::{AtomicU32, AtomicU64, Ordering, POOL_SHARDS, ReferenceCount, Table, UnsafeCell};
+use crate::sync::{
+    AtomicU32, AtomicU64, Gauge, Ordering, POOL_SHARDS, ReferenceCount, Table, UnsafeCell,
+};
 
 /// Tags are numbered from one.
 const END: u32 = 0;
@@ -17,25 +21,65 @@ const ONE_CHANGE: u64 = 1 << 32;
 /// Between two shards' lists, so that they share no cache line.
 const PADDING: usize = if POOL_SHARDS > 1 { 16 } else { 0 };
 
-/// In place of a shard, for a block that goes back to the allocator.
-pub(super) const NOT_KEPT: u32 = u32::MAX;
+/// In place of a shard, for a block that is not to be kept.
+const NO_SHARD: u64 = u64::MAX;
 
-/// Memory, and the tag that will list it. It must go back to the lists that made it.
+/// Memory, and the tag that will list it. It must go back to the lists that made it, and so not
+/// outlive them. It is whole words, so that it moves in registers.
 pub(super) struct Block {
     pub memory: Memory,
-    tag: u32,
+    tag: NonNull<Tag>,
+}
+
+// SAFETY: the pointer stands for a `&Tag`, and a tag is `Sync`.
+unsafe impl Send for Block {}
+// SAFETY: the same.
+unsafe impl Sync for Block {}
+
+impl Block {
+    #[inline(always)]
+    fn new(memory: Memory, tag: &Tag, shard: Option<usize>) -> Self {
+        let tag = NonNull::from(tag);
+        let mut block = Self { memory, tag };
+        block.set_shard(shard);
+        block
+    }
+
+    #[inline(always)]
+    fn tag(&self) -> &Tag {
+        // SAFETY: a tag stays where it is for as long as its lists live.
+        unsafe { self.tag.as_ref() }
+    }
+
     /// The lists that it goes back to: its taker's, since the thread that drops it may take none.
-    /// Or [`NOT_KEPT`]. An `Option` would lend its spare values to every enum that holds a buffer, and
-    /// those would then be copied in odd pieces.
-    pub shard: u32,
+    /// With none, it is not to be kept.
+    #[inline(always)]
+    pub fn shard(&self) -> Option<usize> {
+        let shard = self.tag().shard.get();
+        (shard != NO_SHARD).then_some(shard as usize)
+    }
+
+    #[inline(always)]
+    pub fn set_shard(&mut self, shard: Option<usize>) {
+        (self.tag().shard).set(shard.map_or(NO_SHARD, |shard| shard as u64));
+    }
+
+    /// A count for its owner to use.
+    #[inline(always)]
+    pub fn sharers(&self) -> &ReferenceCount {
+        &self.tag().sharers
+    }
 }
 
 struct Tag {
+    number: u32,
     /// Relaxed: the list's word publishes it.
     next: AtomicU32,
     /// There is some while a list of blocks has this tag. Only the tag's owner touches it.
     memory: UnsafeCell<Option<Memory>>,
     sharers: ReferenceCount,
+    /// Whatever hands the block to another thread publishes it.
+    shard: Gauge,
 }
 
 // SAFETY: the cell has one owner at a time, and the lists' words hand it over.
@@ -65,24 +109,24 @@ impl FreeLists {
     }
 
     /// Makes a block of it.
-    pub fn adopt(&self, memory: Memory, shard: u32) -> Block {
-        let tag = self.pop_tag(&self.spare_tags).map(|(tag, _)| tag);
-        let tag = tag.unwrap_or_else(|| {
+    pub fn adopt(&self, memory: Memory, shard: Option<usize>) -> Block {
+        let tag = self.pop_tag(&self.spare_tags).unwrap_or_else(|| {
             let count = self.tag_count.fetch_add(1, Ordering::Relaxed);
             assert!(count < u32::MAX / 2, "a pool has at most 2^31 buffers");
-            self.tags.get_or_make(count as usize, |_| Tag {
+            self.tags.get_or_make(count as usize, |index| Tag {
+                number: index as u32 + 1,
                 next: AtomicU32::new(END),
                 memory: UnsafeCell::new(None),
                 sharers: ReferenceCount::new(0),
-            });
-            count + 1
+                shard: Gauge::default(),
+            })
         });
-        Block { memory, tag, shard }
+        Block::new(memory, tag, shard)
     }
 
     /// Undoes [`adopt`](Self::adopt).
     pub fn disown(&self, block: Block) -> Memory {
-        self.push_tag(&self.spare_tags, block.tag, self.tag(block.tag));
+        push_tag(&self.spare_tags, block.tag());
         block.memory
     }
 
@@ -93,10 +137,12 @@ impl FreeLists {
 
     #[inline(always)]
     pub fn push(&self, shard: usize, block: Block) {
-        let (list, tag) = (self.list(shard, block.memory.len()), self.tag(block.tag));
+        let list = self.list(shard, block.memory.len());
+        // SAFETY: it is one of these lists' tags.
+        let tag = unsafe { block.tag.as_ref() };
         // SAFETY: the tag is the block's, and so ours until it is pushed.
         (tag.memory).with_mut(|memory| unsafe { *memory = Some(block.memory) });
-        self.push_tag(list, block.tag, tag);
+        push_tag(list, tag);
     }
 
     /// Takes out every block that was listed before the call.
@@ -106,12 +152,6 @@ impl FreeLists {
         let most = self.tag_count.load(Ordering::Relaxed) as usize;
         let all = self.lists.iter().flat_map(|list| blocks(list).take(most));
         all.map(|block| self.disown(block)).collect()
-    }
-
-    /// A count for the block's owner to use.
-    #[inline(always)]
-    pub fn sharers(&self, block: &Block) -> &ReferenceCount {
-        &self.tag(block.tag).sharers
     }
 
     #[inline(always)]
@@ -126,18 +166,15 @@ impl FreeLists {
 
     #[inline(always)]
     fn pop_from(&self, list: &AtomicU64, shard: usize) -> Option<Block> {
-        let (number, tag) = self.pop_tag(list)?;
+        let tag = self.pop_tag(list)?;
         // SAFETY: the pop made the tag ours.
         let memory = tag.memory.with_mut(|memory| unsafe { (*memory).take() });
-        Some(Block {
-            memory: memory.expect("a listed tag has memory"),
-            tag: number,
-            shard: shard as u32,
-        })
+        let memory = memory.expect("a listed tag has memory");
+        Some(Block::new(memory, tag, Some(shard)))
     }
 
     #[inline(always)]
-    fn pop_tag(&self, list: &AtomicU64) -> Option<(u32, &Tag)> {
+    fn pop_tag(&self, list: &AtomicU64) -> Option<&Tag> {
         loop {
             // Acquire pairs with `push_tag`: it shows the link, and hands over the tag and its bytes.
             let word = list.load(Ordering::Acquire);
@@ -150,19 +187,19 @@ impl FreeLists {
                     // For the next batch. It was last written by the thread that returned it.
                     prefetch::whole(self.tag(popped as u32));
                 }
-                return Some((top, tag));
+                return Some(tag);
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn push_tag(&self, list: &AtomicU64, number: u32, tag: &Tag) {
-        let link = |word: u64| {
-            tag.next.store(word as u32, Ordering::Relaxed);
-            Some(changed(word, number))
-        };
-        let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, link);
-    }
+#[inline(always)]
+fn push_tag(list: &AtomicU64, tag: &Tag) {
+    let link = |word: u64| {
+        tag.next.store(word as u32, Ordering::Relaxed);
+        Some(changed(word, tag.number))
+    };
+    let _ = list.fetch_update(Ordering::Release, Ordering::Relaxed, link);
 }
 
 #[inline(always)]

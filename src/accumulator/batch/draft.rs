@@ -16,6 +16,7 @@ use super::state_word::StateWord;
 use super::stripes::Stripes;
 use crate::accumulator::format::{Bounds, Format, Ordinal, Run};
 use crate::accumulator::results::{Completion, PROVISIONAL};
+use crate::pool::Buffer;
 use crate::sync::counted::{AtomicCounted, Expected, Unique};
 use crate::sync::{AtomicBool, AtomicI64, AtomicU8, AtomicU64, Ordering, UnsafeCell};
 
@@ -97,9 +98,9 @@ impl<F: Format> Draft<F> {
             ceiling,
             ..
         } = beginning;
-        let buffer = opening.take_buffer();
-        let limit = run.bounds().records_end(buffer.capacity()).min(ceiling);
-        assert!(position <= limit && limit <= buffer.capacity());
+        let capacity = opening.buffer.as_ref().map_or(0, Buffer::capacity);
+        let limit = run.bounds().records_end(capacity).min(ceiling);
+        assert!(position <= limit && limit <= capacity);
         let fit = run.fit(ordinal, limit - position);
         assert!(fit.count > 0 && fit.len <= limit - position);
         let (count, end) = (ordinal.index + fit.count, position + fit.len);
@@ -127,7 +128,7 @@ impl<F: Format> Draft<F> {
                 untaken: AtomicU8::new(BUFFER),
                 is_maker_inside: AtomicBool::new(true),
                 filler: 0,
-                buffer: UnsafeCell::new(Some(buffer)),
+                buffer: UnsafeCell::new(Some(opening.take_buffer())),
                 seats: AtomicU64::new(0),
                 stripes: None,
                 outgrown: beginning.outgrown.map(|it| it.0.0),
