@@ -127,9 +127,11 @@ impl Drop for Buffer {
     /// a buffer would be built in memory and then copied, and a wide load must wait for narrow stores.
     #[inline(always)]
     fn drop(&mut self) {
+        /// # Safety
+        /// They were a buffer's.
         #[inline(never)]
         unsafe fn release(block: Block, handle: Arc<Handle>) {
-            // SAFETY: they were a buffer's.
+            // SAFETY: the caller's promise.
             handle.refund(unsafe { give_back(block, &handle) });
         }
         // SAFETY: this is its end.

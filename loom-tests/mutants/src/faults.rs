@@ -160,8 +160,8 @@ const FAULTS: &[[&str; 4]] = &[
     [
         "refund a block before it is listed",
         "pool/buffer.rs",
-        "let cost = unsafe { self.give_block_back() };\n        self.handle.refund(cost);",
-        "self.handle.refund(self.handle.shared.budget.cost(&self.handle.account, self.capacity()));\n        unsafe { self.give_block_back() };",
+        "handle.refund(unsafe { give_back(block, &handle) });",
+        "handle.refund(handle.shared.budget.cost(&handle.account, block.memory.len()));\n        unsafe { give_back(block, &handle) };",
     ],
     [
         "join the line before refunds are watched",

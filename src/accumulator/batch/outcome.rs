@@ -130,6 +130,8 @@ pub enum Front {
     Occupied,
 }
 
+/// It is a whole word, or the batch that shares a `Result` with it would be copied in odd pieces.
+#[repr(usize)]
 pub enum NotTaken {
     TooLarge,
     Occupied,

@@ -171,7 +171,7 @@ impl<F: Format> SharedBatch<F> {
     ///
     /// # Panics
     /// If it has been taken before.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take(self, max_bytes: usize) -> Result<Taken<F>, (Self, NotTaken)> {
         let claims = self.claims();
         let Some(end) = claims.vacant_end() else {

@@ -215,7 +215,7 @@ impl<F: Format> Queue for CasQueue<F> {
         (cursor.front.as_ref()).map_or(Front::Empty, SharedBatch::front)
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn take(&self, cursor: &mut Cursor<F>, max_bytes: usize) -> Result<Taken<F>, NotTaken> {
         loop {
             let is_newest = self.catch_up(cursor);

@@ -295,9 +295,10 @@ impl<A: Drainable> Drainer<A> {
         self.watch.catch_up(now);
         loop {
             let slot = self.watch.schedule.next_turn()?;
-            if let Ok(batch) = self.take_front(slot, usize::MAX) {
+            if let Ok((batch, duty)) = self.watch.take_front(slot, usize::MAX) {
                 then(&mut self.watch, slot);
-                return Some(batch);
+                // Last, so that it is built where the caller has it.
+                return Some(A::batch(batch, duty, &self.context));
             }
             self.watch.examine(slot, None);
         }

@@ -236,7 +236,7 @@ impl<Q: Queue> Watch<Q> {
     }
 
     /// The caller must `examine` the slot afterwards, unless the batch was too large.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_front(
         &mut self,
         slot: usize,
