@@ -15,7 +15,7 @@ const PRIVATE_DIVISOR: usize = 4;
 const MAX_PRIVATE: usize = 8 << 20;
 
 pub(super) struct Blocks {
-    pub lists: FreeLists,
+    lists: FreeLists,
     budget: usize,
     /// In the blocks that are kept, in use or not. It changes under the lock.
     bytes: Gauge,
@@ -36,24 +36,29 @@ impl Blocks {
         self.bytes.get() as usize
     }
 
+    /// # Safety
+    /// The block goes to no other's [`give_back`](Self::give_back), and is not used once this is gone.
     #[inline(always)]
-    pub fn take(&self, capacity: usize) -> Block {
+    pub unsafe fn take(&self, capacity: usize) -> Block {
         let shard = sync::own_shard();
-        (self.lists.pop(shard, capacity)).unwrap_or_else(|| self.find(shard, capacity))
+        // SAFETY: the caller's promise.
+        let spare = unsafe { self.lists.pop(shard, capacity) };
+        // SAFETY: the same.
+        spare.unwrap_or_else(|| unsafe { self.find(shard, capacity) })
     }
 
+    /// # Safety
+    /// As for [`take`](Self::take).
     #[cold]
-    fn find(&self, shard: usize, capacity: usize) -> Block {
+    unsafe fn find(&self, shard: usize, capacity: usize) -> Block {
         let (home, is_young) = (
             Some(shard),
             self.bytes() < (self.budget / PRIVATE_DIVISOR).min(MAX_PRIVATE),
         );
         let others = (1..POOL_SHARDS).map(|step| (shard + step) % POOL_SHARDS);
-        let spare = || {
-            others
-                .clone()
-                .find_map(|other| self.lists.pop(other, capacity))
-        };
+        // SAFETY: the caller's promise.
+        let pop = |other| unsafe { self.lists.pop(other, capacity) };
+        let spare = || others.clone().find_map(pop);
         let lock = || self.reservation.try_lock();
         if let Some(mut spare) = (!is_young).then(spare).flatten() {
             spare.set_shard(home);
@@ -61,10 +66,12 @@ impl Blocks {
         }
         // The lock's holder may be paused.
         let reservation = lock().or_else(|| sync::spin_for(lock));
-        match reservation.and_then(|mut reservation| self.split(&mut reservation, capacity)) {
-            Some(memory) => self.lists.adopt(memory, home),
-            None => self.lists.adopt(Memory::allocate(capacity), None),
-        }
+        let (memory, shard) = match reservation.and_then(|mut it| self.split(&mut it, capacity)) {
+            Some(memory) => (memory, home),
+            None => (Memory::allocate(capacity), None),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.lists.adopt(memory, shard) }
     }
 
     /// `None` if blocks that came back during the joining leave no room to keep another.

@@ -23,7 +23,8 @@ impl Buffer {
     /// The account has been charged for a buffer of this capacity.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(handle: &Arc<Handle>, capacity: usize) -> Self {
-        let block = handle.shared.blocks.take(capacity);
+        // SAFETY: the buffer keeps the pool alive, and gives the block back to it.
+        let block = unsafe { handle.shared.blocks.take(capacity) };
         block.memory.shadow.touch(0..capacity);
         Self {
             block: ManuallyDrop::new(block),

@@ -24,14 +24,16 @@ const PADDING: usize = if POOL_SHARDS > 1 { 16 } else { 0 };
 /// In place of a shard, for a block that is not to be kept.
 const NO_SHARD: u64 = u64::MAX;
 
-/// Memory, and the tag that will list it. It must go back to the lists that made it, and so not
-/// outlive them. It is whole words, so that it moves in registers.
+/// Memory, and the tag that will list it. It is whole words, so that it moves in registers.
+///
+/// Whoever takes one promises to give it to no lists but those that made it, and not to use it once
+/// they are gone.
 pub(super) struct Block {
     pub memory: Memory,
     tag: NonNull<Tag>,
 }
 
-// SAFETY: the pointer stands for a `&Tag`, and a tag is `Sync`.
+// SAFETY: `Memory` is `Send` and `Sync`. The pointer stands for a `&Tag`, and a tag is `Sync`.
 unsafe impl Send for Block {}
 // SAFETY: the same.
 unsafe impl Sync for Block {}
@@ -47,7 +49,7 @@ impl Block {
 
     #[inline(always)]
     fn tag(&self) -> &Tag {
-        // SAFETY: a tag stays where it is for as long as its lists live.
+        // SAFETY: a tag never moves, and its lists live, by the promise of whoever took the block.
         unsafe { self.tag.as_ref() }
     }
 
@@ -109,7 +111,10 @@ impl FreeLists {
     }
 
     /// Makes a block of it.
-    pub fn adopt(&self, memory: Memory, shard: Option<usize>) -> Block {
+    ///
+    /// # Safety
+    /// The caller makes the promise of a [`Block`].
+    pub unsafe fn adopt(&self, memory: Memory, shard: Option<usize>) -> Block {
         let tag = self.pop_tag(&self.spare_tags).unwrap_or_else(|| {
             let count = self.tag_count.fetch_add(1, Ordering::Relaxed);
             assert!(count < u32::MAX / 2, "a pool has at most 2^31 buffers");
@@ -130,15 +135,17 @@ impl FreeLists {
         block.memory
     }
 
+    /// # Safety
+    /// The caller makes the promise of a [`Block`].
     #[inline(always)]
-    pub fn pop(&self, shard: usize, capacity: usize) -> Option<Block> {
+    pub unsafe fn pop(&self, shard: usize, capacity: usize) -> Option<Block> {
         self.pop_from(self.list(shard, capacity), shard)
     }
 
     #[inline(always)]
     pub fn push(&self, shard: usize, block: Block) {
         let list = self.list(shard, block.memory.len());
-        // SAFETY: it is one of these lists' tags.
+        // SAFETY: it is one of these lists' tags, by the promise of whoever took the block.
         let tag = unsafe { block.tag.as_ref() };
         // SAFETY: the tag is the block's, and so ours until it is pushed.
         (tag.memory).with_mut(|memory| unsafe { *memory = Some(block.memory) });

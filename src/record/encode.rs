@@ -118,8 +118,8 @@ impl Plan<'_> {
             body if body < two_bytes - MAX_INDEX_EXTRA => Some(1 + body as usize),
             body => {
                 let len_len = varint::size_len(body);
-                (len_len == varint::size_len(body + MAX_INDEX_EXTRA))
-                    .then_some((len_len + body) as usize)
+                let len = usize::try_from(len_len + body).ok();
+                len.filter(|_| len_len == varint::size_len(body + MAX_INDEX_EXTRA))
             }
         }
     }

@@ -286,6 +286,7 @@ impl<A: Drainable> Drainer<A> {
         self.watch.schedule.status(partition.slot()) != Status::Idle
     }
 
+    /// `then` must not panic, as nothing would yet give the batch's records a result.
     #[inline(always)]
     fn take_turn(
         &mut self,

@@ -151,7 +151,7 @@ fn lay_out<'r>(
         let nominal_len = plan.nominal_len();
         let len = match nominal_len {
             // The same, and quicker.
-            Some(len) => (len + encode::index_extra(index)) as u64,
+            Some(len) => len as u64 + encode::index_extra(index) as u64,
             None => plan.len_at(index),
         };
         let end = fit.len as u64 + len;
