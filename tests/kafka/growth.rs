@@ -40,7 +40,7 @@ struct Growth {
 }
 
 impl Growth {
-    /// `docs/partition-growth.md` has what this prints.
+    /// `docs/internals/measurements.md` has what this prints.
     fn run<A: Accumulator>(topic: &str, setting: &str, value: &str) -> Self {
         let kafka = testbed::shared();
         kafka.create_topic(topic, OLD_COUNT, &[]);
