@@ -17,6 +17,8 @@ use proptest::test_runner::TestCaseResult;
 
 use crate::reference::*;
 
+const CASES: u32 = if cfg!(feature = "testing") { 400 } else { 256 };
+
 struct Subject<A: Accumulator> {
     accumulator: A,
     drainer: Drainer<A>,
@@ -260,7 +262,7 @@ macro_rules! designs {
             use super::*;
 
             proptest! {
-                #![proptest_config(crate::seeded(256))]
+                #![proptest_config(crate::seeded(CASES))]
 
                 #[test]
                 fn it_agrees_with_the_reference(ops in ops()) {

@@ -122,7 +122,6 @@ fn a_stale_writer_against_the_reuse_of_its_buffer<A: Accumulator>() {
     });
 }
 
-/// The batches are only delivered as the flush makes them ready, so it must both seal and cover them.
 fn a_flush_against_an_append_that_joins<A: Accumulator>() {
     check_with(TICKETS, 2, || flush_against_an_append(World::<A>::new(2)));
 }
@@ -139,6 +138,7 @@ fn a_flush_against_an_append_that_opens<A: Accumulator>() {
     });
 }
 
+/// The batches are only delivered as the flush makes them ready, so it must both seal and cover them.
 fn flush_against_an_append<A: Accumulator>(mut world: World<A>) {
     let first = world.send("a");
     let returned = Arc::new(AtomicBool::new(false));
